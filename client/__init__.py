@@ -1,0 +1,1 @@
+"""One hospital: read, check, harmonize, encode, augment, answer, and the exit gate."""

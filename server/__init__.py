@@ -1,0 +1,1 @@
+"""The coordinator: strategy, validation, evaluation, comparison, journal and report."""

@@ -1,0 +1,1 @@
+"""Many sites on one machine: engines, partitioners, the demo federation and baselines."""

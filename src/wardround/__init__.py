@@ -1,0 +1,36 @@
+"""Train clinical prediction models across hospitals whose patient rows never leave them."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Flower and Ray call out unless told otherwise, and Flower reads its switches as it is imported.
+os.environ.update(
+    FLWR_TELEMETRY_ENABLED="0",
+    FLWR_DISABLE_UPDATE_CHECK="1",
+    FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION="1",
+    RAY_USAGE_STATS_ENABLED="0",
+)
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from wardround.common.errors import InputError as InputError
+    from wardround.common.study import Study as Study
+
+# Each name is imported on first use, so that a command pays only for the libraries that it needs.
+_HOMES = {
+    "InputError": "common.errors",
+    "Study": "common.study",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wardround' has no attribute {name!r}")
+    return getattr(import_module(f"wardround.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

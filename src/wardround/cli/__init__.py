@@ -1,0 +1,24 @@
+"""The command line. Commands parse and print; they import the work only when they run."""
+
+import sys
+
+import typer
+
+from wardround.cli.terminal import say
+from wardround.common.errors import InputError, StudyStopped
+
+app = typer.Typer(
+    help="Train clinical prediction models across hospitals whose patient rows never leave them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # Its tracebacks show local variables, which hold patients' cells.
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="wardround")
+    except (InputError, StudyStopped) as error:
+        say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,35 @@
+"""Printing in which users' text stays text: no markup and no control characters."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: object) -> str:
+    return _CONTROL.sub("\ufffd", str(text))
+
+
+def say(text: object) -> None:
+    """Progress, notes and errors, on stderr."""
+    print(plain(text), file=sys.stderr)
+
+
+def show(text: object) -> None:
+    """Results, on stdout."""
+    print(plain(text))
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in header:
+        table.add_column(Text(plain(name)), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 160).print(table)

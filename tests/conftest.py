@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import wardround  # noqa: F401  Switches off Flower's and Ray's calls out before a test imports either.
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public clinical data that docs/data.md describes."""
+    if not os.environ.get("WARDROUND_DATA"):
+        pytest.skip("WARDROUND_DATA is not set")
+    return Path(os.environ["WARDROUND_DATA"])
