@@ -1,0 +1,152 @@
+"""Columns as the features that a Gaussian can describe, and the way back by rank.
+
+Arrays here have a line for each column or feature and a place in it for each row, since all the work
+is sorting within features.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wardround.client.augment.groups import Floats, Indices, Scores
+from wardround.common.study import Study
+
+MISSING = -np.inf  # Unlike NaN, it equals itself and sorts first.
+
+
+def by_column(values: Floats) -> Floats:
+    """(rows, columns) with NaN as (columns, rows) with MISSING."""
+    columns = np.array(values.T, dtype=np.float64, order="C")
+    columns[np.isnan(columns)] = MISSING
+    return columns
+
+
+@dataclass(frozen=True)
+class Features:
+    """Flags first, then numbers. A flag says that a column holds one level, or is missing.
+
+    A column's commonest level has no flag: it is what remains. So a constant column has no feature.
+    """
+
+    column: Indices  # (features,) where each comes from
+    level: Floats  # (flags,) the value that raises each
+    stages: list[slice]  # Runs of features with no column twice, in the order in which they are decided.
+    remainder: Floats  # (columns,)
+    centre: Floats  # (features, 1)
+    spread: Floats  # (features, 1)
+
+    @classmethod
+    def of(cls, columns: Floats, study: Study) -> Self:
+        flags: list[tuple[int, int, float]] = []
+        numbers, remainder = [], np.full(len(columns), MISSING)
+        for index, (cells, declared) in enumerate(zip(columns, study.columns.values(), strict=True)):
+            held = cells[cells > MISSING]
+            if not len(held):
+                continue
+            if len(held) < len(cells):
+                flags.append((0, index, MISSING))
+            if declared.labels:
+                counts = np.bincount(held.astype(np.intp))
+                *rarer, remainder[index] = np.argsort(counts, kind="stable")[np.sum(counts == 0) :]
+                flags += [(stage, index, level) for stage, level in enumerate(rarer, 1)]
+            elif (held == held[0]).all():
+                remainder[index] = held[0]
+            else:
+                numbers.append(index)
+        stage, flagged, level = np.array(sorted(flags), dtype=np.float64).reshape(-1, 3).T
+        column = np.concatenate([flagged, numbers]).astype(np.intp)
+        edges = sorted({0, *(np.flatnonzero(np.diff(stage)) + 1), len(flags), len(column)})
+        share = (columns[column[: len(flags)]] == level[:, None]).mean(axis=1, keepdims=True)
+        amounts = columns[numbers]
+        mean = amounts.mean(axis=1, keepdims=True, where=amounts > MISSING)
+        deviation = np.where(amounts > MISSING, amounts - mean, 0)
+        largest = np.abs(deviation).max(axis=1, keepdims=True)  # Keeps the squares within a float's range.
+        spread = (deviation / largest).std(axis=1, keepdims=True) * largest
+        return cls(
+            column,
+            level,
+            list(map(slice, edges, edges[1:])),
+            remainder,
+            np.vstack([share, mean]),
+            np.vstack([np.sqrt(share * (1 - share)), spread]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    @property
+    def flags(self) -> int:
+        return len(self.level)
+
+    def standardized(self, columns: Floats) -> Scores:
+        """(features, rows) with mean 0 and variance 1 on the real rows. A missing number is 0."""
+        cells = columns[self.column]
+        cells[: self.flags] = cells[: self.flags] == self.level[:, None]
+        cells -= self.centre
+        cells /= self.spread
+        cells[cells == MISSING] = 0
+        return cells.astype(np.float32)
+
+    def normal_scores(self, columns: Floats, standardized: Scores) -> Scores:
+        """The same with each number replaced by its normal score, which tames skew and outliers."""
+        from scipy.special import ndtri
+
+        scores = standardized.copy()
+        count = columns.shape[1]
+        normal = ndtri(np.arange(1, 2 * count) / (2 * count))
+        for feature in range(self.flags, len(self)):
+            cells = columns[self.column[feature]]
+            order = np.argsort(cells)
+            ordered = cells[order]
+            missing = ordered.searchsorted(MISSING, "right")
+            held = ordered[missing:]
+            twice_rank = held.searchsorted(held) + held.searchsorted(held, "right")
+            scores[feature, order[missing:]] = normal[twice_rank * count // len(held) - 1]
+        return scores
+
+
+class Margins:
+    """The values that one class's virtual rows will hold. Scores decide only which row gets which."""
+
+    def __init__(self, features: Features, real: Floats, count: int) -> None:
+        self.features = features
+        quantiles = (2 * np.arange(count) + 1) * real.shape[1] // (2 * count)
+        self.ordered = np.take(np.sort(real, axis=1), quantiles, axis=1)
+        self.standardized = features.standardized(self.ordered)
+        self.standardized[: features.flags].sort(axis=1)
+
+    def deal(self, scores: Scores) -> Scores:
+        """The standardized features of the rows that `columns` would give."""
+        dealt = np.empty(scores.shape, np.float32)
+        self._rank(scores, dealt)
+        return dealt
+
+    def columns(self, scores: Scores) -> Floats:
+        """(columns, rows): the highest scores get each flag, and each number's highest values."""
+        features, dealt = self.features, np.empty(scores.shape, np.float32)
+        places = self._rank(scores, dealt)
+        columns = np.repeat(features.remainder[:, None], scores.shape[1], axis=1)
+        numbers = features.column[features.flags :]
+        if len(numbers):
+            amounts = np.empty(places.shape)
+            amounts.reshape(-1)[places] = self.ordered[numbers]
+            columns[numbers] = amounts
+        flag, row = np.nonzero(dealt[: features.flags] > 0)
+        columns[features.column[flag], row] = features.level[flag]
+        return columns
+
+    def _rank(self, scores: Scores, dealt: Scores) -> Indices:
+        """Fill `dealt` stage by stage. Returns the last stage's order, as flat positions."""
+        count = scores.shape[1]
+        taken: NDArray[np.bool_] = np.zeros((len(self.ordered), count), bool)
+        places = np.empty((0, count), np.intp)
+        for stage in self.features.stages:
+            column = self.features.column[stage]
+            # A cell that an earlier flag took ranks lowest, where no flag is raised and numbers are missing.
+            places = np.argsort(np.where(taken[column], np.float32(-1e30), scores[stage]), axis=1)
+            places += np.arange(0, places.size, count)[:, None]
+            dealt[stage].reshape(-1)[places] = self.standardized[stage]
+            taken[column] |= dealt[stage] > 0
+        return places

@@ -1,0 +1,109 @@
+"""From a site's rows to virtual ones: draw, correct the correlations, match the margins, remove copies."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from wardround.client.augment.copies import Guard
+from wardround.client.augment.features import MISSING, Features, Margins, by_column
+from wardround.client.augment.forest import draw
+from wardround.client.augment.groups import Floats, Groups, Patients, Scores
+from wardround.common.errors import Refusal
+from wardround.common.study import Study
+
+MAX_CELLS = 200_000_000  # rows times features
+MAX_CORRECTED_FEATURES = 600
+CORRECTIONS = 4
+STEP = 0.4
+RIDGE = 0.2
+
+
+@dataclass(frozen=True)
+class Virtual:
+    values: Floats  # (rows, columns), encoded like the real ones, in random order
+    skipped: list[int]  # The codes of the classes with too few patients to imitate.
+
+
+def make_virtual(
+    values: Floats, study: Study, *, seed: int, floor: int, patients: Patients | None = None
+) -> Virtual:
+    """Imitate harmonized `values`, (rows, study.columns). `patients` tells which rows share a patient."""
+    groups = Groups.of(values, study, floor, patients)
+    return Virtual(imitate(groups, study, floor, np.random.default_rng(seed)), groups.skipped)
+
+
+def imitate(groups: Groups, study: Study, floor: int, rng: np.random.Generator) -> Floats:
+    quotas = groups.quotas(study.augmentation)
+    if not quotas:
+        return np.empty((0, len(study.columns)))
+    # Ranks magnify the last bit of a sum, which would otherwise depend on the number of threads.
+    with thread_pools().limit(limits=1, user_api="blas"):
+        classes = _draw_classes(groups, quotas, study, rng)
+    guard = Guard(groups.values, groups.patients, floor)
+    numbers = np.flatnonzero([not column.labels for column in study.columns.values()])
+    virtual = np.vstack([guard.clear(classes.pop(0), numbers, rng) for _ in quotas])
+    return virtual[rng.permutation(len(virtual))]
+
+
+@cache
+def thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _draw_classes(
+    groups: Groups, quotas: dict[int, int], study: Study, rng: np.random.Generator
+) -> list[Floats]:
+    rows = [groups.rows[code] for code in quotas]
+    counts, edges = list(quotas.values()), np.cumsum([len(own) for own in rows])[:-1]
+    real = by_column(groups.values[np.concatenate(rows)])
+    features = Features.of(real, study)
+    if max(sum(counts), real.shape[1]) * max(len(features), len(real)) > MAX_CELLS:
+        raise Refusal(
+            f"The virtual patients would take over {MAX_CELLS:,} cells, counting one for each level of a "
+            "category. Lower `augmentation.ratio`, or use fewer variables."
+        )
+    standardized = features.standardized(real)
+    normal = np.split(features.normal_scores(real, standardized).T.copy(), edges)
+    pooled = np.vstack([own - own.mean(axis=0) for own in normal])
+    scores = [
+        draw(own, pooled, count, groups.count_patients(which), rng).T.copy()
+        for own, count, which in zip(normal, counts, rows, strict=True)
+    ]
+    del normal, pooled
+    margins = [Margins(features, own, n) for own, n in zip(np.hsplit(real, edges), counts, strict=True)]
+    if len(features) <= MAX_CORRECTED_FEATURES:
+        _correct(scores, margins, np.hsplit(standardized, edges))
+    classes = [margin.columns(own).T.copy() for margin, own in zip(margins, scores, strict=True)]
+    for values in classes:
+        values[values == MISSING] = np.nan
+    return classes
+
+
+def _correct(scores: list[Scores], margins: list[Margins], real: list[Scores]) -> None:
+    """Shift the scores until the rows that they give have the real rows' covariance within classes.
+
+    Adding ½ Δ C⁻¹ Y to rows Y of covariance C adds Δ to that covariance, to first order. All classes share
+    one correction, since a small class's own covariance would lead back to its patients.
+    """
+    shares = np.array([own.shape[1] for own in scores], np.float32)
+    shares /= shares.sum()
+    target = _covariance([own - own.mean(axis=1, keepdims=True) for own in real], shares)
+    inverse = np.linalg.inv(target + RIDGE * np.eye(len(target), dtype=np.float32))
+    for _ in range(CORRECTIONS):
+        dealt = [margin.deal(own) for margin, own in zip(margins, scores, strict=True)]
+        for own in dealt:
+            own -= own.mean(axis=1, keepdims=True)
+        shift = STEP * (target - _covariance(dealt, shares)) @ inverse
+        for own, rows in zip(scores, dealt, strict=True):
+            own += shift @ rows
+
+
+def _covariance(classes: list[Scores], shares: Scores) -> Scores:
+    total: Scores = sum(
+        own @ own.T * (share / own.shape[1]) for own, share in zip(classes, shares, strict=True)
+    )
+    return total

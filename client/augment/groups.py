@@ -1,0 +1,65 @@
+"""Which rows are imitated together, and how many virtual rows each such group gets."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wardround.common.study import Augmentation, Study
+
+Floats = NDArray[np.float64]
+Scores = NDArray[np.float32]
+Indices = NDArray[np.intp]
+Patients = NDArray[np.uint64]
+
+MIN_PATIENTS = 10  # A smaller class's virtual rows would all but spell out its patients.
+UNLABELLED = -1
+
+
+def class_codes(values: Floats, study: Study) -> Indices:
+    """Each row's class. A regression has the one class 0, and rows without an outcome are a class apart."""
+    outcome = values[:, len(study.variables)]
+    return np.where(np.isnan(outcome), UNLABELLED, outcome if study.outcome.labels else 0).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A site's rows, the patient of each, and the rows of each class that is large enough to imitate."""
+
+    values: Floats
+    patients: Patients
+    rows: dict[int, Indices]
+    skipped: list[int]
+
+    @classmethod
+    def of(cls, values: Floats, study: Study, floor: int, patients: Patients | None) -> Self:
+        if patients is None:
+            patients = np.arange(len(values), dtype=np.uint64)
+        codes = class_codes(values, study)
+        rows = {int(code): np.flatnonzero(codes == code) for code in np.unique(codes)}
+        needed = max(MIN_PATIENTS, floor)
+        rows = {code: own for code, own in rows.items() if len(np.unique(patients[own])) >= needed}
+        # An absent class is listed too, or the list would tell none from one.
+        skipped = [code for code in range(len(study.outcome.labels)) if code not in rows]
+        return cls(values, patients, rows, skipped)
+
+    @property
+    def rare(self) -> int | None:
+        """The smaller of two imitated classes, or the smallest of more."""
+        classes = [code for code in reversed(self.rows) if code != UNLABELLED]
+        return min(classes, key=lambda code: len(self.rows[code])) if len(classes) > 1 else None
+
+    def count_patients(self, rows: Indices | NDArray[np.bool_]) -> int:
+        return len(np.unique(self.patients[rows]))
+
+    def quotas(self, settings: Augmentation) -> dict[int, int]:
+        """Virtual rows by class. `rare_share` moves rows between classes and leaves their total alone."""
+        wanted = {code: settings.ratio * len(own) for code, own in self.rows.items()}
+        if settings.rare_share and (rare := self.rare) is not None:
+            classes = wanted.keys() - {UNLABELLED}
+            total = sum(wanted[code] for code in classes)
+            raised = max(wanted[rare], settings.rare_share * total)
+            rest = (total - raised) / (total - wanted[rare])
+            wanted |= {code: wanted[code] * rest for code in classes} | {rare: raised}
+        return {code: round(count) for code, count in wanted.items() if round(count)}
