@@ -15,9 +15,9 @@ from wardround.common.study import Study
 
 MAX_CELLS = 200_000_000  # rows times features
 MAX_CORRECTED_FEATURES = 600
-CORRECTIONS = 4
-STEP = 0.4
-RIDGE = 0.2
+CORRECTIONS = 7
+STEP = 0.9
+RIDGE = 2.0
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,7 @@ def imitate(groups: Groups, study: Study, floor: int, rng: np.random.Generator) 
     quotas = groups.quotas(study.augmentation)
     if not quotas:
         return np.empty((0, len(study.columns)))
-    # Ranks magnify the last bit of a sum, which would otherwise depend on the number of threads.
-    with thread_pools().limit(limits=1, user_api="blas"):
+    with one_thread():
         classes = _draw_classes(groups, quotas, study, rng)
     guard = Guard(groups.values, groups.patients, floor)
     numbers = np.flatnonzero([not column.labels for column in study.columns.values()])
@@ -47,8 +46,14 @@ def imitate(groups: Groups, study: Study, floor: int, rng: np.random.Generator) 
     return virtual[rng.permutation(len(virtual))]
 
 
+def one_thread() -> Any:
+    """Ranks magnify the last bit of a sum, which would otherwise depend on the number of threads."""
+    return _thread_pools().limit(limits=1)
+
+
 @cache
-def thread_pools() -> Any:
+def _thread_pools() -> Any:
+    import sklearn.tree  # noqa: F401  The controller knows only the libraries that are already loaded.
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -93,17 +98,19 @@ def _correct(scores: list[Scores], margins: list[Margins], real: list[Scores]) -
     shares /= shares.sum()
     target = _covariance([own - own.mean(axis=1, keepdims=True) for own in real], shares)
     inverse = np.linalg.inv(target + RIDGE * np.eye(len(target), dtype=np.float32))
+    step, previous = np.full((len(target), 1), STEP, np.float32), np.zeros_like(target)
     for _ in range(CORRECTIONS):
         dealt = [margin.deal(own) for margin, own in zip(margins, scores, strict=True)]
         for own in dealt:
             own -= own.mean(axis=1, keepdims=True)
-        shift = STEP * (target - _covariance(dealt, shares)) @ inverse
+        shift = (target - _covariance(dealt, shares)) @ inverse
+        # A feature whose scores crowd together overshoots, and takes smaller steps from then on.
+        step[(shift * previous).sum(axis=1) < 0] /= 2
+        previous = shift
         for own, rows in zip(scores, dealt, strict=True):
-            own += shift @ rows
+            own += (step * shift) @ rows
 
 
 def _covariance(classes: list[Scores], shares: Scores) -> Scores:
-    total: Scores = sum(
-        own @ own.T * (share / own.shape[1]) for own, share in zip(classes, shares, strict=True)
-    )
-    return total
+    parts = (own @ own.T * (share / own.shape[1]) for own, share in zip(classes, shares, strict=True))
+    return np.asarray(sum(parts))
