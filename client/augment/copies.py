@@ -5,8 +5,7 @@ from numpy.typing import NDArray
 
 from wardround.client.augment.groups import Floats, Indices, Patients
 
-SWAPS = 12
-NUDGES = 12
+TRIES = 20
 
 
 def fingerprints(values: Floats) -> NDArray[np.uint64]:
@@ -41,18 +40,15 @@ class Guard:
         copies = np.flatnonzero(self.exposes(virtual))
         if not len(copies):
             return virtual
-        varying = np.flatnonzero(
-            (np.nan_to_num(virtual, nan=np.inf) != np.nan_to_num(virtual[0], nan=np.inf)).any(axis=0)
-        )
-        for _ in range(SWAPS if len(varying) > 1 else 0):
-            if len(copies):
-                self._swap(virtual, copies, varying, rng)
-                copies = copies[self.exposes(virtual[copies])]
-        numbers = np.intersect1d(numbers, varying)
-        for _ in range(NUDGES if len(numbers) else 0):
-            if len(copies):
-                _nudge(virtual, copies, rng.choice(numbers), rng)
-                copies = copies[self.exposes(virtual[copies])]
+        same = (virtual == virtual[0]) | (np.isnan(virtual) & np.isnan(virtual[0]))
+        varying = np.flatnonzero(~same.all(axis=0))
+        # The remedies that disturb the columns' values least come first.
+        remedies = [(self._swap, varying), (_nudge, np.intersect1d(numbers, varying)), (_borrow, varying)]
+        for remedy, columns in remedies:
+            for _ in range(TRIES):
+                if len(copies) and len(columns):
+                    remedy(virtual, copies, columns, rng)
+                    copies = copies[self.exposes(virtual[copies])]
         return np.delete(virtual, copies, axis=0)
 
     def _swap(self, virtual: Floats, copies: Indices, columns: Indices, rng: np.random.Generator) -> None:
@@ -66,10 +62,17 @@ class Guard:
         virtual[first[works]], virtual[second[works]] = one[works], other[works]
 
 
-def _nudge(virtual: Floats, copies: Indices, column: int, rng: np.random.Generator) -> None:
+def _nudge(virtual: Floats, copies: Indices, columns: Indices, rng: np.random.Generator) -> None:
     """Move a number part of the way to the next value above or below. Whole numbers stay whole."""
+    column = rng.choice(columns)
     held = np.unique(virtual[~np.isnan(virtual[:, column]), column])
     cells = virtual[copies, column]
     neighbour = held[(held.searchsorted(cells) + rng.choice([-1, 1], len(cells))).clip(0, len(held) - 1)]
     moved = cells + rng.uniform(0.25, 0.75, len(cells)) * (neighbour - cells)
     virtual[copies, column] = moved.round() if (held == held.round()).all() else moved
+
+
+def _borrow(virtual: Floats, copies: Indices, columns: Indices, rng: np.random.Generator) -> None:
+    """Take one cell from another row."""
+    column = rng.choice(columns, len(copies))
+    virtual[copies, column] = virtual[rng.integers(len(virtual), size=len(copies)), column]

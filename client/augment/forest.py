@@ -12,7 +12,7 @@ TREES = 10
 MIN_LEAF = 30  # patients
 MAX_MEMBERS = 48  # A larger leaf lends each draw this many of its rows, at random.
 SHRINKAGE = 0.4  # The share of each leaf's covariance that is the site's pooled one.
-POOLED_MEMBERS = 24
+POOLED_MEMBERS = 32
 SPLIT_FEATURES = 6
 SPLIT_TARGETS = 6
 

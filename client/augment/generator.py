@@ -15,7 +15,9 @@ from wardround.common.study import Study
 
 MAX_CELLS = 200_000_000  # rows times features
 MAX_CORRECTED_FEATURES = 600
-CORRECTIONS = 7
+BLUR = 2.0
+MAX_BLUR = 4.0
+CORRECTIONS = 8
 STEP = 0.9
 RIDGE = 2.0
 
@@ -78,6 +80,13 @@ def _draw_classes(
         draw(own, pooled, count, groups.count_patients(which), rng).T.copy()
         for own, count, which in zip(normal, counts, rows, strict=True)
     ]
+    # With few patients for many features, the Gaussians are flat and hug those patients. Independent
+    # noise fills them out. Missing flags get none, so that what is measured together stays together.
+    patients = groups.count_patients(np.concatenate(rows))
+    blur = pooled.std(axis=0) * np.float32(np.sqrt(min(BLUR * len(features) / patients, MAX_BLUR)))
+    blur[np.flatnonzero(features.level == MISSING)] = 0
+    for own in scores:
+        own += blur[:, None] * rng.standard_normal(own.shape, np.float32)
     del normal, pooled
     margins = [Margins(features, own, n) for own, n in zip(np.hsplit(real, edges), counts, strict=True)]
     if len(features) <= MAX_CORRECTED_FEATURES:

@@ -34,6 +34,10 @@ class Trial:
         features = Features.of(columns[:, rows], study)
         self.real_features = features.standardized(columns).T
         self.inputs = np.flatnonzero(features.column < len(study.variables))
+        outcome = groups.values[:, len(study.variables)]
+        # LightGBM holds labels in single precision, and R² does not depend on their unit.
+        self.unit = 1 if study.outcome.labels else np.abs(np.nan_to_num(outcome)).max() or 1
+        self.truth = outcome / self.unit
         self.folds = []
         fold_of = _assign_folds(groups, rng)
         for fold in range(1 if len(rows) >= ONE_FOLD_FROM else FOLDS):
@@ -67,17 +71,16 @@ class Trial:
 
     def usefulness(self) -> tuple[float | None, float | None]:
         """Held-out AUC or R² of one small boosted model: trained on virtual rows, and on real ones."""
-        truth = self.groups.values[:, len(self.study.variables)]
         tested, from_virtual, from_real = [], [], []
         for fold in self.folds:
             seen, unseen = (rows[self.codes[rows] != UNLABELLED] for rows in (fold.seen, fold.unseen))
-            labels = fold.virtual[:, len(self.study.variables)]
+            labels = fold.virtual[:, len(self.study.variables)] / self.unit
             known = ~np.isnan(labels)
             if not (len(seen) and len(unseen) and len(self.inputs) and known.any()):
                 return None, None
             tested.append(unseen)
             from_virtual.append(self._predict(fold.virtual_features[known], labels[known], unseen))
-            from_real.append(self._predict(self.real_features[seen], truth[seen], unseen))
+            from_real.append(self._predict(self.real_features[seen], self.truth[seen], unseen))
         rows = np.concatenate(tested)
         return self._score(rows, np.concatenate(from_virtual)), self._score(rows, np.concatenate(from_real))
 
@@ -105,7 +108,7 @@ class Trial:
         )
 
     def _score(self, rows: Indices, predicted: Floats) -> float | None:
-        truth = self.groups.values[rows, len(self.study.variables)]
+        truth = self.truth[rows]
         if not self.study.outcome.labels:
             with np.errstate(all="ignore"):
                 r2 = 1 - np.mean((truth - predicted[:, 0]) ** 2) / truth.var()
