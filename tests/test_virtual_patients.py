@@ -173,6 +173,14 @@ def test_regression_with_auxiliary_targets_and_rows_without_an_outcome():
     assert figures.train_on_virtual_auc == pytest.approx(figures.train_on_real_auc, abs=0.06)
 
 
+def test_a_regression_keeps_a_curved_effect_among_many_idle_inputs():
+    real = np.random.default_rng(0).normal(size=(1000, 31))
+    real[:, -1] = real[:, 0] ** 2 + 0.3 * real[:, -1]
+    figures = judge(real, study_of(*[0] * 30, outcome="regression"))
+    assert figures.virtual_rows == 2000
+    assert figures.train_on_virtual_auc > 0.85 * figures.train_on_real_auc > 0.6
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_any_awkward_site_gives_valid_rows_and_figures(seed):
     rng = np.random.default_rng(seed)

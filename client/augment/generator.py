@@ -9,7 +9,7 @@ import numpy as np
 from wardround.client.augment.copies import Guard
 from wardround.client.augment.features import MISSING, Features, Margins, by_column
 from wardround.client.augment.forest import draw
-from wardround.client.augment.groups import Floats, Groups, Patients, Scores
+from wardround.client.augment.groups import Floats, Groups, Indices, Patients, Scores
 from wardround.common.errors import Refusal
 from wardround.common.study import Study
 
@@ -37,14 +37,14 @@ def make_virtual(
 
 
 def imitate(groups: Groups, study: Study, floor: int, rng: np.random.Generator) -> Floats:
-    quotas = groups.quotas(study.augmentation)
-    if not quotas:
+    strata = groups.strata(study)
+    if not strata:
         return np.empty((0, len(study.columns)))
     with one_thread():
-        classes = _draw_classes(groups, quotas, study, rng)
+        classes = _draw_classes(groups, strata, study, rng)
     guard = Guard(groups.values, groups.patients, floor)
     numbers = np.flatnonzero([not column.labels for column in study.columns.values()])
-    virtual = np.vstack([guard.clear(classes.pop(0), numbers, rng) for _ in quotas])
+    virtual = np.vstack([guard.clear(classes.pop(0), numbers, rng) for _ in strata])
     return virtual[rng.permutation(len(virtual))]
 
 
@@ -62,10 +62,10 @@ def _thread_pools() -> Any:
 
 
 def _draw_classes(
-    groups: Groups, quotas: dict[int, int], study: Study, rng: np.random.Generator
+    groups: Groups, strata: list[tuple[Indices, int]], study: Study, rng: np.random.Generator
 ) -> list[Floats]:
-    rows = [groups.rows[code] for code in quotas]
-    counts, edges = list(quotas.values()), np.cumsum([len(own) for own in rows])[:-1]
+    rows, counts = zip(*strata, strict=True)
+    edges = np.cumsum([len(own) for own in rows])[:-1]
     real = by_column(groups.values[np.concatenate(rows)])
     features = Features.of(real, study)
     if max(sum(counts), real.shape[1]) * max(len(features), len(real)) > MAX_CELLS:

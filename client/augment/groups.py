@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wardround.common.study import Augmentation, Study
+from wardround.common.study import Study
 
 Floats = NDArray[np.float64]
 Scores = NDArray[np.float32]
@@ -15,6 +15,8 @@ Patients = NDArray[np.uint64]
 
 MIN_PATIENTS = 10  # A smaller class's virtual rows would all but spell out its patients.
 UNLABELLED = -1
+BAND_PATIENTS = 100
+MAX_BANDS = 16
 
 
 def class_codes(values: Floats, study: Study) -> Indices:
@@ -53,8 +55,23 @@ class Groups:
     def count_patients(self, rows: Indices | NDArray[np.bool_]) -> int:
         return len(np.unique(self.patients[rows]))
 
-    def quotas(self, settings: Augmentation) -> dict[int, int]:
+    def strata(self, study: Study) -> list[tuple[Indices, int]]:
+        """The rows that each forest learns from, and how many virtual rows it gives."""
+        strata: list[tuple[Indices, int]] = []
+        for code, count in self._quotas(study).items():
+            rows, bands = self.rows[code], 1
+            if not study.outcome.labels and code != UNLABELLED:
+                # Bands of a regression's outcome serve as classes, or the trees would mostly overlook it.
+                rows = rows[np.argsort(self.values[rows, len(study.variables)], kind="stable")]
+                bands = max(1, min(min(self.count_patients(rows), count) // BAND_PATIENTS, MAX_BANDS))
+            cuts = np.arange(bands + 1) * len(rows) // bands
+            counts = np.diff(cuts * count // len(rows)).tolist()
+            strata += zip(np.split(rows, cuts[1:-1]), counts, strict=True)
+        return strata
+
+    def _quotas(self, study: Study) -> dict[int, int]:
         """Virtual rows by class. `rare_share` moves rows between classes and leaves their total alone."""
+        settings = study.augmentation
         wanted = {code: settings.ratio * len(own) for code, own in self.rows.items()}
         if settings.rare_share and (rare := self.rare) is not None:
             classes = wanted.keys() - {UNLABELLED}
