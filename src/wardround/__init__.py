@@ -15,6 +15,8 @@ os.environ.update(
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from wardround.api.augment import augment as augment
+    from wardround.api.matching import match as match
     from wardround.common.errors import InputError as InputError
     from wardround.common.study import Study as Study
 
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "InputError": "common.errors",
     "Study": "common.study",
+    "augment": "api.augment",
+    "match": "api.matching",
 }
 __all__ = list(_HOMES)
 

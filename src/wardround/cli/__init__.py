@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from wardround.cli.augment import augment
+from wardround.cli.matching import match
 from wardround.cli.terminal import say
 from wardround.common.errors import InputError, StudyStopped
 
@@ -14,6 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks show local variables, which hold patients' cells.
     rich_markup_mode=None,
 )
+app.command()(augment)
+app.command()(match)
 
 
 def main() -> None:

@@ -1,0 +1,123 @@
+"""Virtual patients for one table, at the hospital."""
+
+import re
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wardround.client.augment import MIN_PATIENTS, fidelity, make_virtual
+from wardround.client.harmonize import harmonize
+from wardround.client.reading import Table, read_table
+from wardround.client.reading.numbers import parse
+from wardround.client.reading.words import NO_YES, meaning, value_key
+from wardround.client.settings import SiteSettings
+from wardround.common.errors import InputError
+from wardround.common.fidelity import Fidelity
+from wardround.common.files import atomic, refuse_existing
+from wardround.common.study import Study
+from wardround.common.variables import Target, Variable
+
+NOT_ANONYMOUS = (
+    "Virtual patients are not anonymous: they reuse real patients' values. Keep them at this site."
+)
+
+
+class Augmented(NamedTuple):
+    table: pd.DataFrame
+    fidelity: Fidelity
+    notes: list[str]
+
+
+def augment(
+    table: pd.DataFrame | str | Path,
+    study: Study | Mapping[str, Any] | str | Path,
+    ratio: float | None = None,
+    out: str | Path | None = None,
+    seed: int | None = None,
+) -> Augmented:
+    """Virtual patients in the study's variables, with their fidelity. They are not anonymous.
+
+    `ratio` (virtual rows for each real one) and `seed` default to the study's, which default to 2 and 0.
+    `out` names a CSV file to write, which must not exist.
+    """
+    overrides = {"augmentation.ratio": ratio, "seed": seed}
+    study = Study.load(study).changed({k: v for k, v in overrides.items() if v is not None}, "augment")
+    if out is not None:
+        if Path(out).suffix.lower() not in ("", ".csv", ".txt"):
+            raise InputError(f"{out} would be written as CSV. Give it a name that ends in .csv.")
+        refuse_existing(Path(out))
+    if isinstance(table, str | Path):
+        settings = SiteSettings.beside(table)
+        source = read_table(table, settings)
+    else:
+        settings, source = SiteSettings(), Table.from_frame(table)
+    harmonized = harmonize(source, study, settings)
+    values, patients = harmonized.values.to_numpy(np.float64), harmonized.patients
+    floor = max(settings.floor, study.floor)
+    needed = max(MIN_PATIENTS, floor)
+
+    virtual = make_virtual(values, study, seed=study.seed, floor=floor, patients=patients)
+    if not len(virtual.values):
+        raise InputError(
+            f"{source.source} gives no virtual patients. That takes {needed} patients with the same class of "
+            f"`{study.outcome.name}`, and a ratio that yields a row. Use a larger table or ratio."
+        )
+    figures = fidelity(values, study, seed=study.seed, floor=floor, patients=patients, virtual=virtual)
+    frame = _in_words(virtual.values, study)
+    if out is not None:
+        _write(frame, Path(out))
+    notes = [
+        f"`{study.outcome.name}` = {_spellings(study.outcome)[code]} has fewer than {needed} patients "
+        "and was not imitated."
+        for code in virtual.skipped
+    ]
+    if empty := [f"`{name}`" for name, cells in harmonized.values.items() if cells.isna().all()]:
+        notes.append(f"No usable values were found for {', '.join(empty)}. `wardround check` says why.")
+    return Augmented(frame, figures, [*notes, NOT_ANONYMOUS])
+
+
+def _in_words(values: NDArray[np.float64], study: Study) -> pd.DataFrame:
+    """The inverse of harmonizing. Ids, if the study has them, are new."""
+    columns: dict[str, Any] = {study.id: [f"virtual-{i + 1}" for i in range(len(values))]} if study.id else {}
+    for cells, (name, column) in zip(values.T, study.columns.items(), strict=True):
+        if column.labels:
+            codes = np.nan_to_num(cells, nan=-1).astype(np.intp)
+            columns[name] = pd.Series(_spellings(column)).array.take(codes, allow_fill=True)
+        else:
+            columns[name] = cells
+    return pd.DataFrame(columns)
+
+
+def _spellings(column: Variable | Target) -> list[str]:
+    """For each code, a value that the study reads as that code."""
+    if not isinstance(column, Target) or not (column.positive or column.negative):
+        return column.labels
+    event = column.positive[0] if column.positive else "yes"
+    if column.negative:
+        return [column.negative[0], event]
+    if parse(event):
+        taken = {value_key(value) for value in (*column.positive, *column.missing)}
+        return [next(str(number) for number in count() if value_key(str(number)) not in taken), event]
+    return ["no" if meaning(event, NO_YES) == 1 else f"not {event}", event]
+
+
+def _write(frame: pd.DataFrame, path: Path) -> None:
+    saved = {}
+    for name, cells in frame.items():
+        if cells.dtype != np.float64:
+            cells = cells.map({text: _as_text(text) for text in cells.dropna().unique()})
+        elif ((held := cells.dropna()) % 1 == 0).all() and (held.abs() < 2**53).all():
+            cells = cells.astype("Int64")
+        saved[_as_text(str(name))] = cells
+    with atomic(path, mode=0o600) as draft:
+        pd.DataFrame(saved).to_csv(draft, index=False)
+
+
+def _as_text(text: str) -> str:
+    """A leading space keeps a spreadsheet from running a label as a formula, and reading drops it again."""
+    return f" {text}" if re.match(r"[=+@-](?![\d.]*$)", text) else text
