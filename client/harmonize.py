@@ -1,0 +1,141 @@
+"""A site's table in the study's terms, with a record of how each column got there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from wardround.client.mapping import Columns, Status, assign, open_names, suggest
+from wardround.client.patients import patient_keys
+from wardround.client.reading import Table
+from wardround.client.settings import SiteSettings
+from wardround.client.values import Reading, read_column
+from wardround.common.errors import InputError
+from wardround.common.study import Study
+from wardround.common.variables import Target, Variable
+
+_APPLIED = {"exact": (), "stringent": ("exact", "stringent"), "flexible": ("exact", "stringent", "flexible")}
+_ID = Variable(type="number")
+
+
+@dataclass(frozen=True)
+class ColumnRecord:
+    """How one study column was filled. It holds no cell's text. The three counts add up to its NaNs."""
+
+    source: str | None
+    status: Status
+    suggestion: str | None = None
+    conversion: str = ""
+    missing: int = 0
+    unreadable: int = 0
+    impossible: int = 0
+    reason: str = ""  # Why a misfit does not fit.
+
+
+@dataclass(frozen=True)
+class Harmonized:
+    """`values` has a row for each data row, encoded as common/variables.py says."""
+
+    values: pd.DataFrame
+    columns: dict[str, ColumnRecord]
+    patients: NDArray[np.uint64] | None = None
+    id_source: str | None = None
+    readings: dict[str, Reading] = field(default_factory=dict, repr=False)  # These quote cells.
+
+
+def harmonize(table: Table, study: Study, settings: SiteSettings) -> Harmonized:
+    """Prepare a table for training. The outcome and the id must be there; any other column may be absent."""
+    harmonized = harmonize_columns(table, study.columns, settings, study.harmonization.matching, id=study.id)
+    if faults := blocking_faults(table, study, harmonized):
+        raise InputError(faults[0])
+    return harmonized
+
+
+def harmonize_columns(
+    table: Table, columns: Columns, settings: SiteSettings, matching: str = "exact", *, id: str | None = None
+) -> Harmonized:
+    """Fill the given columns. One that the table lacks, or whose values do not fit, is all missing."""
+    assigned = assign(table, {**columns, id: _ID} if id else columns, settings)
+    readings = {
+        name: read_column(table, assigned[name][0], name, column, settings)
+        for name, column in columns.items()
+        if name in assigned
+    }
+    wanted = {name: columns[name] for name in open_names(columns, assigned, settings)}
+    taken = {source for source, _ in assigned.values()}
+    suggestions = suggest(table, wanted, [source for source in table.cells if source not in taken], settings)
+    for name, match in suggestions.items():
+        # A wrong outcome spoils a whole study, so only a person may match one.
+        if match.status in _APPLIED[matching] and isinstance(columns[name], Variable):
+            reading = read_column(table, match.source, name, columns[name], settings)
+            if not reading.misfit:
+                assigned[name] = match.source, "flexible" if match.status == "flexible" else "stringent"
+                readings[name] = reading
+
+    values = np.full((len(columns), len(table)), np.nan)
+    records = {}
+    for row, name in zip(values, columns, strict=True):
+        if name not in readings:
+            suggestion = suggestions[name].source if name in suggestions else None
+            records[name] = ColumnRecord(None, "absent", suggestion, missing=len(row))
+            continue
+        reading, (source, status) = readings[name], assigned[name]
+        if not reading.misfit:
+            row[:] = reading.values
+        gaps, unreadable, impossible = map(_count, (np.isnan(row), reading.unreadable, reading.impossible))
+        records[name] = ColumnRecord(
+            source,
+            "misfit" if reading.misfit else status,
+            conversion=reading.conversion,
+            missing=gaps - unreadable - impossible,
+            unreadable=unreadable,
+            impossible=impossible,
+            reason=reading.misfit,
+        )
+    id_source = assigned[id][0] if id in assigned and id else None
+    patients = patient_keys(table, id_source) if id_source else None
+    frame = pd.DataFrame(values.T, columns=list(columns), copy=False)
+    return Harmonized(frame, records, patients, id_source, readings)
+
+
+def blocking_faults(table: Table, study: Study, harmonized: Harmonized) -> list[str]:
+    """What keeps this table out of a study. The messages may quote cells."""
+    name, faults = study.outcome.name, []
+    record = harmonized.columns[name]
+    if record.status == "absent":
+        hint = f" Is it `{record.suggestion}`?" if record.suggestion else ""
+        faults.append(f"{table.source} has no outcome column `{name}`.{hint} {_name_it(name)}")
+    elif record.status == "misfit":
+        seen = ", ".join(list(harmonized.readings[name].levels)[:8])
+        faults.append(
+            f"{table.source}: the outcome column `{record.source}` cannot be understood: {record.reason}"
+            f"{f' (it holds {seen})' if seen else ''}. {_outcome_cure(name, study.outcome)}"
+        )
+    if study.id and harmonized.patients is None:
+        faults.append(f"{table.source} has no id column `{study.id}`. {_name_it(study.id)}")
+    return faults
+
+
+def unknown_settings(columns: Mapping[str, object], settings: SiteSettings) -> list[str]:
+    """Names under [columns] that this study does not have: typing slips, or another study's."""
+    return [name for name in settings.columns if name not in columns]
+
+
+def _count(mask: NDArray[np.bool_]) -> int:
+    return int(np.count_nonzero(mask))
+
+
+def _name_it(name: str) -> str:
+    return f"Add it, or name the column that holds it as `source` under [columns.{name}] in the site's TOML."
+
+
+def _outcome_cure(name: str, outcome: Target) -> str:
+    if outcome.type == "regression":
+        return f"Correct it, or give its `unit` or `missing` codes under [columns.{name}] in the site's TOML."
+    declare = "`positive` and `negative` values" if outcome.type == "binary" else "`levels`"
+    return (
+        f"Declare the outcome's {declare} in the study, or say what each value means as `levels` "
+        f"under [columns.{name}] in the site's TOML."
+    )

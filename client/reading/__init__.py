@@ -1,0 +1,66 @@
+"""Reading a hospital's table as people really save it."""
+
+from pathlib import Path
+
+from wardround.client.reading.cells import Cells, Entry
+from wardround.client.reading.delimited import read_delimited
+from wardround.client.reading.dictionary import is_dictionary, read_entries
+from wardround.client.reading.folder import (
+    LABELLED_SUFFIXES,
+    TABLE_SUFFIXES,
+    WORKBOOK_SUFFIXES,
+    find_dictionary,
+    find_site_tables,
+)
+from wardround.client.reading.formats import check_bytes, read_labelled, read_parquet, read_workbook
+from wardround.client.reading.table import AmbiguousNumber, Table
+from wardround.client.settings import SiteSettings
+from wardround.common.errors import InputError
+
+__all__ = [
+    "TABLE_SUFFIXES",
+    "AmbiguousNumber",
+    "Cells",
+    "Entry",
+    "Table",
+    "find_dictionary",
+    "find_site_tables",
+    "is_dictionary",
+    "read_entries",
+    "read_table",
+]
+
+
+def read_table(
+    path: Path | str, settings: SiteSettings | None = None, *, keep_blank_rows: bool = False
+) -> Table:
+    """Read a table and its dictionary. Without `settings`, those beside the table apply.
+
+    A row of missing marks is a patient. A row of empty cells is not, unless `keep_blank_rows` is set and it
+    stands before the last patient: scoring sets it, so that its output lines up with its input.
+    """
+    path = Path(path)
+    settings = settings or SiteSettings.beside(path)
+    table = _read_file(path, settings, keep_blank_rows)
+    table.decimal = settings.decimal
+    if dictionary := settings.dictionary or find_dictionary(path):
+        table.describe(read_entries(_read_file(dictionary, SiteSettings(), False)))
+        table.notes.append(f"Labels were read from {dictionary}.")
+    return table
+
+
+def _read_file(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> Table:
+    suffix = path.suffix.lower()
+    try:
+        check_bytes(path, path.stat().st_size)
+        if suffix in WORKBOOK_SUFFIXES:
+            return read_workbook(path, settings, keep_blank_rows)
+        if suffix in LABELLED_SUFFIXES:
+            return read_labelled(path, settings)
+        if suffix == ".parquet":
+            return read_parquet(path)
+        return read_delimited(path, settings, keep_blank_rows)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror or error}. Give the path of one table."
+        ) from None

@@ -1,0 +1,87 @@
+"""One column's cells, as the file holds them, and the two ways to read them: as numbers or as values."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wardround.client.reading.numbers import Spellings, plain_numbers
+from wardround.client.reading.words import number_text, value_key
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a dictionary, or the file itself, says about a column."""
+
+    description: str = ""
+    unit: str = ""
+    type: str = ""  # "number", "binary", "category", "date", "text", "identifier", or "" if unstated
+    labels: dict[str, str] = field(default_factory=dict)  # by the `value_key` of each code
+    range: tuple[float, float] | None = None
+    missing: tuple[str, ...] = ()
+
+    def over(self, other: "Entry") -> "Entry":
+        """This entry, with its gaps filled from another."""
+        return Entry(**{key: value or getattr(other, key) for key, value in vars(self).items()})
+
+
+class Cells:
+    """Text or numbers, with null for an empty cell. Each reading is made once, when first asked for."""
+
+    def __init__(self, raw: pa.Array | pa.ChunkedArray) -> None:
+        self._raw = raw
+
+    @cached_property
+    def array(self) -> pa.Array:
+        if isinstance(self._raw, pa.ChunkedArray):
+            self._raw = self._raw.chunk(0) if self._raw.num_chunks == 1 else self._raw.combine_chunks()
+        return self._raw
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self._raw.type == pa.string())
+
+    @cached_property
+    def plain(self) -> NDArray[np.float64] | None:
+        """The numbers, if every cell is a plain one or missing."""
+        return plain_numbers(self.array)
+
+    @cached_property
+    def _encoded(self) -> tuple[NDArray[np.intp], pa.Array]:
+        encoded = self.array.dictionary_encode(null_encoding="encode")
+        distinct = encoded.dictionary
+        if pa.types.is_floating(distinct.type):
+            distinct = pa.array([None if x is None else number_text(x) for x in distinct.to_pylist()])
+        distinct = pc.utf8_trim_whitespace(distinct.cast(pa.string()))
+        return encoded.indices.to_numpy().astype(np.intp), distinct.fill_null("")
+
+    @property
+    def codes(self) -> NDArray[np.intp]:
+        """Each row's position in `texts`."""
+        return self._encoded[0]
+
+    @property
+    def distinct(self) -> pa.Array:
+        return self._encoded[1]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """The distinct cells without their padding; "" is the empty cell."""
+        return list(self.distinct.to_pylist())
+
+    @cached_property
+    def counts(self) -> NDArray[np.intp]:
+        return np.bincount(self.codes, minlength=len(self.distinct))
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        return Spellings(self.distinct)
+
+    def among(self, values: Iterable[str]) -> NDArray[np.bool_]:
+        """The rows that hold one of these values, however it is spelled."""
+        keys = {value_key(value) for value in values}
+        return np.array([value_key(text) in keys for text in self.texts], bool)[self.codes]

@@ -1,0 +1,158 @@
+"""Workbooks, Parquet, and the files of SPSS, Stata and SAS."""
+
+import re
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+
+from wardround.client.reading.cells import Entry
+from wardround.client.reading.dictionary import is_dictionary, read_entries
+from wardround.client.reading.layout import HEAD, assemble, find_header, from_rows
+from wardround.client.reading.table import MAX_BYTES, Table, cell_text, check_size
+from wardround.client.reading.words import value_key
+from wardround.client.settings import SiteSettings
+from wardround.common.errors import InputError
+
+
+def read_workbook(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    def rows_of(name: str) -> list[list[str]]:
+        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        return [[cell_text(cell) for cell in row] for row in rows]
+
+    def table_of(name: str, rows: list[list[str]]) -> Table:
+        source = f"{path} (sheet {name})" if len(book.sheet_names) > 1 else str(path)
+        at = find_header(rows[: max(HEAD, settings.header_row or 0)], source, settings.header_row)
+        return assemble(source, rows[at], from_rows(rows[at + 1 :], len(rows[at])), at, keep_blank_rows)
+
+    try:
+        _check_unpacked_size(path)
+        with CalamineWorkbook.from_path(path) as book:
+            names = [
+                sheet.name
+                for sheet in book.sheets_metadata
+                if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+            ]
+            if settings.sheet:
+                names = [name for name in book.sheet_names if value_key(name) == value_key(settings.sheet)]
+                if not names:
+                    raise InputError(
+                        f"{path} has no sheet `{settings.sheet}`. {_name_a_sheet(book.sheet_names)}"
+                    )
+            if len(names) == 1:
+                return table_of(names[0], rows_of(names[0]))
+            tables, faults = {}, []
+            for name in names:
+                rows = rows_of(name)
+                try:
+                    tables[name] = table_of(name, rows), len(rows)
+                except InputError as fault:
+                    faults.append((len(rows), fault))
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise _damaged(path, error) from None
+    return _choose_sheet(path, tables, faults)
+
+
+def _choose_sheet(
+    path: Path, tables: dict[str, tuple[Table, int]], faults: list[tuple[int, InputError]]
+) -> Table:
+    """The one sheet that holds patients, among prose, dictionaries and empty sheets."""
+    dictionaries = [table for table, _ in tables.values() if is_dictionary(table)]
+    data = [name for name, (table, _) in tables.items() if not is_dictionary(table) and not _is_prose(table)]
+    data = data or list(tables)
+    longest, fault = max(faults, key=lambda pair: pair[0], default=(0, None))
+    if fault and longest > max((tables[name][1] for name in data), default=-1):
+        raise InputError(
+            f"{fault} To read another sheet, name it with --sheet or `sheet` in the site's TOML."
+        )
+    if len(data) != 1:
+        raise InputError(f"{path} has {len(data)} sheets that hold a table. {_name_a_sheet(data)}")
+    table = tables[data[0]][0]
+    table.notes.insert(0, f"The sheet `{data[0]}` was read, as the only one that holds a readable table.")
+    for dictionary in dictionaries:
+        table.describe(read_entries(dictionary))
+    return table
+
+
+def _is_prose(table: Table) -> bool:
+    """Whether a sheet is a cover page: mostly empty or unnamed, or a short list without numbers."""
+    columns = list(table.cells.values())
+    filled = sum(cells.counts[[bool(text) for text in cells.texts]].sum() for cells in columns)
+    unnamed = sum(bool(re.fullmatch(r"column \d+", name)) for name in table.cells)
+    numeric = any(cells.plain is not None for cells in columns)
+    sparse = filled < len(table) * len(columns) / 2
+    return 2 * unnamed >= len(columns) or len(columns) < 2 or (not numeric and (sparse or len(columns) < 3))
+
+
+def _name_a_sheet(names: list[str]) -> str:
+    return f"Name one with --sheet, or with `sheet` in the TOML named after the table: {', '.join(names)}."
+
+
+def _check_unpacked_size(path: Path) -> None:
+    """A small workbook can unpack to a huge one, and one far-off cell makes a sheet that fills the memory."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        check_bytes(path, sum(part.file_size for part in archive.infolist()))
+        for part in archive.namelist():
+            with archive.open(part) as content:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', content.read(2048))
+            if corner:
+                columns = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(corner[1])))
+                check_size(str(path), int(corner[2]), columns)
+
+
+def check_bytes(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{path} holds {size / 1e9:.1f} GB, and the limit is {MAX_BYTES / 1e9:g} GB. "
+            "Export only what the study needs."
+        )
+
+
+def read_parquet(path: Path) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            check_size(str(path), file.metadata.num_rows, file.metadata.num_columns)
+            frame = file.read().to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    except (pa.ArrowException, OSError) as error:
+        raise _damaged(path, error) from None
+    return Table.from_frame(frame, str(path))
+
+
+def read_labelled(path: Path, settings: SiteSettings) -> Table:
+    """Codes stay codes, with their labels beside them. The file's own missing values are missing."""
+    import pyreadstat
+
+    kind = {".zsav": "sav", ".xpt": "xport"}.get(path.suffix.lower(), path.suffix.lower()[1:])
+    read = getattr(pyreadstat, f"read_{kind}")
+    try:
+        _, about = read(path, metadataonly=True, encoding=settings.encoding)
+        check_size(str(path), about.number_rows or 0, about.number_columns)
+        frame, about = read(path, encoding=settings.encoding)
+    except UnicodeError:
+        raise InputError(
+            f'{path} is not in UTF-8. Give its `encoding`, such as "cp1252", in the TOML named after it.'
+        ) from None
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise _damaged(path, error) from None
+    table = Table.from_frame(frame, str(path))
+    for name, description in about.column_names_to_labels.items():
+        labels = about.variable_value_labels.get(name, {})
+        table.entries[name] = Entry(
+            description=(description or "").strip(),
+            labels={value_key(cell_text(code)): str(label).strip() for code, label in labels.items()},
+        )
+    return table
+
+
+def _damaged(path: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{path} cannot be read as {path.suffix} ({error}). It may be damaged, locked by a password or in "
+        "another format. Export it again, or save it as CSV."
+    )

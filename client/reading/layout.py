@@ -1,0 +1,194 @@
+"""Finding the table in a sheet: the header under any titles, and the rows that are no patients."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wardround.client.reading.cells import Cells, Entry
+from wardround.client.reading.numbers import parse
+from wardround.client.reading.table import Table, check_shape
+from wardround.client.reading.words import is_missing
+from wardround.client.units import is_unit
+from wardround.common.errors import InputError
+
+HEAD = 60  # rows in which to look for the header
+_TAIL = 12  # rows in which to look for summaries and footnotes
+_SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|sd|std\.?( ?dev\.?)?|count"
+    r"|summe|gesamt|mittelwert|moyenne|totale|promedio|σύνολο)( ?\(.*\))?:?",
+    re.IGNORECASE,
+)
+
+Row = Sequence[str]
+
+
+def find_header(head: Sequence[Row], source: str, header_row: int | None = None) -> int:
+    """The position of the header among a sheet's first rows."""
+    rows = {at: [cell.strip() for cell in row] for at, row in enumerate(head) if "".join(row).strip()}
+    if not rows:
+        check_shape(source, [], 0)
+    if header_row:
+        if header_row - 1 not in rows:
+            raise InputError(f"{source}: row {header_row} is empty. Correct `header_row` in its settings.")
+        return header_row - 1
+    first = min(rows)
+    full = len(set(rows[first]) - {""}) == max(map(len, rows.values())) > 3
+    if full and not any(map(parse, rows[first])):
+        return first  # The usual case: nothing stands above a full row of names.
+    width = len({at for row in rows.values() for at, cell in enumerate(row) if cell})
+    wide = [at for at, row in rows.items() if sum(map(bool, row)) > width / 2] or [first]
+    numeric = _numeric_columns([rows[at] for at in wide[len(wide) // 2 :]])
+    headings: list[int] = []
+    for at in wide:
+        if 2 * sum(_is_word(cell) for cell in _pick(rows[at], numeric)) > len(numeric):
+            headings.append(at)
+        elif headings and at - 1 in rows:
+            break
+    if headings:  # Group names above, and units below, repeat themselves more than names do.
+        return max(headings, key=lambda at: (len(set(rows[at]) - {""}), at + 1 in rows))
+    top, below = rows[wide[0]], [rows[at] for at in wide[1:]]
+    words = [(at, cell) for at, cell in enumerate(top) if _is_word(cell)]
+    recurs = any(cell in _pick(row, [at]) for at, cell in words for row in below)
+    if numeric and (not words or recurs):
+        raise InputError(
+            f"{source} seems to have no header: row {wide[0] + 1} holds values. Add a row of column names, "
+            f"or write header_row = {wide[0] + 1} in the TOML named after the table if these are the names."
+        )
+    return wide[0]
+
+
+def assemble(source: str, header: Row, body: pa.Table, above: int, keep_blank_rows: bool) -> Table:
+    """Name the columns of text under a header, and drop the rows that hold no patient."""
+    names = [" ".join(cell.split()) for cell in header] + [""] * (body.num_columns - len(header))
+    used = [at for at, name in enumerate(names) if name or not _is_blank(body.column(at)).all()]
+    names = [names[at] or f"column {at + 1}" for at in used]
+    body = body.select(used)
+    check_shape(source, names, body.num_rows)
+    notes = [f"The header is in row {above + 1}; what stands above it was skipped."] if above else []
+
+    blank = _rows_like(body, [""] * len(names))
+    filled = np.flatnonzero(~blank)
+    drop = blank.copy()
+    if keep_blank_rows and len(filled):
+        drop[: filled[-1]] = False
+    repeated = _rows_like(body, names) if len(names) > 1 else np.zeros_like(blank)
+    units = _units(body, filled)
+    summaries = _summaries(body, filled)
+    drop[repeated] = drop[summaries] = True
+    if len(summaries):
+        drop[filled[-len(summaries) - 1] + 1 :] = True
+        notes.append(f"Summaries or footnotes at the end were skipped: {len(summaries)} row(s).")
+    if repeated.any():
+        notes.append(f"Repeats of the header were skipped: {repeated.sum()} row(s).")
+    if units:
+        drop[filled[0]] = True
+        notes.append("The row under the header was read as units and labels.")
+    if drop.any():
+        body = body.filter(~drop)
+        check_shape(source, names, body.num_rows)
+    cells = dict(zip(names, map(Cells, body.columns), strict=True))
+    return Table(source, cells, dict(zip(names, units, strict=False)), notes)
+
+
+def from_rows(rows: Sequence[Row], width: int) -> pa.Table:
+    padded = [row if len(row) == width else [*row, *[""] * width][:width] for row in rows]
+    columns = list(zip(*padded, strict=True)) or [()] * width
+    return pa.table({str(at): pa.array(column, pa.string()) for at, column in enumerate(columns)})
+
+
+def _pick(row: Row, columns: Sequence[int]) -> list[str]:
+    return [row[at] for at in columns if at < len(row)]
+
+
+def _is_word(cell: str) -> bool:
+    return bool(cell) and not parse(cell) and not is_missing(cell)
+
+
+def _numeric_columns(rows: Sequence[Row]) -> list[int]:
+    votes = [0] * max(map(len, rows), default=0)
+    for row in rows:
+        for at, cell in enumerate(row):
+            votes[at] += 1 if parse(cell) else -_is_word(cell)
+    return [at for at, vote in enumerate(votes) if vote > 0]
+
+
+def _is_blank(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+    return _equals(column, "")
+
+
+def _equals(column: pa.ChunkedArray, text: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.equal(pc.utf8_trim_whitespace(column), text).fill_null(not text))
+
+
+def _rows_like(body: pa.Table, cells: Row) -> NDArray[np.bool_]:
+    like = np.ones(body.num_rows, bool)
+    for at, cell in enumerate(cells):
+        like &= _equals(body.column(at), cell)
+        if not like.any():
+            break
+    return like
+
+
+def _rows(body: pa.Table, positions: NDArray[np.intp]) -> list[Row]:
+    if not len(positions):
+        return []
+    part = body.slice(positions[0], positions[-1] - positions[0] + 1)
+    rows = list(zip(*(column.to_pylist() for column in part.columns), strict=True))
+    return [[(cell or "").strip() for cell in rows[at - positions[0]]] for at in positions]
+
+
+def _units(body: pa.Table, filled: NDArray[np.intp]) -> list[Entry]:
+    """The entries that a row of units or labels under the header gives, if there is one."""
+    if len(filled) < 2:
+        return []
+    (row,) = _rows(body, filled[:1])
+    if any(parse(cell) and not is_unit(cell) for cell in row):
+        return []
+    words = [cell for cell in _pick(row, _numeric_columns(_rows(body, filled[1:HEAD]))) if _is_word(cell)]
+    if len(set(words)) < 3 and not any(is_unit(cell.strip("()[]")) or cell[0] in "([" for cell in words):
+        return []
+    bare = [cell.strip("()[]") for cell in row]
+    return [Entry(unit=cell) if is_unit(cell) else Entry(description=cell) for cell in bare]
+
+
+def _summaries(body: pa.Table, filled: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The rows at the end that hold totals or footnotes."""
+    if len(filled) < 3:
+        return filled[:0]
+    (last,) = _rows(body, filled[-1:])
+    if sum(map(bool, last)) > max(2, body.num_columns / 2) and not any(map(_SUMMARY.fullmatch, last[:3])):
+        return filled[:0]  # The usual case: the last row is a patient.
+    positions = filled[-HEAD - _TAIL :]
+    rows = _rows(body, positions)
+    for start in range(max(2, len(rows) - _TAIL), len(rows)):
+        patients = rows[:start]
+        apart = bool(positions[start] - positions[start - 1] > 1)
+        if all(_is_summary(row, patients, apart) for row in rows[start:]):
+            return positions[start:]
+    return filled[:0]
+
+
+def _is_summary(row: Row, patients: Sequence[Row], apart: bool) -> bool:
+    at, label = next((at, cell) for at, cell in enumerate(row) if cell)
+    above = [patient[at] for patient in patients]
+    others = [cell for cell in row[at + 1 :] if cell]
+    if _SUMMARY.fullmatch(label):
+        return not any(map(_is_word, others)) and not any(
+            cell.casefold() == label.casefold() for cell in above
+        )
+    if len(others) <= (len(row) > 4) and len(row) > 1 and _is_word(label):
+        sentence = " " in label and not any(" " in cell for cell in above)
+        if sentence or label.startswith(("```", "#", "*")) or not any(map(_is_word, above)):
+            return not others or apart or label.endswith(":")
+    # Unlabelled totals stand apart, and leave empty most of what every patient fills, the first column too.
+    always = [column for column in range(len(row)) if all(patient[column] for patient in patients)]
+    return (
+        apart
+        and len(always) > 2
+        and not row[always[0]]
+        and 2 * sum(map(bool, _pick(row, always))) < len(always)
+    )

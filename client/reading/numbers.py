@@ -1,0 +1,117 @@
+"""Numbers as people write them: decimal commas, grouped thousands, bounds and units."""
+
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wardround.client.reading.words import is_missing
+from wardround.client.units import is_unit
+
+_WRITTEN = re.compile(
+    r"(?P<bound>[<>]=?|[≤≥])? ?(?P<sign>[-+]?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>[eE][-+]?\d+)?"
+    r"(?P<plus>\+)? ?(?P<unit>.*)"
+)
+_EITHER = r"[1-9]\d{0,2}[.,]\d{3}"
+_FORMS = {
+    "": re.compile(r"\d+|[1-9]\d{0,2}([' ]\d{3})+"),
+    "?": re.compile(_EITHER),
+    ".": re.compile(r"(\d*|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d*)?"),
+    ",": re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?"),
+}
+_COMMON_MARKS = pa.array(["", " ", "NA", "N/A", "n/a", "?", ".", "NULL"])
+_FEW = 300  # Below this many distinct cells, Python is done before Arrow has compiled a pattern.
+
+
+class Written(NamedTuple):
+    """One number. `mark` is the decimal mark that it proves, "" for none, or "?" for one like 1,234."""
+
+    value: float
+    mark: str
+    bound: bool
+    unit: str
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A column read as numbers. `values` is NaN where a cell is missing or unreadable."""
+
+    values: NDArray[np.float64]
+    unreadable: NDArray[np.bool_]
+    bounds: int = 0
+    unit: str = ""
+
+
+@lru_cache(maxsize=1 << 16)
+def parse(text: str) -> Written | None:
+    """Read one cell. A bound such as `> 89` is read as the bound itself, and 1,234 for now as 1.234."""
+    text = unicodedata.normalize("NFKC", re.sub("[²³¹]", r"^\g<0>", text))  # 10³ is not 103.
+    found = _WRITTEN.fullmatch(text.replace("−", "-").replace("’", "'").strip().lstrip("'$€£"))
+    if not found or (found["unit"] and not is_unit(found["unit"])):
+        return None
+    mark = next((mark for mark, form in _FORMS.items() if form.fullmatch(found["digits"])), None)
+    if mark is None:
+        return None
+    grouping = {".": "[,' ]", ",": "[.' ]"}.get(mark, "[' ]")
+    digits = re.sub(grouping, "", found["digits"]).replace(",", ".")
+    if mark == "?" and found["power"]:
+        mark = found["digits"][-4]
+    value = float(found["sign"] + digits + (found["power"] or ""))
+    return Written(value, mark, bool(found["bound"] or found["plus"]), found["unit"])
+
+
+def plain_numbers(cells: pa.Array) -> NDArray[np.float64] | None:
+    """The fast path: a column that holds nothing but plain numbers and the commonest marks for missing."""
+    if cells.type != pa.string():
+        return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    # A cast that fails is slow on a long column, so a few cells go first and the marks are blanked.
+    for part in [cells[:_FEW], cells] if len(cells) > _FEW else [cells]:
+        marks = pc.is_in(part, _COMMON_MARKS)
+        try:
+            numbers = (pc.if_else(marks, None, part) if marks.true_count else part).cast(pa.float64())
+        except pa.ArrowInvalid:
+            return None
+    return np.asarray(numbers.to_numpy(zero_copy_only=False))
+
+
+class Spellings:
+    """The distinct cells of a column, each read as a number where it is one."""
+
+    def __init__(self, texts: pa.Array) -> None:
+        self.values = np.full(len(texts), math.nan)
+        self.unreadable = np.zeros(len(texts), bool)
+        self.bound = np.zeros(len(texts), bool)
+        self.marks: set[str] = set()
+        self.undecided: dict[int, str] = {}
+        rest = np.flatnonzero(~self._read_simple(texts)) if len(texts) > _FEW else np.arange(len(texts))
+        units: dict[str, list[int]] = {"": []} if len(rest) < len(texts) else {}
+        for index, text in zip(rest.tolist(), texts.take(rest).to_pylist(), strict=True):
+            if (number := parse(text)) is None:
+                self.unreadable[index] = not is_missing(text)
+                continue
+            self.values[index], self.bound[index] = number.value, number.bound
+            units.setdefault(number.unit, []).append(index)
+            if number.mark == "?":
+                self.undecided[index] = text
+            elif number.mark:
+                self.marks.add(number.mark)
+        self.unit = next(iter(units)) if len(units) == 1 else ""
+        for unit in units.keys() - {self.unit}:  # 45% beside 0.45, or two units: neither is safe to read.
+            self.values[units[unit]], self.unreadable[units[unit]] = math.nan, True
+
+    def _read_simple(self, texts: pa.Array) -> NDArray[np.bool_]:
+        simple = pc.and_not(
+            pc.match_substring_regex(texts, r"^-?\d+([.,]\d+)?$"),
+            pc.match_substring_regex(texts, f"^-?{_EITHER}$"),
+        )
+        chosen, mask = texts.filter(simple), np.asarray(simple)
+        self.marks = {mark for mark in ".," if pc.match_substring(chosen, mark).true_count}
+        self.values[mask] = pc.replace_substring(chosen, ",", ".").cast(pa.float64())
+        return mask

@@ -1,0 +1,217 @@
+"""A table as read: its cells, what its dictionary says of them, and what was done to read it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wardround.client.reading.cells import Cells, Entry
+from wardround.client.reading.numbers import Numbers, parse
+from wardround.client.reading.words import is_missing, number_text
+from wardround.client.units import split_unit
+from wardround.common.errors import InputError
+
+MAX_BYTES = 2_000_000_000
+MAX_ROWS = 10_000_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 500_000_000
+
+_SAMPLE = 200
+_NO_ENTRY = Entry()
+
+
+class AmbiguousNumber(InputError):
+    """A column holds numbers like 1,234, and nothing says whether that is a thousand or about one."""
+
+
+@dataclass
+class Table:
+    source: str
+    cells: dict[str, Cells]
+    entries: dict[str, Entry] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    decimal: str | None = None
+    separator: str = ""  # Of delimited text; other formats hold numbers as numbers.
+
+    def __len__(self) -> int:
+        return len(next(iter(self.cells.values())).array)
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, name: str = "the table") -> "Table":
+        """Take a DataFrame of any dtypes. Every row is kept, and a named index becomes a column."""
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError(f"{name} is a {type(frame).__name__}. Give a DataFrame or the path of a table.")
+        if levels := [level for level in frame.index.names if level and level not in frame.columns]:
+            frame = frame.reset_index(levels)
+        names = [" ".join(str(label).split()) for label in frame.columns]
+        check_shape(name, names, len(frame))
+        arrays = (Cells(_as_arrow(series)) for _, series in frame.items())
+        return cls(name, dict(zip(names, arrays, strict=True)))
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The cells as they stand: numbers where a column holds nothing else, otherwise unpadded text."""
+        return pd.DataFrame({name: _as_series(cells) for name, cells in self.cells.items()})
+
+    def entry(self, name: str) -> Entry:
+        return self.entries.get(name, _NO_ENTRY)
+
+    def describe(self, entries: dict[str, Entry]) -> None:
+        """Take a dictionary's entries, which win over what the file says of itself."""
+        folded = {name.casefold(): entry for name, entry in entries.items()}
+        for name in self.cells:
+            if entry := entries.get(name) or folded.get(name.casefold()):
+                self.entries[name] = entry.over(self.entry(name))
+
+    def unit(self, name: str) -> str:
+        """The unit that the dictionary, the header or the label gives, as in `Glucose (mg/dL)`."""
+        entry = self.entry(name)
+        return entry.unit or split_unit(name)[1] or split_unit(entry.description)[1]
+
+    def numbers(self, name: str, missing: Iterable[str] = ()) -> Numbers:
+        """Read a column as numbers. Missing codes, and codes with a label like "Refused", become NaN."""
+        cells, entry = self.cells[name], self.entry(name)
+        numbers = self._numbers(name)
+        codes = [*missing, *entry.missing, *(code for code, label in entry.labels.items() if _refusal(label))]
+        if not codes:
+            return numbers
+        coded = np.isin(numbers.values, [number.value for code in codes if (number := parse(code))])
+        unreadable = (
+            numbers.unreadable & ~cells.among(codes) if numbers.unreadable.any() else numbers.unreadable
+        )
+        return Numbers(np.where(coded, np.nan, numbers.values), unreadable, numbers.bounds, numbers.unit)
+
+    def _numbers(self, name: str) -> Numbers:
+        cells = self.cells[name]
+        if cells.plain is not None and not self._points_may_group(cells):
+            return Numbers(cells.plain, np.zeros(len(cells.plain), bool))
+        spellings = cells.spellings
+        values = spellings.values.copy()
+        for mark in ".,":
+            undecided = {index: text for index, text in spellings.undecided.items() if mark in text}
+            if undecided and self._groups_thousands(name, mark, next(iter(undecided.values()))):
+                values[list(undecided)] = np.round(values[list(undecided)] * 1000)
+        bounds = int(cells.counts[spellings.bound].sum())
+        return Numbers(values[cells.codes], spellings.unreadable[cells.codes], bounds, spellings.unit)
+
+    @property
+    def _may_be_continental(self) -> bool:
+        return bool(self.separator) and (self.decimal or ("." if self.separator == "," else ",")) == ","
+
+    def _points_may_group(self, cells: Cells) -> bool:
+        """Whether plain numbers could be thousands written 1.234, judged cheaply before a closer look."""
+        if not self._may_be_continental or cells.plain is None:
+            return False
+        return bool((np.mod(cells.plain[np.isfinite(cells.plain)], 1) > 0).any()) and "." not in _marks(cells)
+
+    def _groups_thousands(self, name: str, mark: str, example: str) -> bool:
+        """Decide 1,234 or 1.234: by the column's other cells, then the setting, then the other columns."""
+        spellings = self.cells[name].spellings
+        if mark == "." and not self.separator:
+            return False
+        if len(spellings.marks) == 1:
+            return mark not in spellings.marks
+        if self.decimal:
+            return mark != self.decimal
+        if not spellings.marks:
+            if self._marks == {mark} or (mark == "." and self.separator == ","):
+                return False
+            if mark == "," and self._marks == {"."} and self.separator == ",":
+                return True
+            whole = np.isfinite(spellings.values).sum() > len(spellings.undecided)
+            if mark == "." and not self._marks and not (whole and self.separator == ";"):
+                return False
+        raise AmbiguousNumber(
+            f"{self.source}: in column `{name}`, {example} is ambiguous: its mark may be decimal or group "
+            'thousands. Write decimal = "," or decimal = "." in the TOML named after the table.'
+        )
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return set().union(*(_marks(cells) for cells in self.cells.values() if cells.is_text))
+
+
+def check_shape(source: str, names: Sequence[str], rows: int) -> None:
+    check_size(source, rows, len(names))
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{source}: the header holds `{twice[0]}` twice. Rename or remove one of the two.")
+    if not names:
+        raise InputError(f"{source} is empty. Export the table again, with a header and a row a patient.")
+    if not rows:
+        raise InputError(f"{source} has a header but no rows. Export the table again with its rows.")
+
+
+def check_size(source: str, rows: int, columns: int) -> None:
+    sizes = {
+        "rows": (rows, MAX_ROWS),
+        "columns": (columns, MAX_COLUMNS),
+        "cells": (rows * columns, MAX_CELLS),
+    }
+    for what, (size, limit) in sizes.items():
+        if size > limit:
+            raise InputError(
+                f"{source} has {size:,} {what}, and the limit is {limit:,}. Export only what the study needs."
+            )
+
+
+def cell_text(value: Any) -> str:
+    """A Python value as a cell: 3.0 is "3", and a date at midnight has no time."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else number_text(float(str(value)))
+    return str(value).removesuffix(" 00:00:00")
+
+
+def _refusal(label: str) -> bool:
+    return bool(label) and is_missing(label, among_levels=True)
+
+
+def _marks(cells: Cells) -> set[str]:
+    """The decimal marks that a column's first cells prove, if they are mostly numbers."""
+    numbers = [parse(text) for text in cells.array[:_SAMPLE].to_pylist() if text and not is_missing(text)]
+    marks = [number.mark for number in numbers if number]
+    return set(marks) & {".", ","} if 2 * len(marks) > len(numbers) else set()
+
+
+def _as_arrow(series: "pd.Series[Any]") -> pa.Array:
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = pd.Series(series.to_numpy())
+    kind = series.dtype.kind
+    if isinstance(series.dtype, pd.StringDtype):
+        return pa.array(series).cast(pa.string())
+    if kind == "f" and str(series.dtype).lower().startswith(("float32", "float[")):
+        return pa.array(series).cast(pa.string()).cast(pa.float64())  # So that 0.1 stays 0.1.
+    if kind in "iuf":
+        return pa.array(series.astype(float) if series.dtype == np.float16 else series)
+    try:
+        codes, distinct = pd.factorize(series)
+    except (TypeError, NotImplementedError):  # Cells such as lists.
+        codes, distinct = pd.factorize(series.map(str))
+    return pa.array([*map(cell_text, distinct), ""], pa.string()).take(
+        np.where(codes < 0, len(distinct), codes)
+    )
+
+
+def _as_series(cells: Cells) -> "pd.Series[Any]":
+    array = cells.array
+    if cells.is_text:
+        array = pc.utf8_trim_whitespace(array)
+        array = pc.if_else(pc.equal(array, ""), None, array)
+        # Identifiers with leading zeros or very many digits would not survive as numbers.
+        if cells.plain is not None and not pc.match_substring_regex(array, r"^(0\d|-?\d{16})").true_count:
+            whole = np.isfinite(cells.plain).all() and not pc.match_substring_regex(array, "[.eE]").true_count
+            return pd.Series(cells.plain.astype(np.int64) if whole else cells.plain.copy())
+    wide = pa.types.is_integer(array.type) and array.null_count
+    series: pd.Series[Any] = array.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get if wide else None)
+    return series

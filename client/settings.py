@@ -1,0 +1,82 @@
+"""A site's own file: where its table is, how to read it, its confirmed mapping and its limits."""
+
+import codecs
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator
+
+from wardround.common.files import explain, read_toml
+from wardround.common.variables import DEFAULT_FLOOR, Label, Settings
+
+_PATHS = ("data", "dictionary", "athena", "ontology")
+
+
+class ColumnSettings(Settings):
+    """How this site holds one of the study's columns."""
+
+    source: Label | None = Field(None, description='The site\'s column; "" withholds the variable.')
+    rejected: list[Label] = Field([], description="Site columns that are not this variable.")
+    unit: str = ""
+    factor: float | None = Field(None, gt=0, description="Multiplies values into the study's unit.")
+    levels: dict[str, Label] = Field({}, description='The study\'s level for each site value; "" is missing.')
+    missing: list[Label] = Field([], description="Codes that mean missing.")
+
+
+class SiteSettings(Settings):
+    """See docs/steward.md for the meaning of each key. Nothing in a study loosens any of them."""
+
+    format: Literal[1] = 1
+    floor: int = Field(DEFAULT_FLOOR, ge=1)
+    data: Path | None = None
+
+    sheet: Label | None = None
+    header_row: int | None = Field(None, ge=1)
+    separator: str | None = Field(None, pattern=r"^[\t !#-~]$")
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    dictionary: Path | None = None
+
+    missing: list[Label] = Field([], description="Codes that mean missing.")
+    columns: dict[str, ColumnSettings] = Field({}, description="By the study's name for the column.")
+    athena: Path | None = None
+    ontology: Path | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _encoding_exists(cls, name: str | None) -> str | None:
+        try:
+            codecs.decode(b"", name or "utf-8")
+            "".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError('this encoding is unknown. Name one such as "utf-8" or "cp1252".') from None
+        return name
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        """Read a site's TOML. The paths in it count from its own folder."""
+        return cls._parse(read_toml(Path(path)), Path(path))
+
+    @classmethod
+    def beside(cls, table_path: Path | str) -> Self:
+        """The settings in `<stem>.toml` beside a table, or the defaults."""
+        path = settings_path(Path(table_path))
+        content = read_toml(path) if path.is_file() else {}
+        return cls() if is_study(content) else cls._parse(content, path)
+
+    @classmethod
+    def _parse(cls, content: dict[str, Any], path: Path) -> Self:
+        paths = {key: path.parent / content[key] for key in _PATHS if isinstance(content.get(key), str)}
+        try:
+            return cls.model_validate(content | paths)
+        except ValidationError as error:
+            raise explain(error, path) from None
+
+
+def settings_path(table_path: Path) -> Path:
+    return table_path.parent / f"{table_path.stem}.toml"
+
+
+def is_study(content: dict[str, Any]) -> bool:
+    """Whether a TOML is a study, which people often name after their table."""
+    return "outcome" in content and "variables" in content

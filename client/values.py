@@ -1,0 +1,209 @@
+"""Turning one site column into one study column: its levels, its unit, and whether its values fit at all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wardround.client.reading import Table
+from wardround.client.reading.numbers import parse
+from wardround.client.reading.words import NO_YES, SEXES, is_missing, meaning, value_key
+from wardround.client.settings import ColumnSettings, SiteSettings
+from wardround.client.units import Conversion, conversion, is_unit, split_unit
+from wardround.common.errors import InputError
+from wardround.common.variables import Target, Variable
+
+_MISSING, _UNKNOWN = -1, -2
+_FEW_STRAYS = 4  # So few bad cells beside good ones are slips, even in a very short table.
+_UNSET = ColumnSettings()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One column in the study's terms. `misfit` says why it may not be used, and quotes no cell."""
+
+    values: NDArray[np.float64]
+    unreadable: NDArray[np.bool_]
+    impossible: NDArray[np.bool_]
+    conversion: str = ""
+    misfit: str = ""
+    levels: dict[str, str] = field(default_factory=dict)  # The level of each cell text; "" is unknown.
+
+
+def read_column(
+    table: Table, source: str, name: str, column: Variable | Target, site: SiteSettings
+) -> Reading:
+    own = site.columns.get(name, _UNSET)
+    missing = [*column.missing, *own.missing]
+    if column.labels:
+        reading = _read_levels(table, source, name, column, own, missing, site.missing)
+    else:
+        reading = _read_numbers(table, source, name, column, own, [*missing, *site.missing])
+    unreadable, impossible = np.count_nonzero(reading.unreadable), np.count_nonzero(reading.impossible)
+    if reading.misfit or not unreadable + impossible:
+        return reading
+    good = int(np.count_nonzero(~np.isnan(reading.values)))
+    if good and unreadable + impossible <= max(good, _FEW_STRAYS):
+        return reading
+    expected = (
+        "among its levels" if column.labels else "in its range" if impossible > unreadable else "numbers"
+    )
+    return replace(reading, misfit=f"most values are not {expected}")
+
+
+def study_unit(name: str, column: Variable | Target) -> str:
+    return column.unit or split_unit(name)[1]
+
+
+def analyte(name: str, column: Variable | Target) -> str:
+    return " ".join([name, column.description, *column.aliases])
+
+
+def _read_numbers(
+    table: Table, source: str, name: str, column: Variable | Target, own: ColumnSettings, missing: list[str]
+) -> Reading:
+    numbers = table.numbers(source, missing)
+    have, want = own.unit or numbers.unit or table.unit(source), study_unit(name, column)
+    change: Conversion | None = Conversion(own.factor or 1.0)
+    if have and want and not own.factor:
+        change = conversion(have, want, f"{analyte(name, column)} {source}")
+    if change is None and own.unit:
+        raise InputError(
+            f"{table.source}: no conversion from {have} to {want} is known for `{name}`. "
+            f"Write its `factor` under [columns.{name}] in the site's TOML."
+        )
+    values, applied, misfit = numbers.values, "", ""
+    if change is None:
+        misfit = f"its unit cannot be converted to {want}" if is_unit(have) and is_unit(want) else ""
+    elif change != Conversion():
+        values = values * change.factor + change.offset
+        applied = f"x {own.factor:g}" if own.factor else f"{have} to {want}"
+    low, high = column.range or (-np.inf, np.inf)
+    slack = 1e-9 * (high - low) if applied else 0.0  # A converted bound is still inside.
+    impossible = np.isinf(values) | (values < low - slack) | (values > high + slack)
+    return Reading(np.where(impossible, np.nan, values), numbers.unreadable, impossible, applied, misfit)
+
+
+def _read_levels(
+    table: Table,
+    source: str,
+    name: str,
+    column: Variable | Target,
+    own: ColumnSettings,
+    missing: list[str],
+    site_missing: list[str],
+) -> Reading:
+    cells, entry = table.cells[source], table.entry(source)
+    code_of = _coder(column, cells.texts)
+    targets = {"": _MISSING} | {label: code for code, label in enumerate(column.labels)}
+    confirmed = {value_key(text): targets.get(level, code_of(level)) for text, level in own.levels.items()}
+    if None in confirmed.values():
+        raise InputError(
+            f"{table.source}: `levels` under [columns.{name}] in the site's TOML names a level the study "
+            f'does not have. Use {", ".join(column.labels)}, or "" for missing.'
+        )
+    absent = {value_key(code) for code in (*missing, *site_missing, *entry.missing)}
+
+    def read(text: str) -> int:
+        key = value_key(text)
+        label = entry.labels.get(key, "")
+        if (code := confirmed.get(key)) is not None:
+            return code
+        if not key or key in absent or value_key(label) in absent:
+            return _MISSING
+        for spelling in filter(None, (label, text)):  # A label says more than its code.
+            if (code := code_of(spelling)) is not None:
+                return code
+            if is_missing(spelling, among_levels=spelling is label):
+                return _MISSING
+        return _UNKNOWN
+
+    codes = np.array([read(text) for text in cells.texts], float)
+    misfit = ""
+    if isinstance(column, Target) and column.positive and not column.negative:
+        misfit = _settle_negatives(codes, cells.texts, column, bool(entry.labels))
+    elif not own.levels and (codes == _UNKNOWN).any():
+        misfit = _other_coding(codes, cells.texts, cells.counts, column)
+    names = [*column.labels, ""]
+    found = zip(cells.texts, codes.tolist(), strict=True)
+    levels = {text: names[max(int(code), -1)] for text, code in found if code != _MISSING}
+    values = np.where(codes < 0, np.nan, codes)[cells.codes]
+    return Reading(values, (codes == _UNKNOWN)[cells.codes], np.zeros(len(values), bool), "", misfit, levels)
+
+
+def _declared(column: Variable | Target) -> list[Sequence[str]]:
+    """The spellings that the study gives for each code."""
+    if isinstance(column, Target) and column.positive:
+        return [column.negative, column.positive]
+    if isinstance(column, Target) and column.negative:
+        return [column.negative, ["yes"]]
+    return [[level, *column.level_aliases.get(level, [])] for level in column.labels]
+
+
+def _coder(column: Variable | Target, texts: Sequence[str]) -> Callable[[str], int | None]:
+    """Find a value's code: by its spelling, else by its meaning among no and yes, or the sexes."""
+    declared = _declared(column)
+    exact = {text: code for code, spellings in enumerate(declared) for text in spellings}
+    keyed = {value_key(text): code for text, code in exact.items()}
+    pair, sides = _pair(declared)
+    keys = {value_key(text) for text in texts} if sides else set()
+    if pair == NO_YES and sides and "+" in keys:
+        keyed = {"-": sides[0], "−": sides[0]} | keyed
+    if pair == SEXES and keys & {"h", "v"} and "m" in keys and "f" not in keys:
+        return lambda text: None  # Beside H or V, M is "mujer".
+
+    def code_of(text: str) -> int | None:
+        code = exact.get(text, keyed.get(value_key(text)))
+        if code is None and sides and (side := meaning(text, pair)) is not None:
+            return sides[side]
+        return code
+
+    return code_of
+
+
+def _pair(declared: list[Sequence[str]]) -> tuple[tuple[str, str], list[int]]:
+    """Whether the levels hold the two sexes, or no and yes, and the code of each of the two."""
+    for pair in (SEXES, NO_YES):
+        meanings = [{meaning(text, pair) for text in spellings} - {None} for spellings in declared]
+        if not declared[0] and meanings[1] == {1}:
+            meanings[0] = {0}
+        scale = pair == NO_YES and len(declared) > 2 and any(parse(spellings[0]) for spellings in declared)
+        if meanings.count({0}) == meanings.count({1}) == 1 and not scale:
+            return pair, [meanings.index({0}), meanings.index({1})]
+    return NO_YES, []
+
+
+def _settle_negatives(
+    codes: NDArray[np.float64], texts: Sequence[str], column: Target, labelled: bool
+) -> str:
+    """With `positive` alone, any other value of the same kind is no event. Changes `codes` in place."""
+    others: list[int] = np.flatnonzero(codes == _UNKNOWN).tolist()
+    numeric = {parse(value) is not None for value in column.positive}
+    if all(meaning(value, NO_YES) == 1 for value in column.positive) and numeric == {False} and not labelled:
+        return _other_coding(codes, texts, np.ones(len(codes), np.intp), column)
+    alike = [at for at in others if labelled or (parse(texts[at]) is not None) in numeric]
+    codes[alike] = 0
+    if not (codes == 1).any() and len({value_key(texts[at]) for at in alike}) > 1 and False in numeric:
+        return "it has several values, and none of them is `positive`"
+    return ""
+
+
+def _other_coding(
+    codes: NDArray[np.float64], texts: Sequence[str], counts: NDArray[np.intp], column: Variable | Target
+) -> str:
+    """Notice codes that are off by one, as 1/2 is from 0/1, where the shared ones would be misread."""
+    declared = [parse(text) for spellings in _declared(column) for text in spellings]
+    known = {number.value for number in declared if number} or (
+        {0.0, 1.0} if len(column.labels) == 2 else set()
+    )
+    seen: dict[float, int] = {}
+    for text, code, count in zip(texts, codes, counts.tolist(), strict=True):
+        if code != _MISSING and (number := parse(text)):
+            seen[number.value] = seen.get(number.value, 0) + count
+    if len(known) < 2 or not known & seen.keys():
+        return ""
+    low, high = min(known), max(known)
+    if (low not in seen and high + 1 in seen) or (high not in seen and low - 1 in seen and low - 1 >= 0):
+        return "its codes are shifted against the study's, as 1/2 is against 0/1"
+    return ""
