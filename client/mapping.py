@@ -1,5 +1,6 @@
 """Which site column stands for which study column, and on what grounds."""
 
+import difflib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
@@ -86,6 +87,21 @@ def suggest(table: Table, wanted: Columns, spare: Sequence[str], settings: SiteS
         if not refused:
             return best
         sources = {name: term for name, term in sources.items() if name not in refused}
+
+
+def find_column(table: Table, name: str, option: str) -> str:
+    """The column that a user names with an option."""
+    found = [name] if name in table.cells else _alike(name, table.cells)
+    if len(found) != 1:
+        raise no_such_column(table.source, name, option, list(table.cells))
+    return found[0]
+
+
+def no_such_column(source: str, name: str, option: str, names: list[str]) -> InputError:
+    close = difflib.get_close_matches(name, names) or names[:30]
+    return InputError(
+        f"{option} {name}: there is no such column in {source}. Choose among {', '.join(close)}."
+    )
 
 
 def _alike(name: str, sources: Collection[str]) -> list[str]:

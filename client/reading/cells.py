@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from wardround.client.reading.numbers import Spellings, plain_numbers
 from wardround.client.reading.words import number_text, value_key
 
+ESCAPED = r"^'\s*([-+=@])"
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -27,6 +29,14 @@ class Entry:
     def over(self, other: "Entry") -> "Entry":
         """This entry, with its gaps filled from another."""
         return Entry(**{key: value or getattr(other, key) for key, value in vars(self).items()})
+
+
+def unpadded(texts: pa.Array) -> pa.Array:
+    """Take off spaces, and the apostrophe that keeps a spreadsheet from running a cell as a formula."""
+    texts = pc.utf8_trim_whitespace(texts)
+    if pc.starts_with(texts, "'").true_count:
+        return pc.replace_substring_regex(texts, ESCAPED, r"\1")
+    return texts
 
 
 class Cells:
@@ -56,7 +66,7 @@ class Cells:
         distinct = encoded.dictionary
         if pa.types.is_floating(distinct.type):
             distinct = pa.array([None if x is None else number_text(x) for x in distinct.to_pylist()])
-        distinct = pc.utf8_trim_whitespace(distinct.cast(pa.string()))
+        distinct = unpadded(distinct.cast(pa.string()))
         return encoded.indices.to_numpy().astype(np.intp), distinct.fill_null("")
 
     @property

@@ -44,7 +44,7 @@ def find_site_tables(folder: Path | str) -> dict[str, Path]:
 
 def find_dictionary(table: Path) -> Path | None:
     """`<stem>_dictionary.csv` and its like, else `labels/<stem>.csv`, else the folder's `dictionary.csv`."""
-    if _DICTIONARY.fullmatch(table.stem.lower()):
+    if is_dictionary_name(table.stem):
         return None
     found = {}
     try:
@@ -56,6 +56,10 @@ def find_dictionary(table: Path) -> Path | None:
     labels = table.parent / "labels" / f"{table.stem}.csv"
     own = found.get(table.stem.lower()) or found.get(_subject(table))
     return own or (labels if labels.is_file() else found.get(None))
+
+
+def is_dictionary_name(stem: str) -> bool:
+    return bool(_DICTIONARY.fullmatch(stem.lower()))
 
 
 def _subject(table: Path) -> str:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wardround.client.reading.cells import Cells, Entry
+from wardround.client.reading.cells import ESCAPED, Cells, Entry
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.table import Table, check_shape
 from wardround.client.reading.words import is_missing
@@ -63,7 +63,7 @@ def find_header(head: Sequence[Row], source: str, header_row: int | None = None)
 
 def assemble(source: str, header: Row, body: pa.Table, above: int, keep_blank_rows: bool) -> Table:
     """Name the columns of text under a header, and drop the rows that hold no patient."""
-    names = [" ".join(cell.split()) for cell in header] + [""] * (body.num_columns - len(header))
+    names = [re.sub(ESCAPED, r"\1", " ".join(cell.split())) for cell in header]
     used = [at for at, name in enumerate(names) if name or not _is_blank(body.column(at)).all()]
     names = [names[at] or f"column {at + 1}" for at in used]
     body = body.select(used)

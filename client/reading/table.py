@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardround.client.reading.cells import Cells, Entry
+from wardround.client.reading.cells import Cells, Entry, unpadded
 from wardround.client.reading.numbers import Numbers, parse
 from wardround.client.reading.words import is_missing, number_text
 from wardround.client.units import split_unit
@@ -23,6 +23,7 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000
 
 _SAMPLE = 200
+_LABELS = "wardround.labels"
 _NO_ENTRY = Entry()
 
 
@@ -47,17 +48,28 @@ class Table:
         """Take a DataFrame of any dtypes. Every row is kept, and a named index becomes a column."""
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"{name} is a {type(frame).__name__}. Give a DataFrame or the path of a table.")
+        described = frame.attrs.get(_LABELS, {})
+        frame = pd.DataFrame(frame)  # Without its attributes, which pandas would copy for each column.
         if levels := [level for level in frame.index.names if level and level not in frame.columns]:
             frame = frame.reset_index(levels)
         names = [" ".join(str(label).split()) for label in frame.columns]
         check_shape(name, names, len(frame))
         arrays = (Cells(_as_arrow(series)) for _, series in frame.items())
-        return cls(name, dict(zip(names, arrays, strict=True)))
+        table = cls(name, dict(zip(names, arrays, strict=True)))
+        table.describe({column: Entry(**facts) for column, facts in described.items()})
+        return table
 
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The cells as they stand: numbers where a column holds nothing else, otherwise unpadded text."""
         return pd.DataFrame({name: _as_series(cells) for name, cells in self.cells.items()})
+
+    def labelled_frame(self) -> pd.DataFrame:
+        """The frame, carrying the dictionary's entries for `from_frame` to take up again."""
+        frame = self.frame.copy(deep=False)
+        if self.entries:
+            frame.attrs[_LABELS] = {name: vars(entry) for name, entry in self.entries.items()}
+        return frame
 
     def entry(self, name: str) -> Entry:
         return self.entries.get(name, _NO_ENTRY)
@@ -77,7 +89,7 @@ class Table:
     def numbers(self, name: str, missing: Iterable[str] = ()) -> Numbers:
         """Read a column as numbers. Missing codes, and codes with a label like "Refused", become NaN."""
         cells, entry = self.cells[name], self.entry(name)
-        numbers = self._numbers(name)
+        numbers = self.written_numbers(name)
         codes = [*missing, *entry.missing, *(code for code, label in entry.labels.items() if _refusal(label))]
         if not codes:
             return numbers
@@ -87,7 +99,8 @@ class Table:
         )
         return Numbers(np.where(coded, np.nan, numbers.values), unreadable, numbers.bounds, numbers.unit)
 
-    def _numbers(self, name: str) -> Numbers:
+    def written_numbers(self, name: str) -> Numbers:
+        """A column's numbers as they are written, codes for missing among them."""
         cells = self.cells[name]
         if cells.plain is not None and not self._points_may_group(cells):
             return Numbers(cells.plain, np.zeros(len(cells.plain), bool))
@@ -206,7 +219,7 @@ def _as_arrow(series: "pd.Series[Any]") -> pa.Array:
 def _as_series(cells: Cells) -> "pd.Series[Any]":
     array = cells.array
     if cells.is_text:
-        array = pc.utf8_trim_whitespace(array)
+        array = unpadded(array)
         array = pc.if_else(pc.equal(array, ""), None, array)
         # Identifiers with leading zeros or very many digits would not survive as numbers.
         if cells.plain is not None and not pc.match_substring_regex(array, r"^(0\d|-?\d{16})").true_count:

@@ -17,6 +17,8 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from wardround.api.augment import augment as augment
     from wardround.api.matching import match as match
+    from wardround.api.splitting import split as split
+    from wardround.api.tables import init as init
     from wardround.common.errors import InputError as InputError
     from wardround.common.study import Study as Study
 
@@ -25,6 +27,8 @@ _HOMES = {
     "InputError": "common.errors",
     "Study": "common.study",
     "augment": "api.augment",
+    "init": "api.tables",
+    "split": "api.splitting",
     "match": "api.matching",
 }
 __all__ = list(_HOMES)

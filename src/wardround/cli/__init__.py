@@ -6,6 +6,7 @@ import typer
 
 from wardround.cli.augment import augment
 from wardround.cli.matching import match
+from wardround.cli.tables import init, split
 from wardround.cli.terminal import say
 from wardround.common.errors import InputError, StudyStopped
 
@@ -16,6 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks show local variables, which hold patients' cells.
     rich_markup_mode=None,
 )
+app.command()(init)
+app.command()(split)
 app.command()(augment)
 app.command()(match)
 

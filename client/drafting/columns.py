@@ -1,0 +1,176 @@
+"""Drafting what the study says of one column. No value that fewer patients than the floor share is named."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from wardround.client.drafting.pooling import Pooled
+from wardround.client.quality.profile import suspected_codes
+from wardround.client.reading.numbers import parse
+from wardround.client.reading.words import NO_YES, meaning, number_text, value_key
+from wardround.common.errors import InputError
+from wardround.common.variables import MAX_LEVELS
+
+_MAX_CLASSES = 10
+_EVENTS = {
+    "dead",
+    "died",
+    "death",
+    "deceased",
+    "expired",
+    "case",
+    "event",
+    "malignant",
+    "relapse",
+    "abnormal",
+}
+
+
+@dataclass
+class Drafted:
+    """A column's keys in the study file, and what its author should look at."""
+
+    keys: dict[str, Any]
+    remarks: list[str] = field(default_factory=list)
+
+
+def reason_to_leave_out(column: Pooled, floor: int) -> str:
+    reasons = {"identifier": "an identifier", "date": "a date or time", "text": "free text", "empty": "empty"}
+    if column.kind == "text" and not column.sources:
+        return "free text, or of no stated type"
+    if column.kind in reasons:
+        return reasons[column.kind]
+    if not column.sources:
+        return ""
+    if len(np.unique(column.ordered) if column.kind == "number" else column.levels) < 2:
+        return "constant"
+    if column.tells_the_site:
+        return "constant within each table, so it only tells the site"
+    if _is_number(column, floor) or column.is_no_yes(floor):
+        return ""
+    return "" if len(column.common(floor)) > 1 else f"without two values that {floor} patients share"
+
+
+def draft_variable(column: Pooled, floor: int) -> Drafted:
+    if _is_number(column, floor):
+        return _described(column, Drafted({"type": "number"}), floor)
+    if column.is_no_yes(floor):
+        return _described(column, Drafted({"type": "binary"}), floor)
+    levels = sorted(column.common(floor), key=lambda name: -column.levels[name])[:MAX_LEVELS]
+    if not levels:
+        raise InputError(
+            f"Column `{column.name}` holds no numbers, and no value that {floor} patients share, so it cannot be "
+            "an input. Leave it out, or derive a number or a category from it."
+        )
+    levels = [name for name in column.levels if name in levels]
+    drafted = Drafted(
+        {"type": "binary" if len(levels) == len(column.levels) == 2 else "category", "levels": levels}
+    )
+    if len(levels) < len(column.levels):
+        drafted.remarks.append("Its rare values are not named, and count as missing.")
+    return _described(column, drafted, floor)
+
+
+def draft_target(column: Pooled, floor: int, positive: list[str]) -> Drafted:
+    if column.kind in ("empty", "date") or (column.kind == "text" and not column.sources and not positive):
+        what = {"empty": "is empty", "date": "holds dates", "text": "has no type in the dictionary"}[
+            column.kind
+        ]
+        raise InputError(f"Column `{column.name}` {what}, so it cannot be predicted. Name another column.")
+    if positive:
+        return _described(column, _with_positive(column, floor, positive), floor)
+    if _is_number(column, floor) and not _are_classes(column, floor):
+        if column.sources and column.ordered[0] == column.ordered[-1]:
+            raise InputError(f"Column `{column.name}` has one value only. Add tables in which it varies.")
+        return _described(column, Drafted({"type": "regression"}), floor)
+    common = column.common(floor)
+    if column.is_no_yes(floor) or {meaning(name, NO_YES) for name in column.levels} == {0}:
+        return _described(column, Drafted({"type": "binary"}), floor)
+    if not 2 <= len(common) <= MAX_LEVELS or column.kind in ("text", "identifier"):
+        raise InputError(
+            f"Column `{column.name}` has neither numbers nor a few classes of {floor} patients or more. "
+            "Name the values that count as an event with --positive."
+        )
+    if len(common) == 2:
+        event = min(common, key=lambda name: (value_key(name) not in _EVENTS, column.levels[name]))
+        keys = {"type": "binary", "positive": [event], "negative": [name for name in common if name != event]}
+        drafted = Drafted(
+            keys, [f"{event} is taken as the event. If it is not, swap the two, or use --positive."]
+        )
+    else:
+        remark = f"It is drafted as {len(common)} classes. For a risk, name the events with --positive."
+        drafted = Drafted({"type": "multiclass", "levels": common}, [remark])
+    if len(common) < len(column.levels):
+        drafted.remarks.append("Its rare values are not named, and count as missing.")
+    return _described(column, drafted, floor)
+
+
+def _with_positive(column: Pooled, floor: int, given: list[str]) -> Drafted:
+    def level(value: str) -> str | None:
+        """The level that a value names: by its spelling, as a labelled code, or as another word for yes."""
+        key = value_key(column.entry.labels.get(value_key(value), value))
+        side = meaning(value, NO_YES) if column.is_no_yes(floor) else None
+        alike = (
+            n
+            for n in column.levels
+            if value_key(n) == key or (side is not None and meaning(n, NO_YES) == side)
+        )
+        return next(alike, None)
+
+    values = [part.strip() for value in given for part in ([value] if level(value) else value.split(","))]
+    absent = [value for value in values if not level(value)]
+    if len(absent) == len(values) and column.levels:
+        held = ", ".join(column.common(floor)[:_MAX_CLASSES])
+        raise InputError(f"--positive {given[0]}: column `{column.name}` has no such value. It holds {held}.")
+    positive = list(dict.fromkeys(level(value) or value for value in values))
+    sides = {meaning(value, NO_YES) for value in positive} if column.is_no_yes(floor) else set()
+    negative = [name for name in column.levels if name not in positive and meaning(name, NO_YES) not in sides]
+    if column.levels and not negative:
+        raise InputError(
+            f"--positive names every value of `{column.name}`. Leave out those that are no event."
+        )
+    drafted = Drafted({"type": "binary", "positive": positive})
+    drafted.remarks += [f"No row has the positive value {value}." for value in absent if column.sources]
+    # Naming the other values lets a site with another coding be noticed, but a rare one may not be named.
+    if 0 < len(negative) <= _MAX_CLASSES and all(column.levels[name] >= floor for name in negative):
+        drafted.keys["negative"] = negative
+    return drafted
+
+
+def _is_number(column: Pooled, floor: int) -> bool:
+    """Bare codes with a rare one among them stay a number, which loses nothing and names nothing."""
+    if column.kind == "number" or not column.sources:
+        return column.kind == "number"
+    if not column.profiles or not all(profile.numbers for profile in column.profiles):
+        return False
+    if column.kind not in ("binary", "category"):
+        return True
+    rare = any(count < floor and parse(name) for name, count in column.levels.items())
+    return rare and not column.entry.labels and not column.is_no_yes(floor)
+
+
+def _are_classes(column: Pooled, floor: int) -> bool:
+    distinct = np.unique(column.ordered)
+    if column.entry.unit or not 0 < len(distinct) <= 5 or (distinct % 1).any():
+        return False
+    return len(column.common(floor)) == len(distinct) > 1 or distinct.tolist() == [0]
+
+
+def _described(column: Pooled, drafted: Drafted, floor: int) -> Drafted:
+    entry, numeric = column.entry, drafted.keys["type"] in ("number", "regression")
+    written = next((p.numbers.unit for p in column.profiles if p.numbers and p.numbers.unit), "")
+    facts = {
+        "description": entry.description,
+        "unit": (entry.unit or written) if numeric else "",
+        "range": list(entry.range) if entry.range and numeric else [],
+        "aliases": column.aliases,
+        "missing": [*column.missing, *(() if column.sources else entry.missing)],
+    }
+    drafted.keys |= {key: value for key, value in facts.items() if value}
+    codes = [number_text(code) for code, rows in suspected_codes(column.ordered).items() if rows >= floor]
+    if codes := [code for code in codes if code not in entry.labels]:
+        drafted.remarks.append(f"If {' or '.join(codes)} means missing, add missing = [{', '.join(codes)}].")
+    if column.aliases:
+        drafted.remarks.append(f"It is joined with {', '.join(column.aliases)}, for the same label and unit.")
+    return drafted

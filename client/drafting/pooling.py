@@ -1,0 +1,177 @@
+"""One column as all the tables hold it: their names, kinds and levels united."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wardround.client.matching import name_key
+from wardround.client.quality.profile import Kind, Profile
+from wardround.client.reading import Cells, Entry, Table
+from wardround.client.reading.numbers import parse
+from wardround.client.reading.words import NO_YES, SEXES, is_missing, meaning, value_key
+from wardround.client.settings import SiteSettings
+from wardround.client.units import split_unit
+
+_ROLES: tuple[Kind, ...] = ("identifier", "date", "text")
+
+
+@dataclass(frozen=True)
+class Site:
+    table: Table
+    settings: SiteSettings
+
+
+@dataclass
+class Pooled:
+    """A column across tables. One that only a dictionary describes has an entry and no sources."""
+
+    name: str
+    entry: Entry
+    sources: list[tuple[Site, str]] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    aliases: list[str] = field(default_factory=list)
+    patients: dict[str, NDArray[np.uint64]] = field(default_factory=dict)  # by each table's source
+
+    @cached_property
+    def profiles(self) -> list[Profile]:
+        """One for each table in which the column has a value."""
+        profiles = (Profile(s.table, name, [*self.missing, *s.settings.missing]) for s, name in self.sources)
+        return [profile for profile in profiles if profile.kind != "empty"]
+
+    @cached_property
+    def ordered(self) -> NDArray[np.float64]:
+        return np.sort(np.concatenate([np.empty(0), *(profile.ordered for profile in self.profiles)]))
+
+    @cached_property
+    def kind(self) -> Kind:
+        if not self.sources:
+            return _stated_kind(self.entry)
+        if len(self.profiles) < 2:
+            return self.profiles[0].kind if self.profiles else "empty"
+        # A small site says little about a column, so the tables are judged as one.
+        if all(p.numbers for p in self.profiles):
+            cells = pa.array(np.concatenate([p.numbers.values for p in self.profiles if p.numbers]))
+        else:
+            parts = [
+                pa.array([*p.levels.names, ""]).take(p.levels.rows % (len(p.levels.names) + 1))
+                for p in self.profiles
+            ]
+            cells = pa.concat_arrays(parts)
+        stacked = Table("", {self.name: Cells(cells)}, {self.name: self.entry}, decimal=".")
+        kind = Profile(stacked, self.name).kind
+        # Each site may number its own patients from 1.
+        return "identifier" if all(p.kind == "identifier" for p in self.profiles) else kind
+
+    @cached_property
+    def coded(self) -> list[Profile]:
+        """The tables whose levels count. Bare codes in one say nothing beside words in another."""
+        wordy = [p for p in self.profiles if not all(map(parse, p.levels.names))]
+        if wordy and not any(parse(name) for profile in wordy for name in profile.levels.names):
+            return wordy
+        sets = [frozenset(profile.levels.names) for profile in self.profiles]
+        if {frozenset("01"), frozenset("12")} <= set(sets) and max(map(len, sets)) == 2:
+            return [profile for profile in self.profiles if "2" not in profile.levels.names]
+        return self.profiles
+
+    @cached_property
+    def levels(self) -> dict[str, int]:
+        """How many patients have each level, under its commonest spelling, in natural order."""
+        if not self.sources:
+            labels = [
+                label for label in self.entry.labels.values() if not is_missing(label, among_levels=True)
+            ]
+            return dict.fromkeys(labels, np.iinfo(int).max)
+        spellings: Counter[str] = Counter()
+        holders: dict[str, list[NDArray[np.uint64]]] = {}
+        for profile in self.coded:
+            patients = self.patients.get(profile.table.source)
+            for at, (name, count) in enumerate(zip(profile.levels.names, profile.levels.counts, strict=True)):
+                spellings[name] += int(count)
+                if patients is not None and len(profile.levels.names) <= 1000:
+                    holders.setdefault(name, []).append(patients[profile.levels.rows == at])
+        merged: dict[str, list[str]] = {}
+        sexes = {meaning(name, SEXES) for name in spellings} >= {0, 1} and len(spellings) <= 8
+        for name, _ in spellings.most_common():
+            sex = meaning(name, SEXES) if sexes else None
+            merged.setdefault(value_key(name) if sex is None else SEXES[sex], []).append(name)
+        counts = {}
+        for names in merged.values():
+            keys = [part for name in names for part in holders.get(name, [])]
+            counts[names[0]] = (
+                len(np.unique(np.concatenate(keys))) if keys else sum(map(spellings.__getitem__, names))
+            )
+        return dict(sorted(counts.items(), key=lambda level: _natural(level[0])))
+
+    def common(self, floor: int) -> list[str]:
+        return [name for name, count in self.levels.items() if count >= floor]
+
+    def is_no_yes(self, floor: int) -> bool:
+        """Whether the levels spell no and yes, a few stray values aside."""
+        if not self.sources and not self.levels:
+            return self.kind == "binary"
+        sides = {name: meaning(name, NO_YES) for name in self.levels}
+        strays = [name for name, side in sides.items() if side is None]
+        rare = all(self.levels[name] < floor and not parse(name) for name in strays)
+        return set(sides.values()) >= {0, 1} and rare
+
+    @property
+    def tells_the_site(self) -> bool:
+        """Whether each of several tables has one value throughout."""
+        sizes = (len(p.distinct) if p.numbers else len(p.levels.names) for p in self.profiles)
+        return len(self.profiles) > 1 and all(size == 1 for size in sizes)
+
+
+def unite(sites: Sequence[Site]) -> dict[str, Pooled]:
+    """Each column once, under the name that the first table gives it, or that a site's settings confirm."""
+    columns: dict[str, Pooled] = {}
+    for site in sites:
+        confirmed = {own.source: name for name, own in site.settings.columns.items() if own.source}
+        names = {source: confirmed.get(source, source) for source in site.table.cells}
+        keys = {source: name_key(split_unit(name)[0]) for source, name in names.items()}
+        repeats = Counter(keys.values())
+        for source, name in names.items():
+            key = keys[source] if repeats[keys[source]] == 1 else f"\n{name}"
+            column = columns.setdefault(key, Pooled(name, Entry()))
+            column.entry = column.entry.over(site.table.entry(source)).over(
+                Entry(unit=site.table.unit(source))
+            )
+            column.sources.append((site, source))
+    united: dict[str, Pooled] = {}
+    for column in columns.values():
+        if united.setdefault(column.name, column) is not column:
+            united[column.name].sources += column.sources
+    return united
+
+
+def join_renamed(columns: dict[str, Pooled]) -> None:
+    """Join measurements that no table has both of, and whose labels and units are the same to the letter."""
+    first: dict[tuple[str, str], Pooled] = {}
+    for column in list(columns.values()):
+        if column.entry.unit and column.entry.description and column.sources:
+            kept = first.setdefault((name_key(column.entry.description), column.entry.unit), column)
+            if apart(kept, column):
+                kept.sources += columns.pop(column.name).sources
+                kept.aliases.append(column.name)
+
+
+def apart(one: Pooled, other: Pooled) -> bool:
+    return not {id(site) for site, _ in one.sources} & {id(site) for site, _ in other.sources}
+
+
+def _stated_kind(entry: Entry) -> Kind:
+    if entry.type in _ROLES:
+        return _ROLES[_ROLES.index(entry.type)]
+    if entry.type == "number" or (not entry.type and not entry.labels and (entry.unit or entry.range)):
+        return "number"
+    return "binary" if entry.type == "binary" else "category" if entry.labels else "text"
+
+
+def _natural(name: str) -> tuple[float, str]:
+    number = re.match(r"[<>=≤≥ ]*(-?\d+(\.\d+)?)", name)
+    return float(number[1]) if number else np.inf, name.casefold()

@@ -1,0 +1,78 @@
+"""The drafted study as commented TOML."""
+
+import json
+import re
+import textwrap
+from collections.abc import Mapping
+
+from wardround.client.drafting.columns import Drafted
+
+_SETTINGS = """
+[model]
+kind = "trees"  # or "mart", "gatan", "linear", "naive_bayes"
+
+[validation]
+scheme = "leave-site-out"  # or "holdout" (with site = "NAME"), "kfold", "none"
+"""
+
+
+def write_study(
+    outcome: str,
+    targets: Mapping[str, Drafted],
+    variables: Mapping[str, Drafted],
+    id: str | None,
+    left_out: Mapping[str, str],
+) -> str:
+    lines = [
+        "# A wardround study. Read it through, then: wardround run THIS_FILE --sites FOLDER --out RUN",
+        "format = 1",
+        f"name = {_value(f'Predicting {outcome}')}",
+        "seed = 0",
+        (f"id = {_value(id)}" if id else '# id = "COLUMN"') + "  # No split separates a patient's rows.",
+        "",
+        "[outcome]",
+        *_comments(*targets[outcome].remarks),
+        *(f"{key} = {_value(value)}" for key, value in ({"name": outcome} | targets[outcome].keys).items()),
+        *_SETTINGS.splitlines(),
+        "",
+        "# The inputs. Remove each that is not yet known when the prediction is to be made.",
+        "# A variable may also have: description, unit, range = [lowest, highest], aliases, missing.",
+        "[variables]",
+        *_entries(variables),
+    ]
+    if auxiliary := {name: drafted for name, drafted in targets.items() if name != outcome}:
+        lines += ["", "# Further targets, which help training and are never inputs.", "[auxiliary]"]
+        lines += _entries(auxiliary)
+    if left_out:
+        lines += ["", "# Left out. To keep one, add it to [variables], or draft again with --include."]
+        lines += _comments(
+            *(f"- {reason}: {', '.join(names)}" for reason, names in by_reason(left_out).items())
+        )
+    return "\n".join(lines) + "\n"
+
+
+def by_reason(left_out: Mapping[str, str]) -> dict[str, list[str]]:
+    reasons = dict.fromkeys(left_out.values())
+    return {reason: [name for name in left_out if left_out[name] == reason] for reason in reasons}
+
+
+def _entries(columns: Mapping[str, Drafted]) -> list[str]:
+    lines = []
+    for name, drafted in columns.items():
+        keys = ", ".join(f"{key} = {_value(value)}" for key, value in drafted.keys.items())
+        lines += _comments(*(f"{name}: {remark}" for remark in drafted.remarks))
+        lines.append(f"{name if re.fullmatch('[A-Za-z0-9_-]+', name) else _value(name)} = {{ {keys} }}")
+    return lines
+
+
+def _comments(*remarks: str) -> list[str]:
+    printable = ("".join(letter if letter.isprintable() else " " for letter in remark) for remark in remarks)
+    return [
+        f"# {line}" for remark in printable for line in textwrap.wrap(remark, 108, subsequent_indent="  ")
+    ]
+
+
+def _value(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")  # JSON's strings are TOML's too.

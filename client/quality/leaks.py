@@ -1,0 +1,92 @@
+"""Inputs that all but give away the outcome, which usually means that they were recorded after it."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Column = NDArray[np.float64]
+Verdict = Literal["leak", "strong", ""]
+
+_ROWS = 20_000
+_MIN_ROWS = 30
+_MIN_CLASS = 5
+_FEW_VALUES = 12
+
+
+def leak_verdict(values: Column, outcome: Column, *, levels: bool, classes: bool) -> Verdict:
+    """Judge one input, whose being missing counts as a value. `levels` and `classes` say which hold codes."""
+    known = np.flatnonzero(~np.isnan(outcome))
+    known = known[:: len(known) // _ROWS + 1]
+    values, outcome = values[known], outcome[known]
+    if len(known) < _MIN_ROWS:
+        return ""
+    groups, distinct = pd.factorize(values, use_na_sentinel=False)
+    discrete = levels or len(distinct) <= _FEW_VALUES
+    if not classes:
+        explained = _explained_by_groups(groups, outcome) if levels else _explained_by_ranks(values, outcome)
+        return "leak" if explained >= 0.98 else "strong" if explained >= 0.8 else ""
+    events = [outcome == code for code in np.unique(outcome)]
+    events = [event for event in events if _MIN_CLASS <= event.sum() <= len(event) - _MIN_CLASS]
+    if not events:
+        return ""
+    present = ~np.isnan(values)
+    if any(_groups_give_away(groups if discrete else present.astype(np.intp), event) for event in events):
+        return "leak"
+    if discrete or len(events) > 2:  # A fair measurement may set one class of several apart, but not each.
+        groups = groups if discrete else _bins(values)
+        area = min(_group_auc(groups, event) for event in events)
+    else:
+        area = _rank_auc(pd.Series(values[present]).rank().to_numpy(), events[0][present])
+    return "leak" if area >= 0.99 else "strong" if area >= 0.9 else ""
+
+
+def _groups_give_away(groups: NDArray[np.intp], event: NDArray[np.bool_]) -> bool:
+    """Whether some values nearly are the event, prove many events, or are found in every event and few others."""
+    rows, events = np.bincount(groups), np.bincount(groups, event)
+    total, share = events.sum(), events / np.maximum(rows, 1)
+    if total >= 10 and _group_auc(groups, event) >= 0.98:
+        return True
+    if total < 50 or total > len(event) / 3:
+        return False
+    proven = events[(share >= 0.98) & (rows >= 20)].sum()
+    risky = share > 0.02 * total / len(event)
+    needed = events[risky].sum() >= 0.99 * total and rows[risky].sum() <= total + 0.2 * (len(event) - total)
+    return bool(proven >= total / 4 or needed)
+
+
+def _group_auc(groups: NDArray[np.intp], event: NDArray[np.bool_]) -> float:
+    """The AUC of each group's event rate. Groups too small to have a rate are pooled."""
+    groups = np.where(np.bincount(groups)[groups] < _MIN_CLASS, 0, groups + 1)
+    rows, events = np.bincount(groups), np.bincount(groups, event)
+    order = np.argsort(events / np.maximum(rows, 1))
+    events, others = events[order], (rows - events)[order]
+    return float(events @ (others.cumsum() - others / 2) / (events.sum() * others.sum()))
+
+
+def _rank_auc(ranks: Column, event: NDArray[np.bool_]) -> float:
+    cases, controls = int(event.sum()), int((~event).sum())
+    if min(cases, controls) < _MIN_CLASS or len(event) < _MIN_ROWS:
+        return 0.5
+    area = float(ranks[event].sum() - cases * (cases + 1) / 2) / (cases * controls)
+    return max(area, 1 - area)
+
+
+def _bins(values: Column) -> NDArray[np.intp]:
+    edges = np.nanquantile(values, np.linspace(0, 1, min(50, len(values) // 10)))
+    return np.searchsorted(edges, values)
+
+
+def _explained_by_groups(groups: NDArray[np.intp], outcome: Column) -> float:
+    means = np.bincount(groups, outcome) / np.bincount(groups)
+    spare = len(outcome) - len(means)
+    if spare < _MIN_ROWS / 2 or not outcome.var():
+        return 0.0
+    return float(1 - ((outcome - means[groups]) ** 2).sum() / spare / outcome.var(ddof=1))
+
+
+def _explained_by_ranks(values: Column, outcome: Column) -> float:
+    pair = pd.DataFrame({"input": values, "outcome": outcome}).dropna()
+    correlation = pair.rank().corr().to_numpy()[0, 1] if len(pair) >= _MIN_ROWS else 0.0
+    return float(np.nan_to_num(correlation) ** 2)

@@ -1,0 +1,90 @@
+"""Drafting a study from tables."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from wardround.client.drafting import Draft, Wishes, draft_study
+from wardround.client.drafting.pooling import Site
+from wardround.client.reading import Entry, Table, find_site_tables, is_dictionary, read_entries, read_table
+from wardround.client.reading.table import cell_text
+from wardround.client.settings import SiteSettings
+from wardround.common.errors import InputError
+from wardround.common.files import refuse_existing, write_text
+
+Source = str | PathLike[str] | pd.DataFrame
+Values = str | float | Iterable[str | float]
+
+
+def init(
+    tables: Source | Iterable[Source] | Mapping[str, Source],
+    outcome: str,
+    out: str | PathLike[str] | None = None,
+    *,
+    positive: Values = (),
+    auxiliary: Values = (),
+    id: str | None = None,
+    include: Values = (),
+    exclude: Values = (),
+    missing: Mapping[str, Values] | None = None,
+    sheet: str | None = None,
+) -> Draft:
+    """Draft a runnable study from tables, a folder of them, or a data dictionary, and write it to `out`.
+
+    The result is a Study that also has `notes`, `left_out` and the file's `text`. `include` keeps columns
+    that would be left out. `missing` gives codes for missing by column, with "*" for every column.
+    """
+    if out:
+        refuse_existing(Path(out))
+    sites, dictionary, names = [], dict[str, Entry](), []
+    for name, source in _named(tables):
+        site = open_site(source, name, sheet=sheet)
+        names.append(site.table.source)
+        if is_dictionary(site.table) and outcome not in site.table.cells:
+            dictionary |= read_entries(site.table)
+        elif names.count(site.table.source) == 1:
+            sites.append(site)
+    if not names:
+        raise InputError("No table was given. Name a file, a folder or a DataFrame.")
+    for site in sites:
+        site.table.describe({name: e for name, e in dictionary.items() if name not in site.table.entries})
+    codes = {cell_text(name): _texts(values) for name, values in (missing or {}).items()}
+    wishes = Wishes(
+        cell_text(outcome), _texts(positive), _texts(auxiliary), id, _texts(include), _texts(exclude), codes
+    )
+    draft = draft_study(sites, dictionary, wishes, names[0] + (" or the other tables" if names[1:] else ""))
+    if out:
+        write_text(Path(out), draft.text)
+    return draft
+
+
+def open_site(
+    source: Source, name: str = "the table", *, sheet: str | None = None, settings: SiteSettings | None = None
+) -> Site:
+    """A file or a DataFrame, read with the settings given or else those beside it."""
+    if not isinstance(source, str | PathLike):
+        settings = settings or SiteSettings()
+        return Site(replace(Table.from_frame(source, name), decimal=settings.decimal), settings)
+    settings = settings or SiteSettings.beside(Path(source))
+    if sheet:
+        settings = settings.model_copy(update={"sheet": sheet})
+    return Site(read_table(Path(source), settings), settings)
+
+
+def _named(tables: Source | Iterable[Source] | Mapping[str, Source]) -> Iterable[tuple[str, Source]]:
+    if isinstance(tables, Mapping):
+        yield from ((str(name), source) for name, source in tables.items())
+        return
+    for at, source in enumerate([tables] if isinstance(tables, Source) else tables, 1):  # type: ignore[arg-type]
+        if isinstance(source, str | PathLike) and Path(source).is_dir():
+            yield from find_site_tables(Path(source)).items()
+        else:
+            yield f"table {at}", source
+
+
+def _texts(values: Values) -> list[str]:
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return [cell_text(value) for value in (values if several else [values])]  # type: ignore[union-attr]

@@ -1,0 +1,98 @@
+"""The commands `init` and `split`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from wardround.cli.terminal import say, show, show_table
+from wardround.common.errors import InputError
+
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
+PatientId = Annotated[str | None, Option("--id", metavar="COL", help="The column that names the patient.")]
+
+
+def init(
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Tables, a folder of them, or a dictionary.")
+    ],
+    outcome: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    out: Annotated[Path, Option(help="The study file to write.")] = Path("study.toml"),
+    positive: Annotated[list[str] | None, Option(metavar="VALUE", help="A value that is an event.")] = None,
+    auxiliary: Annotated[list[str] | None, Option(metavar="COL", help="A further target.")] = None,
+    id: PatientId = None,
+    include: Annotated[list[str] | None, Option(metavar="COL", help="Keep a column left out.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="COL", help="Leave a column out.")] = None,
+    missing: Annotated[
+        list[str] | None, Option(metavar="COL=CODE", help="A code for missing; the column * is every column.")
+    ] = None,
+    sheet: Sheet = None,
+) -> None:
+    """Draft a runnable, commented study from tables or a data dictionary."""
+    from wardround.api import tables
+    from wardround.client.drafting.writing import by_reason
+
+    codes: dict[str, list[str]] = {}
+    for assignment in missing or []:
+        column, _, code = assignment.rpartition("=")
+        if not column:
+            raise InputError(f"--missing {assignment}: write it as COL=CODE, such as chol=0.")
+        codes.setdefault(column, []).append(code)
+    draft = tables.init(
+        files,
+        outcome,
+        out,
+        positive=positive or [],
+        auxiliary=auxiliary or [],
+        id=id,
+        include=include or [],
+        exclude=exclude or [],
+        missing=codes,
+        sheet=sheet,
+    )
+    for reason, names in by_reason(draft.left_out).items():
+        say(f"Left out ({reason}): {', '.join(names)}")
+    for note in draft.notes:
+        say(note)
+    show(
+        f"Wrote {out}: {len(draft.variables)} inputs and the {draft.outcome.type} outcome {draft.outcome.name}."
+    )
+    say("Read it through, and remove each input that is not yet known when the prediction is to be made.")
+
+
+def split(
+    file: Annotated[Path, Argument(metavar="FILE", help="The table to cut.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the site tables.")],
+    by: Annotated[str | None, Option(metavar="COL", help="One site for each value of this column.")] = None,
+    sites: Annotated[int | None, Option(metavar="N", help="This many sites, even and random.")] = None,
+    id: PatientId = None,
+    label_skew: Annotated[
+        float | None, Option(metavar="ALPHA", help="Dirichlet skew of --outcome; 0.1 is severe, 100 even.")
+    ] = None,
+    outcome: Annotated[str | None, Option(metavar="COL", help="The column for --label-skew.")] = None,
+    size_skew: Annotated[float | None, Option(metavar="ALPHA", help="Dirichlet skew of the sizes.")] = None,
+    in_order: Annotated[bool, Option("--in-order", help="Blocks of rows in file order.")] = False,
+    seed: int = 0,
+    sheet: Sheet = None,
+) -> None:
+    """Cut one table into site tables."""
+    from wardround.api import splitting
+
+    parts = splitting.split(
+        file,
+        by=by,
+        sites=sites,
+        out=out,
+        id=id,
+        outcome=outcome,
+        label_skew=label_skew,
+        size_skew=size_skew,
+        in_order=in_order,
+        seed=seed,
+        sheet=sheet,
+    )
+    for note in parts.notes:
+        say(note)
+    if len(parts) <= 40:
+        show_table(["Site", "Rows"], [(name, len(part)) for name, part in parts.items()])
+    show(f"Wrote {len(parts)} site tables with {sum(map(len, parts.values())):,} rows to {out}.")
