@@ -80,10 +80,10 @@ def _is_prose(table: Table) -> bool:
     """Whether a sheet is a cover page: mostly empty or unnamed, or a short list without numbers."""
     columns = list(table.cells.values())
     filled = sum(cells.counts[[bool(text) for text in cells.texts]].sum() for cells in columns)
-    unnamed = sum(bool(re.fullmatch(r"column \d+", name)) for name in table.cells)
+    unnamed = sum(bool(re.fullmatch(r"column \d+|[\d.]+", name)) for name in table.cells)
     numeric = any(cells.plain is not None for cells in columns)
     sparse = filled < len(table) * len(columns) / 2
-    return 2 * unnamed >= len(columns) or len(columns) < 2 or (not numeric and (sparse or len(columns) < 3))
+    return 3 * unnamed > len(columns) or len(columns) < 2 or (not numeric and (sparse or len(columns) < 3))
 
 
 def _name_a_sheet(names: list[str]) -> str:

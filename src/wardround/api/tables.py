@@ -78,7 +78,7 @@ def _named(tables: Source | Iterable[Source] | Mapping[str, Source]) -> Iterable
     if isinstance(tables, Mapping):
         yield from ((str(name), source) for name, source in tables.items())
         return
-    for at, source in enumerate([tables] if isinstance(tables, Source) else tables, 1):  # type: ignore[arg-type]
+    for at, source in enumerate([tables] if isinstance(tables, str | PathLike | pd.DataFrame) else tables, 1):
         if isinstance(source, str | PathLike) and Path(source).is_dir():
             yield from find_site_tables(Path(source)).items()
         else:
