@@ -14,7 +14,7 @@ from wardround.common.errors import Refusal
 from wardround.common.study import Study
 
 MAX_CELLS = 200_000_000  # rows times features
-MAX_CORRECTED_FEATURES = 600
+MAX_CORRECTION_WORK = 3e10  # rows times features squared: some ten seconds
 BLUR = 2.0
 MAX_BLUR = 4.0
 CORRECTIONS = 8
@@ -89,7 +89,7 @@ def _draw_classes(
         own += blur[:, None] * rng.standard_normal(own.shape, np.float32)
     del normal, pooled
     margins = [Margins(features, own, n) for own, n in zip(np.hsplit(real, edges), counts, strict=True)]
-    if len(features) <= MAX_CORRECTED_FEATURES:
+    if max(sum(counts), len(features)) * len(features) ** 2 <= MAX_CORRECTION_WORK:
         _correct(scores, margins, np.hsplit(standardized, edges))
     classes = [margin.columns(own).T.copy() for margin, own in zip(margins, scores, strict=True)]
     for values in classes:

@@ -32,7 +32,7 @@ class Trial:
         rows = np.concatenate(list(groups.rows.values()))
         columns = by_column(groups.values)
         features = Features.of(columns[:, rows], study)
-        self.real_features = features.standardized(columns).T
+        self.real_features = features.standardized(columns).T.copy()
         self.inputs = np.flatnonzero(features.column < len(study.variables))
         outcome = groups.values[:, len(study.variables)]
         # LightGBM holds labels in single precision, and R² does not depend on their unit.
@@ -46,7 +46,9 @@ class Trial:
             training = replace(groups, rows={code: own for code, own in kept.items() if len(own)})
             virtual = imitate(training, study, floor, rng)
             seen, unseen = rows[fold_of[rows] != fold], rows[fold_of[rows] == fold]
-            self.folds.append(_Fold(seen, unseen, virtual, features.standardized(by_column(virtual)).T))
+            self.folds.append(
+                _Fold(seen, unseen, virtual, features.standardized(by_column(virtual)).T.copy())
+            )
 
     def membership_auc(self, code: int | None = None) -> float | None:
         """How well the distance to the nearest virtual row tells seen from unseen patients."""
