@@ -1,28 +1,45 @@
 """Telling another spelling of a name from a look-alike: a close name that means something else."""
 
 import re
-from itertools import permutations
+from itertools import permutations, product, starmap
 
 from rapidfuzz.distance import Hamming, Levenshtein
 
-from wardround.client.matching.words import Words, lexicon, words
+from wardround.client.matching.terms import Term
+from wardround.client.matching.words import (
+    Words,
+    caption,
+    is_code,
+    labels,
+    lexicon,
+    pieces,
+    stem,
+    undoubled,
+    words,
+)
+from wardround.client.units import conversion, is_unit, split_unit
 
-_DOUBLED = re.compile(r"(.)\1")
-_SOUNDS = str.maketrans("kzy", "cci")
-_SUFFIX = re.compile(r"(?<=....)(ing|ed|er|en|ion|ic|al|ia|ie|ies|[aeio])$")
-_ORDERED = {"ratio", "per", "over", "minus", "than"}
+_MOST_LEVELS = 5_000
+_NUMBER_TYPES = {"number", "regression", "numeric", "integer", "float"}
+_LETTER = re.compile(r"[^\W\d_]")
+_ORDERED = re.compile(r"/|ratio(?!n)|[\W_](to|per|over|minus|than|before|after)[\W_]", re.IGNORECASE)
 
 
 def same_wording(a: str, b: str) -> bool:
     """The stringent matcher: the same words, but for abbreviations, order and slips of the pen."""
-    ours, theirs = words(a, guess=False), words(b, guess=False)
+    ours, theirs = words(a), words(b)
     if not ours or not theirs or _numbers(ours) != _numbers(theirs):
         return False
     if "".join(ours) == "".join(theirs):
         return True
-    if not (_ORDERED.intersection(ours) or len(_numbers(ours)) > 1 or "/" in a + b or " to " in a + b):
+    if not _is_ordered(a) and not _is_ordered(b):
         ours, theirs = tuple(sorted(set(ours))), tuple(sorted(set(theirs)))
     return len(ours) == len(theirs) and all(map(_same_word, ours, theirs))
+
+
+def cognate(a: str, b: str) -> bool:
+    """Whether two names are the same words in other forms or languages."""
+    return bool(words(a)) and list(map(stem, words(a))) == list(map(stem, words(b)))
 
 
 def _same_word(a: str, b: str) -> bool:
@@ -32,7 +49,7 @@ def _same_word(a: str, b: str) -> bool:
     shortest = min(len(a), len(b))
     if shortest < 7 or a[:2] != b[:2] or a.isdigit():
         return False
-    if _DOUBLED.sub(r"\1", a).removesuffix("e") == _DOUBLED.sub(r"\1", b).removesuffix("e"):
+    if undoubled(a).removesuffix("e") == undoubled(b).removesuffix("e"):
         return True
     if len(a) == len(b):  # Two neighbours swapped.
         places = [edit.src_pos for edit in Hamming.editops(a, b)]
@@ -41,11 +58,9 @@ def _same_word(a: str, b: str) -> bool:
 
 
 def contradict(a: str, b: str) -> bool:
-    """Whether two texts name opposites, or different members of a numbered or lettered series."""
+    """Whether two texts name opposites, or different members of a numbered series."""
     ours, theirs = set(words(a)), set(words(b))
     only_ours, only_theirs = ours - theirs, theirs - ours
-    if not only_ours or not only_theirs:
-        return False
     if any(group & only_ours and group & only_theirs for group in lexicon().contrasts):
         return True
     if any(map(str.isdigit, only_ours)) and any(map(str.isdigit, only_theirs)):
@@ -53,19 +68,66 @@ def contradict(a: str, b: str) -> bool:
     return any(_opposed(x, y) for x in only_ours for y in only_theirs)
 
 
-def look_alike(a: str, b: str) -> bool:
-    """Whether two names contradict each other, negate each other, or differ by one word put for another."""
-    if contradict(a, b):
+def label_pairs(source: Term, reference: Term) -> list[tuple[str, str]]:
+    """Each name of the one with each name of the other, without their units; their own names first."""
+    ours, theirs = ([split_unit(label)[0] for label in labels(term)] for term in (source, reference))
+    return list(product(ours, theirs))
+
+
+def look_alike(source: Term, reference: Term) -> bool:
+    """Whether two terms are too close to tell by score, and yet give signs of meaning different things."""
+    ours, theirs = ([term.name, caption(term)] for term in (source, reference))
+    if any(contradict(a, b) for a, b in zip(ours, theirs, strict=True)):
         return True
-    ours, theirs = ({_stem(word) for word in words(text)} for text in (a, b))
-    if (ours ^ theirs) & {"no", "non", "not", "without"} and ours & theirs:
+    if _narrows(source.name, reference) or _narrows(reference.name, source):
         return True
+    pairs = label_pairs(source, reference)
+    if any(same_wording(a, b) for a, b in pairs):
+        return False
+    if set(words(source.name)).isdisjoint(words(reference.name)) and (
+        _narrows(caption(source), reference) or _narrows(caption(reference), source)
+    ):
+        return True
+    if any(starmap(contradict, product(ours, theirs))):
+        return True
+    if is_code(source) and is_code(reference):
+        del pairs[0]  # How two codes differ says nothing.
+    return any(_swap_a_word(a, b) or _next_in_series(a, b) or _other_abbreviation(a, b) for a, b in pairs)
+
+
+def _narrows(text: str, other: Term) -> bool:
+    """Whether a text is narrowed by a word that the other term never mentions: urine creatinine."""
+    mentioned = {word for said in [*labels(other), other.description, other.unit] for word in words(said)}
+    return bool(lexicon().qualifiers.intersection(words(text)) - mentioned)
+
+
+def _next_in_series(a: str, b: str) -> bool:
+    """Whether one name is the other and a number: IgG and IgG4."""
+    short, long = sorted([words(a), words(b)], key=len)
+    return bool(long) and long[:-1] == short and long[-1].isdigit()
+
+
+def _other_abbreviation(a: str, b: str) -> bool:
+    """Whether both are known abbreviations, and of different things: MCH and MCHC."""
+    return words(a) != words(b) and all("".join(pieces(text)) in lexicon().meanings for text in (a, b))
+
+
+def _swap_a_word(a: str, b: str) -> bool:
+    """Whether two names are the same but for one word put for another, or for the order of their words."""
+    ours, theirs = ({stem(word) for word in words(text)} for text in (a, b))
+    if ours == theirs:
+        return _is_ordered(a) and sorted(words(a)) == sorted(words(b))
     if len(ours - theirs) != 1 or len(theirs - ours) != 1:
         return False
-    short, long = sorted(ours ^ theirs, key=len)
+    short, long = sorted(ours ^ theirs, key=lambda word: (len(word), word))
     if _same_word(short, long) or _abbreviates(short, long):
         return False
     return bool(ours & theirs) or Levenshtein.normalized_similarity(short, long) >= 0.5
+
+
+def _is_ordered(text: str) -> bool:
+    """Whether the order of the words counts: a ratio of A to B, or dose 2 of visit 1."""
+    return bool(_ORDERED.search(text)) or len(_numbers(words(text))) > 1
 
 
 def _opposed(a: str, b: str) -> bool:
@@ -87,13 +149,25 @@ def _abbreviates(short: str, long: str) -> bool:
     )
 
 
-def _stem(word: str) -> str:
-    """What a word shares with its other forms and its cognates: Kreatinin, creatinina, creatinine."""
-    if len(word) < 5:
-        return word
-    word = word.translate(_SOUNDS).replace("ph", "f").replace("th", "t").replace("ch", "c")
-    return _SUFFIX.sub("", _DOUBLED.sub(r"\1", word))
-
-
 def _numbers(found: Words) -> list[str]:
     return [word for word in found if word.isdigit()]
+
+
+def level_labels(term: Term) -> list[str]:
+    """The levels that are words, and no codes or measurements."""
+    return [value for value in term.values[:_MOST_LEVELS] if _LETTER.search(value)]
+
+
+def holds_numbers(term: Term) -> bool:
+    return term.type.lower() in _NUMBER_TYPES
+
+
+def misfit(source: Term, reference: Term) -> bool:
+    """Whether the dictionaries show that a column's values cannot serve as the reference's."""
+    if holds_numbers(reference) and not holds_numbers(source) and level_labels(source):
+        return True
+    if source.type and reference.type and (source.type == "date") != (reference.type == "date"):
+        return True
+    have, want = (term.unit or split_unit(term.name)[1] for term in (source, reference))
+    analyte = f"{reference.name} {reference.description}"
+    return is_unit(have) and is_unit(want) and conversion(have, want, analyte) is None

@@ -1,13 +1,42 @@
 """Ranking the references for each source, and assigning them one to one."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import starmap
+from typing import NamedTuple
 
-import numpy as np
-
-from wardround.client.matching.guards import contradict, look_alike, same_wording
-from wardround.client.matching.signals import signals
+from wardround.client.matching.guards import (
+    cognate,
+    contradict,
+    label_pairs,
+    look_alike,
+    misfit,
+    same_wording,
+)
 from wardround.client.matching.terms import Match, Status, Term, name_key
 from wardround.client.matching.vocabulary import Vocabulary
+from wardround.client.matching.words import caption, labels
+from wardround.client.units import split_unit
+from wardround.common.errors import InputError
+
+MAX_TERMS = 20_000
+MAX_PAIRS = 50_000_000
+
+_CANDIDATES = 5  # How many of the best are tried for a stringent match.
+_FLEXIBLE = 0.6
+_LEAD = 0.5  # points; a flexible match is clearly its source's best
+# From the strongest claim to the weakest, each with its status.
+_SAME_TEXT, _SAME_NAME, _ALIAS, _SAME_WORDING, _CLOSE = range(5)
+_STATUS: list[Status] = ["exact", "exact", "exact", "stringent", "flexible"]
+_NONE: Status = "none"
+_SHOWN = {"exact": 1.0, "stringent": 0.99}
+
+
+class Claim(NamedTuple):
+    kind: int
+    source: int
+    reference: int
 
 
 def rank(
@@ -16,33 +45,94 @@ def rank(
     """The `top` candidates of each source, best first. Only an assigned one has a status other than none."""
     if not sources or not references:
         return [[] for _ in sources]
-    scores = np.mean(list(signals(sources, references).values()), axis=0)
-    best = np.argsort(-scores, axis=1, kind="stable")[:, :top]
-    order: list[Status] = ["exact", "stringent", "flexible"]
-    claims = [
-        (order.index(status), -scores[i, j], i, j)
-        for i, row in enumerate(best)
-        for j in row
-        if (status := _status(sources[i], references[j], scores[i, j])) != "none"
-    ]
-    assigned: dict[tuple[int, int], Status] = {}
-    for level, _, i, j in sorted(claims):
-        if not any(i == a or j == b for a, b in assigned):
-            assigned[i, j] = order[level]
+    if max(len(sources), len(references)) > MAX_TERMS or len(sources) * len(references) > MAX_PAIRS:
+        raise InputError(
+            f"Cannot match {len(sources):,} names to {len(references):,}: the limit is {MAX_TERMS:,} a side "
+            f"and {MAX_PAIRS:,} pairs. Match a part at a time."
+        )
+    import numpy as np
+
+    from wardround.client.matching.scoring import points, score
+
+    claims = list(_exact_claims(sources, references))
+    sources, references = _with_synonyms(sources, vocabulary), _with_synonyms(references, vocabulary)
+    total = points(sources, references)
+    for _, i, j in claims:
+        total[i, j] = max(total[i, j], total[i].max() + 2 * _LEAD)
+    best = np.argsort(-total, axis=1, kind="stable")[:, : max(top, _CANDIDATES)]
+    scores = 0.98 * score(total)  # Below any exact or stringent match.
+
+    for i, source in enumerate(sources):
+        first, *others = candidates = best[i, :_CANDIDATES].tolist()
+        claims += [Claim(_SAME_WORDING, i, j) for j in candidates if _stringent(source, references[j])]
+        clear = not others or total[i, first] - total[i, others[0]] >= _LEAD
+        close = scores[i, first] >= _FLEXIBLE or cognate(source.name, references[first].name)
+        if clear and close and _plausible(source, references[first]):
+            claims.append(Claim(_CLOSE, i, first))
+    claims.sort(key=lambda claim: (claim.kind, -total[claim.source, claim.reference], claim))
+    assigned = _assign(claims)
+
+    def matches(i: int) -> Iterator[Match]:
+        name, first = sources[i].name, best[i, 0]
+        chosen, status = assigned.get(i, (first, _NONE))
+        yield Match(name, references[chosen].name, _SHOWN.get(status, float(scores[i, first])), status)
+        for j in best[i][best[i] != chosen]:
+            yield Match(name, references[j].name, float(scores[i, j]), _NONE)
+
+    return [list(matches(i))[:top] for i in range(len(sources))]
+
+
+def _exact_claims(sources: Sequence[Term], references: Sequence[Term]) -> Iterator[Claim]:
+    owners = defaultdict(list)
+    for j, reference in enumerate(references):
+        for key in set(map(name_key, [reference.name, *reference.synonyms])):
+            owners[key].append(j)
+    for i, source in enumerate(sources):
+        key = name_key(source.name)
+        bare = name_key(split_unit(source.name)[0])  # `Glucose (mg/dL)`, where there is a unit to convert to
+        for j in owners.get(key) or [j for j in owners.get(bare, []) if references[j].unit]:
+            reference = references[j]
+            if not misfit(source, reference) and not contradict(caption(source), caption(reference)):
+                named = _SAME_NAME if name_key(reference.name) in (key, bare) else _ALIAS
+                yield Claim(_SAME_TEXT if source.name == reference.name else named, i, j)
+
+
+def _with_synonyms(terms: Sequence[Term], vocabulary: Vocabulary | None) -> Sequence[Term]:
+    if vocabulary is None:
+        return terms
+    found = vocabulary.synonyms(label for term in terms for label in labels(term))
     return [
-        [
-            Match(sources[i].name, references[j].name, float(scores[i, j]), assigned.get((i, j), "none"))
-            for j in row
-        ]
-        for i, row in enumerate(best)
+        replace(
+            term,
+            synonyms=[*term.synonyms, *(name for label in labels(term) for name in found.get(label, []))],
+        )
+        for term in terms
     ]
 
 
-def _status(source: Term, reference: Term, score: float) -> Status:
-    if name_key(source.name) in map(name_key, [reference.name, *reference.synonyms]):
-        return "exact"
-    if contradict(source.description, reference.description):
-        return "none"
-    if any(same_wording(source.name, name) for name in [reference.name, *reference.synonyms]):
-        return "stringent"
-    return "flexible" if score > 0.4 and not look_alike(source.name, reference.name) else "none"
+def _stringent(source: Term, reference: Term) -> bool:
+    return any(starmap(same_wording, label_pairs(source, reference))) and _plausible(source, reference)
+
+
+def _plausible(source: Term, reference: Term) -> bool:
+    return not misfit(source, reference) and not look_alike(source, reference)
+
+
+def _assign(claims: list[Claim]) -> dict[int, tuple[int, Status]]:
+    """Grant claims from the strongest down, each source and reference once.
+
+    Maximizing the total instead could take a sure match apart to make room for two poor ones. An exact or
+    stringent claim with an equal rival is a guess, so it is granted as flexible.
+    """
+    by_source, by_reference = defaultdict(set), defaultdict(set)
+    for kind, i, j in claims:
+        by_source[kind, i].add(j)
+        by_reference[kind, j].add(i)
+    assigned: dict[int, tuple[int, Status]] = {}
+    taken: set[int] = set()
+    for kind, i, j in claims:
+        if i not in assigned and j not in taken:
+            rivals = len(by_source[kind, i] - taken) > 1 or len(by_reference[kind, j] - assigned.keys()) > 1
+            assigned[i] = j, "flexible" if rivals else _STATUS[kind]
+            taken.add(j)
+    return assigned

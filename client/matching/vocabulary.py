@@ -6,14 +6,19 @@ import os
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from wardround.client.matching.terms import name_key
+from wardround.client.matching.terms import name_key, same_name
 from wardround.common.errors import InputError
 from wardround.common.files import atomic
+
+Finder = Callable[[str], list[list[str]]]  # From a name key to concepts, each with its own name first.
 
 INDEX_FORMAT = 1
 MAX_ONTOLOGY_BYTES = 200_000_000
@@ -31,15 +36,13 @@ class Vocabulary:
     concepts: dict[str, list[list[str]]] = field(default_factory=dict)
 
     def synonyms(self, texts: Iterable[str]) -> dict[str, list[str]]:
-        """The names of the concept that each text names. A text that names several concepts gets only the
-        names that they all have, so that an ambiguous abbreviation joins nothing."""
-        keys = {text: name_key(text) for text in texts if text}
-        found = {text: _shared(self.concepts.get(key, [])) for text, key in keys.items()}
-        if self.index:
-            with closing(sqlite3.connect(self.index)) as database:
-                for text, key in keys.items():
-                    found[text] += _shared(_look_up(database, key))
-        return {text: names[:_MOST_SYNONYMS] for text, names in found.items() if names}
+        """The names of the concept that each text names. A name that two concepts share joins nothing."""
+        with closing(sqlite3.connect(self.index or ":memory:")) as database:
+            finders: list[Finder] = [lambda key: self.concepts.get(key, [])]
+            if self.index:
+                finders.append(cache(partial(_look_up, database)))
+            found = {text: [name for find in finders for name in _names(text, find)] for text in set(texts)}
+        return {text: names for text, names in found.items() if names}
 
 
 def load_vocabulary(athena: Path | None = None, ontology: Path | None = None) -> Vocabulary:
@@ -49,11 +52,16 @@ def load_vocabulary(athena: Path | None = None, ontology: Path | None = None) ->
     )
 
 
-def _shared(concepts: list[list[str]]) -> list[str]:
-    """Each concept's first name is its own. Vocabularies repeat a concept under that same name."""
-    if len({name_key(names[0]) for names in concepts}) != 1:
-        return []
-    return list(dict.fromkeys(name for names in concepts for name in names))
+def _names(text: str, find: Finder) -> list[str]:
+    names = list(dict.fromkeys(chain(*_meant(text, find))))[:_MOST_SYNONYMS]
+    return [name for name in names if any(same_name(own[0], names[0]) for own in _meant(name, find))]
+
+
+def _meant(text: str, find: Finder) -> list[list[str]]:
+    """The concept that a text clearly names, once for each vocabulary that repeats it, or else none."""
+    key = name_key(text)
+    concepts = [names for names in find(key) if name_key(names[0]) == key] or find(key)
+    return concepts if len({name_key(names[0]) for names in concepts}) == 1 else []
 
 
 def _look_up(database: sqlite3.Connection, key: str) -> list[list[str]]:
@@ -72,8 +80,8 @@ def _index_athena(folder: Path) -> Path:
     stamps = [
         (p.resolve(), p.stat().st_size, p.stat().st_mtime_ns) for p in (concepts, synonyms) if p.exists()
     ]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wardround"
-    index = cache / f"athena-{INDEX_FORMAT}-{hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]}.sqlite"
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wardround"
+    index = home / f"athena-{INDEX_FORMAT}-{hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]}.sqlite"
     if not index.exists():
         with atomic(index, overwrite=True) as draft, closing(sqlite3.connect(draft)) as database:
             database.executescript("PRAGMA journal_mode = OFF; CREATE TABLE names (key, concept, name)")
@@ -143,16 +151,23 @@ def _read_ontology(path: Path) -> dict[str, list[list[str]]]:
         for entity in graph.subjects(RDF.type, kind):
             if isinstance(entity, URIRef) and entity not in names:
                 names[entity].append(re.split("[#/]", entity)[-1])
-    for link in (OWL.equivalentClass, OWL.equivalentProperty, OWL.sameAs, SKOS.exactMatch):
-        for one, other in sorted(graph.subject_objects(link)):
-            if one in names and other in names and names[one] is not names[other]:
-                merged = names[other]
-                names[one] += merged
-                names.update({entity: names[one] for entity, own in names.items() if own is merged})
     if not names:
         raise InputError(f"{path} names no class or concept. {cure}")
+    links = (OWL.equivalentClass, OWL.equivalentProperty, OWL.sameAs, SKOS.exactMatch)
+    return _merge(names, [pair for link in links for pair in graph.subject_objects(link)])
+
+
+def _merge(names: Mapping[Any, list[str]], equivalent: list[tuple[Any, Any]]) -> dict[str, list[list[str]]]:
+    """Join equivalent entities into one concept each, and list the concepts by their names' keys."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    groups = DisjointSet(names)
+    for one, other in equivalent:
+        if one in names and other in names:
+            groups.merge(one, other)
     concepts = defaultdict(list)
-    for own in names.values():
+    for group in groups.subsets():
+        own = [name for entity in sorted(group) for name in names[entity]]
         for key in set(map(name_key, own)):
             concepts[key].append(own)
     return dict(concepts)

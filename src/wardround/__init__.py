@@ -17,9 +17,14 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from wardround.api.augment import augment as augment
     from wardround.api.matching import match as match
+    from wardround.api.predict import predict as predict
+    from wardround.api.result import Result as Result
     from wardround.api.splitting import split as split
+    from wardround.api.studies import compare as compare
+    from wardround.api.studies import run as run
     from wardround.api.tables import init as init
     from wardround.common.errors import InputError as InputError
+    from wardround.common.model_file import Model as Model
     from wardround.common.study import Study as Study
 
 # Each name is imported on first use, so that a command pays only for the libraries that it needs.
@@ -30,6 +35,11 @@ _HOMES = {
     "init": "api.tables",
     "split": "api.splitting",
     "match": "api.matching",
+    "Model": "common.model_file",
+    "Result": "api.result",
+    "compare": "api.studies",
+    "predict": "api.predict",
+    "run": "api.studies",
 }
 __all__ = list(_HOMES)
 

@@ -6,6 +6,7 @@ import typer
 
 from wardround.cli.augment import augment
 from wardround.cli.matching import match
+from wardround.cli.studies import compare, predict, run
 from wardround.cli.tables import init, split
 from wardround.cli.terminal import say
 from wardround.common.errors import InputError, StudyStopped
@@ -19,6 +20,9 @@ app = typer.Typer(
 )
 app.command()(init)
 app.command()(split)
+app.command()(run)
+app.command()(compare)
+app.command()(predict)
 app.command()(augment)
 app.command()(match)
 

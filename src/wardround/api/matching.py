@@ -1,0 +1,84 @@
+"""Ranking matches between two data dictionaries, before any patient's row is touched."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import pandas as pd
+
+from wardround.client.matching import Term, load_vocabulary, name_key, rank
+from wardround.client.reading import Table, read_entries, read_table
+from wardround.common.errors import InputError
+from wardround.common.files import refuse_existing, write_text
+from wardround.common.study import Study
+
+Dictionary = pd.DataFrame | Path | str
+
+COLUMNS = ["name", "rank", "variable", "score", "status"]
+
+
+def match(
+    dictionary: Dictionary,
+    to: Dictionary | Study,
+    *,
+    out: Path | str | None = None,
+    athena: Path | str | None = None,
+    ontology: Path | str | None = None,
+) -> pd.DataFrame:
+    """Rank the five variables of `to` that best fit each name in `dictionary`, and write them to `out`.
+
+    A dictionary has a column `name`, and may have `description`, `synonyms`, `values`, `type` and `unit`.
+    `to` may also be a study. `athena` is an Athena download's folder, `ontology` an OWL or SKOS file.
+    """
+    if out:
+        refuse_existing(Path(out))
+    sources, references = read_terms(dictionary), read_terms(to)
+    vocabulary = load_vocabulary(Path(athena) if athena else None, Path(ontology) if ontology else None)
+    rows = [
+        (found.source, place, found.variable, round(found.score, 4), found.status)
+        for matches in rank(sources, references, vocabulary)
+        for place, found in enumerate(matches, 1)
+    ]
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    if out:
+        # A spreadsheet would run a name that starts like a formula.
+        inert = table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+        write_text(Path(out), inert.to_csv(index=False, lineterminator="\n"))
+    return table
+
+
+def read_terms(source: Dictionary | Study) -> list[Term]:
+    if isinstance(source, pd.DataFrame):
+        return _table_terms(Table.from_frame(source, "The dictionary"))
+    if isinstance(source, Study) or Path(source).suffix.lower() == ".toml":
+        return [
+            Term(name, column.description, column.aliases, column.labels, column.type, column.unit)
+            for name, column in Study.load(source).columns.items()
+        ]
+    return _table_terms(read_table(source))
+
+
+def _table_terms(table: Table) -> list[Term]:
+    try:
+        entries = read_entries(table)
+    except InputError:
+        entries = {}
+    if not entries:
+        raise InputError(
+            f"{table.source} has no names in a column `name`. Give a data dictionary: a row for each column "
+            "of the table, with its `name` and, if you have one, its `description`."
+        )
+    synonyms = _synonyms(table, set(entries))
+    return [
+        Term(name, entry.description, synonyms[name], list(entry.labels.values()), entry.type, entry.unit)
+        for name, entry in entries.items()
+    ]
+
+
+def _synonyms(table: Table, names: set[str]) -> defaultdict[str, list[str]]:
+    found: defaultdict[str, list[str]] = defaultdict(list)
+    lists = [cells for header, cells in table.cells.items() if name_key(header) in ("synonyms", "aliases")]
+    owners = max(table.cells.values(), key=lambda cells: len(names.intersection(cells.texts)))
+    for cells in lists:
+        for owner, code in zip(owners.codes, cells.codes, strict=True):
+            found[owners.texts[owner]] += filter(None, map(str.strip, cells.texts[code].split("|")))
+    return found
