@@ -4,18 +4,21 @@ import hashlib
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, SerializeAsAny, ValidationError, field_validator, model_validator
 
 from wardround.common.errors import InputError
 from wardround.common.files import explain, read_toml
-from wardround.common.models.registry import ModelSettings, read_settings
-from wardround.common.variables import DEFAULT_FLOOR, Label, Outcome, Settings, Target, Variable
+from wardround.common.models.family import ModelSettings
+from wardround.common.models.registry import read_settings
+from wardround.common.variables import DEFAULT_FLOOR, Augmentation, Label, Outcome, Settings, Target, Variable
 
 MAX_VARIABLES = 5_000
+DEFAULT_ARMS = ("real", "real+virtual", "virtual", "real+bootstrap")
+ARM_KEYS = ("model", "augmentation", "quality", "seed", "without")
 
 
 class Validation(Settings):
@@ -48,12 +51,6 @@ class Quality(Settings):
     correlated: Literal["keep", "drop"] = "keep"
 
 
-class Augmentation(Settings):
-    train_on: Literal["real", "real+virtual", "virtual", "real+bootstrap"] = "real"
-    ratio: float = Field(2, gt=0, le=20)
-    rare_share: float | None = Field(None, gt=0, le=0.5)
-
-
 class Comparison(Settings):
     repeats: int = Field(3, ge=2, le=50)
     arms: dict[str, dict[str, Any]] = Field({}, max_length=20)
@@ -70,7 +67,7 @@ class Study(Settings):
     variables: dict[str, Variable] = Field(min_length=1, max_length=MAX_VARIABLES)
     auxiliary: dict[str, Target] = {}
     subgroups: dict[str, list[float]] = Field({}, max_length=20)
-    model: SerializeAsAny[ModelSettings] = Field({}, validate_default=True)  # type: ignore[assignment]
+    model: SerializeAsAny[ModelSettings] = Field({}, validate_default=True)
     validation: Validation = Validation()
     sites: Sites = Sites()
     harmonization: Harmonization = Harmonization()
@@ -103,6 +100,38 @@ class Study(Settings):
         self.model.check(self.outcome.type)
         return self
 
+    @model_validator(mode="after")
+    def _arms_are_studies(self) -> Self:
+        if self.comparison.arms:
+            self.arms()
+        return self
+
+    def arms(self) -> list["Arm"]:
+        """What `compare` compares. The first is the reference."""
+        declared = self.comparison.arms or {name: {"augmentation.train_on": name} for name in DEFAULT_ARMS}
+        base, arms = self.model_copy(update={"comparison": Comparison()}), []
+        for name, overrides in declared.items():
+            changes = dict(_flatten(overrides))
+            without = changes.pop("without", [])
+            if strays := [key for key in changes if key.partition(".")[0] not in ARM_KEYS]:
+                raise ValueError(f"the arm `{name}` sets `{strays[0]}`. Arms may set {', '.join(ARM_KEYS)}.")
+            if not isinstance(without, list) or any(str(other) not in self.variables for other in without):
+                raise ValueError(f"`without` in the arm `{name}` must list some of the study's variables.")
+            arms.append(Arm(name, base.changed(changes, f"the arm `{name}`"), tuple(map(str, without))))
+        return arms
+
+    def subgroup_levels(self) -> dict[str, list[str]]:
+        """Each subgroup variable's levels, or a number's bands."""
+        levels = {}
+        for name, cuts in self.subgroups.items():
+            bands = [f"{low:g} to under {high:g}" for low, high in pairwise(cuts)]
+            levels[name] = self.variables[name].labels or [
+                f"under {cuts[0]:g}",
+                *bands,
+                f"{cuts[-1]:g} or more",
+            ]
+        return levels
+
     @property
     def columns(self) -> dict[str, Variable | Target]:
         """Inputs, then the outcome, then auxiliary targets: the order of a harmonized table."""
@@ -113,7 +142,7 @@ class Study(Settings):
         """The floor that the study asks for. Each site applies the higher of this and its own."""
         return self.sites.floor or DEFAULT_FLOOR
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """What a steward approves. Comments and layout of the file do not count."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
@@ -141,6 +170,12 @@ class Study(Settings):
                     raise InputError(f"{source}: `{part}` has no keys, so `{key}` cannot be set.")
             section[last] = value
         return _validate(content, source)
+
+
+class Arm(NamedTuple):
+    name: str
+    study: Study
+    without: tuple[str, ...] = ()  # Variables that this arm may not use.
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:

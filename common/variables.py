@@ -107,3 +107,16 @@ class Target(Column):
 
 class Outcome(Target):
     name: str
+
+
+class Augmentation(Settings):
+    """Which rows stand beside the real ones in training."""
+
+    train_on: Literal["real", "real+virtual", "virtual", "real+bootstrap"] = "real"
+    ratio: float = Field(2, gt=0, le=20)
+    rare_share: float | None = Field(None, gt=0, le=0.5)
+
+    @property
+    def growth(self) -> float:
+        """How many rows teach, for each real one."""
+        return {"real": 1, "virtual": self.ratio}.get(self.train_on, 1 + self.ratio)

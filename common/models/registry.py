@@ -1,14 +1,24 @@
 """The model families, each imported when a study first names it."""
 
-from wardround.common.variables import Settings, Task
+from importlib import import_module
+
+from wardround.common.models.family import Family
+
+KINDS = (
+    "trees",
+    "mart",
+)
 
 
-class ModelSettings(Settings):
-    kind: str = "trees"
-
-    def check(self, task: Task) -> None:
-        """Raise ValueError if these settings cannot serve the task."""
+def family(kind: object) -> Family:
+    if kind not in KINDS:
+        raise ValueError(f"there is no model kind {kind!r}. Choose one of {', '.join(KINDS)}.")
+    found: Family = import_module(f"wardround.common.models.{kind}").FAMILY
+    return found
 
 
 def read_settings(section: object) -> object:
-    return section
+    if not isinstance(section, dict):
+        return section
+    section = {"kind": KINDS[0], **section}
+    return family(section["kind"]).settings.model_validate(section)

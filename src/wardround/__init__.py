@@ -16,6 +16,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from wardround.api.augment import augment as augment
+    from wardround.api.checking import check as check
     from wardround.api.matching import match as match
     from wardround.api.predict import predict as predict
     from wardround.api.result import Result as Result
@@ -32,6 +33,7 @@ _HOMES = {
     "InputError": "common.errors",
     "Study": "common.study",
     "augment": "api.augment",
+    "check": "api.checking",
     "init": "api.tables",
     "split": "api.splitting",
     "match": "api.matching",

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from wardround.cli.augment import augment
+from wardround.cli.checking import check
 from wardround.cli.matching import match
 from wardround.cli.studies import compare, predict, run
 from wardround.cli.tables import init, split
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(init)
 app.command()(split)
+app.command()(check)
 app.command()(run)
 app.command()(compare)
 app.command()(predict)

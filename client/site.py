@@ -1,0 +1,106 @@
+"""One hospital answering requests."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from wardround import __version__
+from wardround.client import describe
+from wardround.client.encode import training_rows
+from wardround.client.gate import Answer, Gate
+from wardround.client.masks import MaskingKey
+from wardround.client.prepared import Prepared
+from wardround.client.record import SiteRecord
+from wardround.client.scoring import scored_rows
+from wardround.common.errors import Refusal
+from wardround.common.evaluation.scored import Scoring
+from wardround.common.messages import PROTOCOL, Brief, Cohort, Request, Task, allowed_steps
+from wardround.common.moves import Cells, RelayStep, Release, Step, SumStep
+from wardround.common.questions import Describe, Greet, MeasureFidelity
+from wardround.common.records import Library, Record, digest
+from wardround.common.rows import View, Whole
+from wardround.common.study import Study
+
+
+class Site:
+    """Everything that it keeps between requests is a cache, so a new `Site` gives the same answers."""
+
+    def __init__(
+        self,
+        name: str,
+        prepare: Callable[[Study], Prepared],
+        key: MaskingKey,
+        record: SiteRecord,
+        library: Library | None = None,
+    ) -> None:
+        """`prepare` gives the site's table for a study, or refuses the study."""
+        self.name, self._prepare = name, prepare
+        self._gate, self._library = Gate(name, key, record), library or Library()
+        self._brief = ""
+        self._rows: dict[str, Any] = {}
+
+    def respond(self, header: bytes, steps: Sequence[bytes], parts: Sequence[bytes]) -> bytes:
+        request = None
+        try:
+            request = _read_request(header)
+            for part in parts:
+                self._library.add(part)
+            self._library.begin_round(request.round)
+            self._open_study(request)
+            bodies = {digest(step): step for step in steps}
+            answers = [self._answer(task, bodies[task.step]) for task in request.tasks]
+            return self._gate.release(request, answers, self._data.floor)
+        except Exception as error:
+            return self._gate.fail(request, error)
+
+    def _open_study(self, request: Request) -> None:
+        if request.brief != self._brief:
+            study = self._library.get(Brief, request.brief).study
+            self._data, self._allowed = self._prepare(study), allowed_steps(study)
+            self._brief, self._rows = request.brief, {}
+        if request.fingerprint not in (None, self._gate.key.fingerprint(self._data.digest)):
+            raise Refusal(
+                "its data or mapping changed during the study. Restore them, or start the study again."
+            )
+
+    def _answer(self, task: Task, body: bytes) -> Answer:
+        if task.name not in self._allowed:
+            raise Refusal("the request is not one of this study's.")
+        kind = self._allowed[task.name]
+        if issubclass(kind, SumStep) != (task.cohort is not None):
+            raise Refusal("sums leave under masks only.")
+        step, view = self._library.step(kind, body, task.step), self._library.get(kind.sees, task.view)
+        cohort = self._library.get(Cohort, task.cohort) if task.cohort else None
+        return Answer(task, step, view, cohort, self._compute(step, view))
+
+    def _compute(self, step: Step, view: Record) -> Release | list[Cells]:
+        match step:
+            case Greet():
+                return describe.greet(self._data, self._gate.key)
+            case MeasureFidelity():
+                return describe.measure_fidelity(step, self._data)
+            case Describe():
+                return describe.describe(step, self._select(view), self._data)
+        assert isinstance(step, SumStep | RelayStep)
+        return step.answer(self._select(view))
+
+    def _select(self, view: Record) -> Any:
+        if isinstance(view, Whole):
+            return self._data.patients(view.part)
+        if (key := view.encoded.digest) not in self._rows:
+            if isinstance(view, Scoring):
+                self._rows = {key: scored_rows(self._data, view)}  # Training is over.
+            elif isinstance(view, View):
+                self._rows[key] = training_rows(self._data, view)
+        return self._rows[key]
+
+
+def _read_request(header: bytes) -> Request:
+    try:
+        request = Request.model_validate_json(header)
+    except ValueError:
+        request = None
+    if request is None or request.protocol != PROTOCOL:
+        raise Refusal(
+            f"it runs wardround {__version__}, which cannot read this request. Use one version on both sides."
+        )
+    return request

@@ -1,0 +1,98 @@
+"""How one fit sees the variables: a grid of bins and a scale, built from its training sites alone."""
+
+from functools import cached_property
+
+import numpy as np
+
+from wardround.common.floor import Groups, group_starts
+from wardround.common.records import Codes, Floats, Record, Shared
+from wardround.common.variables import Task
+
+MAX_BINS = 63
+
+
+class Grid(Record):
+    """Code 0 is missing. Level i of a category is code i + 1, and a number's bins count from 1."""
+
+    levels: list[int]  # For each variable; 0 for a number.
+    edges: list[Floats]  # A value on an edge falls in the lower bin.
+
+    @cached_property
+    def width(self) -> int:
+        """How many codes the widest variable has."""
+        return 1 + max(n or len(edges) + 1 for n, edges in zip(self.levels, self.edges, strict=True))
+
+    def encode(self, values: Floats) -> Codes:
+        """(rows, variables) of harmonized values -> (variables, rows) of codes."""
+        codes = np.empty((len(self.levels), len(values)), np.uint8)
+        for j, edges in enumerate(self.edges):
+            column = values[:, j]
+            if self.levels[j]:
+                codes[j] = np.fmax(column + 1, 0)
+            else:
+                codes[j] = (np.searchsorted(edges, column) + 1) * ~np.isnan(column)
+        return codes
+
+
+class Scale(Record):
+    """One column's pooled distribution. Shares and centres are indexed by code."""
+
+    mean: float
+    spread: float  # The standard deviation of group means, or 1 where there is none.
+    shares: Floats
+    centres: Floats
+
+
+class TargetScale(Record):
+    task: Task
+    mean: float
+    spread: float
+    shares: Floats  # Of each class, never quite 0; empty for regression.
+
+    @property
+    def outputs(self) -> int:
+        return len(self.shares) if self.task == "multiclass" else 1
+
+    @property
+    def start(self) -> Floats:
+        """The best constant score."""
+        if self.task == "regression":
+            return np.zeros(1)
+        logs = np.log(self.shares)
+        return logs[1:] - logs[0] if self.task == "binary" else logs
+
+
+class Layout(Record):
+    grid: Shared[Grid]
+    scales: list[Scale]
+    unused: list[int]  # Variables that every learner sees as missing.
+    outcome: TargetScale
+    auxiliary: list[TargetScale]
+
+
+def cut_points(groups: Groups) -> Floats:
+    """Edges of about equally full bins, each halfway between two group means."""
+    starts = np.arange(len(groups.means))
+    if len(starts) > MAX_BINS:
+        # Heavy ties take one bin each and leave the other bins to the rest.
+        mass = np.minimum(groups.rows, groups.total / MAX_BINS)
+        starts = group_starts(mass, mass.sum() / MAX_BINS)
+    return np.asarray((groups.means[starts[1:] - 1] + groups.means[starts[1:]]) / 2)
+
+
+def moments(groups: Groups) -> tuple[float, float]:
+    if not groups.total:
+        return 0.0, 1.0
+    mean = float(np.average(groups.means, weights=groups.rows))
+    spread = float(np.sqrt(np.average((groups.means - mean) ** 2, weights=groups.rows)))
+    return mean, spread if len(groups.means) > 1 else 1.0
+
+
+def scale_of(groups: Groups, levels: int, edges: Floats, rows: float) -> Scale:
+    codes = groups.means.astype(int) if levels else np.searchsorted(edges, groups.means)
+    size = 1 + (levels or len(edges) + 1)
+    counts = np.bincount(codes + 1, groups.rows, size).astype(float)
+    centres = np.bincount(codes + 1, groups.means * groups.rows, size) / np.maximum(counts, 1)
+    counts[0] = max(rows - groups.total, 0)
+    mean, spread = moments(groups)
+    return Scale(mean=mean, spread=spread, shares=counts / max(counts.sum(), 1), centres=centres)

@@ -1,0 +1,94 @@
+"""What crosses the wire, and the closed list of what may be asked."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from wardround.common.errors import Refusal
+from wardround.common.evaluation.distributions import ClassTotals, RankMoments, ScoreGroups
+from wardround.common.evaluation.totals import MetricSums
+from wardround.common.importance import ContributionSums
+from wardround.common.models.registry import family
+from wardround.common.moves import Step
+from wardround.common.questions import Describe, Greet, MeasureFidelity
+from wardround.common.records import Floats, Record, Words
+from wardround.common.study import Study
+
+PROTOCOL = 1  # Raised whenever a site and a coordinator of different releases would misunderstand each other.
+RECORD = "wardround"  # The one ConfigRecord of a Flower message.
+_SCALE = 2.0**24
+LARGEST_TOTAL = 2.0**62 / _SCALE
+
+
+class Brief(Record):
+    study: Study
+
+
+class Cohort(Record):
+    """The sites of one sum, with the public halves of their masking keys."""
+
+    names: list[str]
+    keys: list[str]
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.names)}
+
+
+class Task(NamedTuple):
+    """The last three are digests of what travels beside the request."""
+
+    name: str
+    step: str
+    view: str
+    cohort: str | None  # None for a relay.
+
+
+class Request(Record):
+    protocol: int = PROTOCOL
+    run: str = Field(pattern="^[0-9a-f]{32}$")
+    round: int
+    brief: str
+    fingerprint: str | None  # What the site said in its greeting.
+    tasks: list[Task]
+
+
+class Failure(Record):
+    code: str  # "refused" if a user can cure it, else "failed".
+    message: str = Field(max_length=2000)
+
+
+class Reply(Record):
+    # One masked vector for each cohort, in order of first mention, and one record for each relay.
+    sums: list[Words] = Field([])
+    records: list[dict[str, Any] | None] = Field([])
+    failure: Failure | None = None
+
+
+def allowed_steps(study: Study) -> dict[str, type[Step]]:
+    """Everything that a site answers in this study."""
+    kinds = {
+        study.model.kind,
+        *(arm.study.model.kind for arm in (study.arms() if study.comparison.arms else [])),
+    }
+    steps: list[type[Step]] = [Greet, Describe, MeasureFidelity]
+    steps += [step for kind in sorted(kinds) for step in family(kind).steps]
+    steps += [ScoreGroups, ClassTotals, RankMoments, MetricSums, ContributionSums]
+    return {step.name(): step for step in steps}
+
+
+def to_fixed_point(values: Floats, sites: int) -> Words:
+    """Integers add up exactly and in any order. The limit keeps the total of all sites from wrapping."""
+    limit = LARGEST_TOTAL / sites
+    if not (np.abs(values) < limit).all():
+        raise Refusal(
+            f"a sum is not finite or exceeds {limit:.1e}, the most that can be added under masks. "
+            "Look for extreme values, and declare a `range` for their variable or lower the learning rate."
+        )
+    return np.rint(values * _SCALE).astype(np.int64).view(np.uint64)
+
+
+def from_fixed_point(total: Words) -> Floats:
+    return total.view(np.int64) / _SCALE

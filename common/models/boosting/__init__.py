@@ -1,0 +1,1 @@
+"""The tree code that `trees` and `mart` share."""

@@ -1,0 +1,73 @@
+"""What a model family provides. docs/architecture.md shows how to add one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from wardround.common.layout import Layout
+from wardround.common.moves import Plan, Step
+from wardround.common.records import Floats, Record
+from wardround.common.rows import View
+from wardround.common.variables import Settings, Task
+
+
+class ModelSettings(Settings):
+    """The [model] section of a study."""
+
+    kind: str
+
+    def check(self, task: Task) -> None:
+        """Raise ValueError, with the cure, if these settings cannot serve the task."""
+
+    def check_installed(self) -> None:
+        """Raise InputError, with the install command, if training needs a library that is absent."""
+
+
+class Fitted(Record):
+    """A trained model: arrays, and functions of harmonized values that need numpy alone."""
+
+    def scores(self, values: Floats) -> Floats:
+        """(rows, variables) -> (rows, outputs): log odds, or the standardized outcome."""
+        raise NotImplementedError
+
+    def contributions(self, values: Floats) -> Floats:
+        """(rows, variables) -> (rows, variables, outputs), which add up to the scores less a constant."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fit: a fold of an arm, for one seed."""
+
+    view: View
+    sites: tuple[str, ...]  # In visiting order.
+    patients: Floats  # Training patients with an outcome, at each site.
+    evidence: Floats  # How much each site can teach: its patients outside its commonest class.
+    saved: bool  # Whether this fit becomes the study's model.
+
+    @property
+    def layout(self) -> Layout:
+        return self.view.layout
+
+    @property
+    def seed(self) -> int:
+        return self.view.seed
+
+
+@dataclass
+class Fit:
+    fitted: Fitted
+    method: str  # Sentences for the report's methods paragraph, saying what ran.
+    progress_title: str = ""
+    progress: list[tuple[str, float]] = field(default_factory=list)  # A loss at each stage.
+    ranking: Floats | None = None  # The family's own ranking of the variables, if it has one.
+    idle: list[str] = field(default_factory=list)  # Sites that had a turn and could not use it.
+
+
+@dataclass(frozen=True)
+class Family:
+    settings: type[ModelSettings]
+    fitted: type[Fitted]
+    steps: tuple[type[Step], ...]
+    plan: Callable[[Any, Job], Plan[Fit]]
+    rounds: Callable[[Any, Job], int]  # How many the plan takes, for the progress bar.

@@ -1,0 +1,63 @@
+"""The coordinator's side of `mart`: Algorithm 1, then recalibration."""
+
+import numpy as np
+
+from wardround.common.models.boosting.ensemble import Ensemble
+from wardround.common.models.boosting.forest import Forest
+from wardround.common.models.calibration import recalibrate
+from wardround.common.models.family import Fit, Job
+from wardround.common.models.mart.settings import MartSettings
+from wardround.common.models.mart.steps import Boost, Draft, TrainingCalibration
+from wardround.common.moves import Move, Plan, Relay, Sum
+from wardround.common.records import Floats, derive_seed
+
+CALIBRATION_ROUNDS = 6
+
+
+def rounds(settings: MartSettings, job: Job) -> int:
+    return settings.laps * len(job.sites) + CALIBRATION_ROUNDS
+
+
+def plan(settings: MartSettings, job: Job) -> Plan[Fit]:
+    outcome = job.layout.outcome
+    shares = job.evidence / job.evidence.sum() * settings.trees / settings.laps
+    draft = Draft(batches=[], weights=np.zeros(0))
+    progress, grew = [], set()
+    for lap in range(settings.laps):
+        for site, share in zip(job.sites, shares, strict=True):
+            count = (settings.trees_per_site or max(1, round(share))) * outcome.outputs
+            step = Boost(settings=settings, draft=draft, count=count, seed=derive_seed(job.seed, lap))
+            [update] = yield [Relay(step, job.view, site)]
+            if update is None:
+                continue
+            progress.append((site, update.loss))
+            if len(update.batch.shapes):
+                draft = Draft(batches=[*draft.batches, update.batch], weights=update.weights)
+                grew.add(site)
+
+    def ask(points: Floats) -> list[Move]:
+        return [Sum(TrainingCalibration(draft=draft, points=points), job.view, job.sites)]
+
+    calibration = yield from recalibrate(ask, outcome, [0], firmness=0.02, rounds=CALIBRATION_ROUNDS)
+    forest = Forest.join(draft.batches, outcome.outputs).scaled(draft.weights * calibration.slopes[0])
+    fitted = Ensemble(grid=job.layout.grid, intercept=calibration.intercept, forest=forest)
+    idle = [site for site in job.sites if site not in grew]
+    return Fit(
+        fitted, _method(settings, job, forest), "Loss at each site as the model arrived", progress, idle=idle
+    )
+
+
+def _method(settings: MartSettings, job: Job, forest: Forest) -> str:
+    loss = settings.loss_for(job.layout.outcome.task)
+    if loss == "hybrid":
+        loss = f"hybrid log-cosh × Huber (δ = {settings.huber_delta:.3g})"
+    balance = {
+        "none": "",
+        "weights": " Classes were weighted equally.",
+        "downsample": " Larger classes were down-sampled with replacement.",
+    }[settings.balance]
+    return (
+        f"The model is {len(forest.shapes)} additive regression trees of up to {settings.leaves} leaves, grown "
+        f"at one site after another in {settings.laps} lap(s) with the {loss} loss and a dropout rate of "
+        f"{settings.dropout:g}.{balance} Its scores were recalibrated on the real training patients."
+    )

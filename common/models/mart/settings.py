@@ -1,0 +1,45 @@
+from typing import Literal
+
+from pydantic import Field
+
+from wardround.common.models.boosting.forest import MAX_LEAVES
+from wardround.common.models.family import ModelSettings
+from wardround.common.variables import Task
+
+LOSSES: dict[Task, tuple[str, ...]] = {  # The first is the default.
+    "binary": ("hybrid", "logistic", "squared"),
+    "multiclass": ("softmax",),
+    "regression": ("squared", "hybrid"),
+}
+
+
+class MartSettings(ModelSettings):
+    kind: Literal["mart"] = "mart"
+    loss: Literal["hybrid", "logistic", "squared", "softmax"] | None = None
+    dropout: float = Field(0.3, ge=0, lt=1)
+    delta: float | None = Field(None, gt=0)
+    balance: Literal["none", "weights", "downsample"] = "none"
+    laps: int = Field(1, ge=1, le=100)
+    trees: int = Field(150, ge=1, le=5000)
+    trees_per_site: int | None = Field(None, ge=1, le=1000)
+    leaves: int = Field(6, ge=2, le=MAX_LEAVES)
+    learning_rate: float = Field(0.1, gt=0, le=1)
+    feature_fraction: float = Field(0.5, gt=0, le=1)
+    min_leaf: int = Field(10, ge=1)
+    l2: float = Field(1, gt=0)
+
+    def check(self, task: Task) -> None:
+        if self.loss and self.loss not in LOSSES[task]:
+            raise ValueError(
+                f"a {task} outcome cannot use the {self.loss} loss. Use {' or '.join(LOSSES[task])}."
+            )
+        if task == "regression" and self.balance != "none":
+            raise ValueError("a regression has no classes to balance. Remove `model.balance`.")
+
+    def loss_for(self, task: Task) -> str:
+        return self.loss or LOSSES[task][0]
+
+    @property
+    def huber_delta(self) -> float:
+        """δ is exponential in the dropout rate r, through the paper's two points (0.3, 0.4) and (0.4, 0.6)."""
+        return self.delta or float(0.4 * 1.5 ** (10 * self.dropout - 3))

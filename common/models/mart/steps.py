@@ -1,0 +1,169 @@
+"""What a site does for `mart`: lines 4 to 6 of Algorithm 1."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from wardround.common.layout import TargetScale
+from wardround.common.models.boosting.forest import Forest, Shapes
+from wardround.common.models.boosting.grower import Grower, can_split
+from wardround.common.models.calibration import CalibrationSums
+from wardround.common.models.losses import derivatives, loss
+from wardround.common.models.mart.hybrid import hybrid
+from wardround.common.models.mart.settings import MartSettings
+from wardround.common.moves import RelayStep, Release
+from wardround.common.records import Codes, Flags, Floats, Record, Shared
+from wardround.common.rows import Rows, View
+
+MIN_HYBRID_CURVATURE = 0.02  # The hybrid loss is flat at its minimum.
+
+
+class Draft(Record):
+    """The model so far. Dropout changes earlier trees' weights, so those are kept apart from the trees."""
+
+    batches: list[Shared[Forest]]
+    weights: Floats
+
+    def trees(self, codes: Codes) -> list[tuple[Floats, Codes]]:
+        """Each tree's values, and the leaf of each row."""
+        return [
+            tree
+            for batch in self.batches
+            for tree in zip(batch.values, batch.shapes.leaves(codes), strict=True)
+        ]
+
+
+def _add_up(trees: list[tuple[Floats, Codes]], weights: Floats, shape: tuple[int, int]) -> Floats:
+    total = np.zeros(shape)
+    for i in np.flatnonzero(weights):
+        values, leaves = trees[i]
+        total += (weights[i] * values).take(leaves, axis=0)
+    return total
+
+
+class Update(Record):
+    batch: Forest
+    weights: Floats  # Of every tree so far.
+    loss: float  # The mean loss that the model had here on arrival.
+
+
+class Boost(RelayStep):
+    """New trees whose leaves each hold at least the floor, all trees' weights, and the mean loss."""
+
+    reply: ClassVar = Update
+    settings: MartSettings
+    draft: Draft
+    count: int = Field(ge=1, le=5000 * 200)
+    seed: int
+
+    def answer(self, rows: Rows) -> Release:
+        outcome, rng, settings = rows.layout.outcome, rows.rng(self.seed), self.settings
+        balance = _balance(settings.balance, rows, rng)
+        weight, counted = rows.weight * balance, rows.counted * (balance > 0)
+        trees, weights, shape = (
+            self.draft.trees(rows.codes),
+            self.draft.weights.copy(),
+            (rows.size, outcome.outputs),
+        )
+        scores = _start(settings, outcome) + _add_up(trees, weights, shape)
+        arrival = self._loss(outcome, scores, rows.y)[0][rows.real].mean() if rows.size else 0
+        grown, fewest = [], rows.counted.sum()
+        if can_split(rows, counted):
+            grower = Grower(
+                rows,
+                counted,
+                num_leaves=settings.leaves,
+                min_data_in_leaf=max(settings.min_leaf, rows.floor),
+                lambda_l2=settings.l2,
+                feature_fraction=settings.feature_fraction,
+                seed=int(rng.integers(2**31)),
+            )
+            for _ in range(self.count):
+                dropped = rng.random(len(weights)) < settings.dropout
+                lost = _add_up(trees, weights * dropped, shape)
+                both = np.hstack(self._loss(outcome, scores - lost, rows.y)[1:]) * weight[:, None]
+                shapes = _grow_one(grower, both, len(trees) % outcome.outputs)
+                if not len(shapes):
+                    continue
+                leaves = shapes.leaves(rows.codes)
+                cells = shapes.sum_by_leaf(leaves, both, counted)
+                gradient, curvature = np.split(cells.sums, 2, axis=2)
+                tree = Forest(shapes=shapes, values=-gradient / (curvature + settings.l2))  # Eq. 4's minimum
+                grown.append(tree.with_means(curvature.sum(axis=2)))
+                trees.append((tree.values[0], leaves[0]))
+                fewest = min(fewest, cells.patients.min())
+                # DART: the new tree stands in for the dropped ones, so together they keep the old size.
+                rate, k = settings.learning_rate, dropped.sum()
+                new, kept = (rate / (k + rate), k / (k + rate)) if k else (rate, 1)
+                weights = np.append(np.where(dropped, kept * weights, weights), new)
+                scores = scores + (kept - 1) * lost + new * tree.add_up(leaves)  # Eq. 3
+        return Release(
+            Update(batch=Forest.join(grown, outcome.outputs), weights=weights, loss=arrival), fewest
+        )
+
+    def _loss(self, outcome: TargetScale, scores: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        name = self.settings.loss_for(outcome.task)
+        if name == "hybrid":
+            value, gradient, curvature = hybrid(scores - y[:, None], self.settings.huber_delta)
+            return value, gradient, np.maximum(curvature, MIN_HYBRID_CURVATURE)
+        task = "regression" if name == "squared" else outcome.task
+        return loss(task, scores, y), *derivatives(task, scores, y)
+
+    def check(self, reply: Update, view: View) -> None:
+        reply.batch.shapes.check(len(view.layout.scales), self.count)
+        if (
+            reply.weights.shape != (len(self.draft.weights) + len(reply.batch.shapes),)
+            or reply.batch.values.shape[2] != view.layout.outcome.outputs
+            or reply.batch.means is None
+            or ((reply.weights < 0) | (reply.weights > 1)).any()
+        ):
+            raise ValueError("its weights or values do not fit the model")
+
+
+def _grow_one(grower: Grower, both: Floats, output: int) -> Shapes:
+    return grower.grow(1, lambda _: (both[:, output], both[:, both.shape[1] // 2 + output]))
+
+
+def _start(settings: MartSettings, outcome: TargetScale) -> Floats:
+    """The best constant for all training sites together, so that no first site sets it."""
+    if outcome.task == "regression":
+        return np.zeros(1)
+    if settings.balance != "none":
+        outcome = outcome.replace(shares=np.full(len(outcome.shares), 1 / len(outcome.shares)))
+    name = settings.loss_for(outcome.task)
+    if name == "hybrid":
+        scores = np.linspace(0, 1, 1001)
+        expected = outcome.shares @ hybrid(scores - np.array([[0], [1]]), settings.huber_delta)[0]
+        return scores[[expected.argmin()]]
+    return outcome.shares[1:] if name == "squared" else outcome.start
+
+
+def _balance(method: str, rows: Rows, rng: np.random.Generator) -> Floats:
+    if method == "none" or not rows.size:
+        return np.ones(rows.size)
+    classes = rows.y.astype(int)
+    if method == "weights":
+        shares = rows.layout.outcome.shares
+        return np.asarray(1 / (len(shares) * shares[classes]))
+    # Down-sampling with replacement. A site with hardly any events still draws enough rows to split.
+    counts = np.bincount(classes)
+    size = max(counts[counts > 0].min() if np.count_nonzero(counts) > 1 else 0, 4 * rows.floor)
+    draws = np.ones(rows.size)
+    for label in np.flatnonzero(counts > size):
+        draws[classes == label] = rng.multinomial(size, np.full(counts[label], 1 / counts[label]))
+    return draws
+
+
+class TrainingCalibration(CalibrationSums):
+    """The loss and its derivatives on real training rows, to turn scores into risks."""
+
+    draft: Draft
+
+    def parts(self, rows: Rows) -> tuple[Floats, Flags]:
+        if rows.memo.get("scored") != (key := self.draft.encoded.digest):
+            shape = rows.size, rows.layout.outcome.outputs
+            rows.memo.update(
+                scored=key, scores=_add_up(self.draft.trees(rows.codes), self.draft.weights, shape)
+            )
+        return rows.memo["scores"][None], rows.real

@@ -1,0 +1,43 @@
+"""A fitted model of any family, with what turns its scores into risks or values."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import SerializeAsAny, ValidationInfo, field_validator
+
+from wardround.common.layout import TargetScale
+from wardround.common.models.family import Fitted
+from wardround.common.models.losses import mean_of
+from wardround.common.models.registry import family
+from wardround.common.records import Floats, Record
+
+
+class Predictor(Record):
+    kind: str
+    outcome: TargetScale
+    threshold: float | None  # The risk from which a patient is called positive.
+    unused: list[int]
+    fitted: SerializeAsAny[Fitted]
+
+    @field_validator("fitted", mode="before")
+    @classmethod
+    def _as_its_family(cls, fitted: Any, info: ValidationInfo) -> Fitted:
+        return family(info.data.get("kind")).fitted.model_validate(fitted, context=info.context)
+
+    def scores(self, values: Floats) -> Floats:
+        """(rows, outputs): log odds, or the outcome in its own unit."""
+        return self.outcome.mean + self.outcome.spread * self.fitted.scores(self._seen(values))
+
+    def predict(self, values: Floats) -> Floats:
+        """(rows, outputs): the risk, each class's probability, or the value."""
+        return mean_of(self.outcome.task, self.scores(values))
+
+    def contributions(self, values: Floats) -> Floats:
+        """(rows, variables, outputs), on the scale of `scores`."""
+        return self.outcome.spread * self.fitted.contributions(self._seen(values))
+
+    def _seen(self, values: Floats) -> Floats:
+        if self.unused:
+            values = values.copy(order="K")
+            values[:, self.unused] = np.nan
+        return values

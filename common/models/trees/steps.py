@@ -1,0 +1,124 @@
+"""What a site does for the trees of the default model."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from wardround.common.models.boosting.ensemble import additive_scores
+from wardround.common.models.boosting.forest import MAX_LEAVES, Forest, Shapes
+from wardround.common.models.boosting.grower import Grower, can_split
+from wardround.common.models.calibration import CalibrationSums
+from wardround.common.models.losses import derivatives, loss
+from wardround.common.moves import Cells, RelayStep, Release, Shape, SumStep
+from wardround.common.records import Codes, Flags, Floats, Record, Shared
+from wardround.common.rows import Rows, View
+
+# The trees start from half of the additive score, which leaves them signal to find interactions in.
+ADDITIVE_SHARE = 0.5
+
+
+class Additive(Record):
+    table: Floats  # (variables, codes, outputs)
+
+
+class Draft(Record):
+    """The model so far: an additive start and batches of trees."""
+
+    additive: Shared[Additive]
+    batches: list[Shared[Forest]]
+
+    def parts(self, rows: Rows) -> tuple[Floats, Floats]:
+        """The additive score and the trees' score. A site that has seen earlier batches adds only the new."""
+        chain = [part.encoded.digest for part in (self.additive, *self.batches)]
+        known, additive, trees = rows.memo.get("scores", ([], None, None))
+        if known[:1] != chain[:1]:
+            rows.memo.pop("design", None)  # The additive start is over, and its matrix is large.
+            additive = additive_scores(self.additive.table, rows.codes)
+        if not known or known != chain[: len(known)]:
+            known, trees = chain[:1], np.zeros_like(additive)
+        for batch in self.batches[len(known) - 1 :]:
+            trees = trees + batch.add_up(_leaves(batch.shapes, rows))
+        rows.memo["scores"] = chain, additive, trees
+        return additive, trees
+
+    def scores(self, rows: Rows) -> Floats:
+        additive, trees = self.parts(rows)
+        return rows.layout.outcome.start + ADDITIVE_SHARE * additive + trees
+
+
+def _leaves(shapes: Shapes, rows: Rows) -> Codes:
+    """Shapes come twice, to be summed and then with values, so the last ones' leaves are kept."""
+    if rows.memo.get("shapes") != shapes.encoded.digest:
+        rows.memo.update(shapes=shapes.encoded.digest, leaves=shapes.leaves(rows.codes))
+    leaves: Codes = rows.memo["leaves"]
+    return leaves
+
+
+class GrowShapes(RelayStep):
+    """The splits of a few trees, without values; each leaf holds at least the floor."""
+
+    reply: ClassVar = Shapes
+    draft: Draft
+    count: int = Field(ge=1, le=20)
+    leaves: int = Field(ge=2, le=MAX_LEAVES)
+    output: int
+    seed: int
+
+    def answer(self, rows: Rows) -> Release:
+        counted, weight = rows.counted[rows.train], rows.weight[rows.train]
+        if not can_split(rows, counted):
+            return Release(Shapes.of([]), counted.sum())
+        scores = self.draft.scores(rows)[rows.train]
+        both = derivatives(rows.layout.outcome.task, scores, rows.y[rows.train])
+        gradient, curvature = (array[:, self.output] * weight for array in both)
+        # Splitting on plain residuals keeps a few badly predicted patients from taking over a tree.
+        even = weight * curvature.sum() / max(weight.sum(), 1)
+        grower = Grower(
+            rows,
+            counted,
+            num_leaves=self.leaves,
+            min_data_in_leaf=rows.floor,
+            lambda_l2=5 * float(even.max()),
+            min_sum_hessian_in_leaf=float(even.max()),  # At 0, LightGBM splits off no rows, and fails.
+            learning_rate=0.5,
+            extra_trees=True,  # A random threshold for each variable carries over to other sites better.
+            seed=self.seed,
+        )
+        shapes = grower.grow(self.count, lambda grown: (gradient + even * grown, even))
+        cells = shapes.sum_by_leaf(
+            shapes.leaves(rows.codes[:, rows.train]), np.empty((rows.size, 0)), counted
+        )
+        return Release(shapes, cells.patients[shapes.has_leaf].min(initial=counted.sum()))
+
+    def check(self, reply: Shapes, view: View) -> None:
+        reply.check(len(view.layout.scales), self.count)
+
+
+class LeafSums(SumStep):
+    """Gradient and curvature in each leaf of new trees, and the loss on held-out training rows."""
+
+    draft: Draft
+    candidates: Shared[Shapes]
+
+    def shapes(self, view: View) -> list[Shape]:
+        return [(len(self.candidates), self.candidates.width, 2 * view.layout.outcome.outputs), (1, 1, 2)]
+
+    def answer(self, rows: Rows) -> list[Cells]:
+        scores, task, train, held = self.draft.scores(rows), rows.layout.outcome.task, rows.train, rows.held
+        statistics = np.hstack(derivatives(task, scores[train], rows.y[train])) * rows.weight[train, None]
+        leaves = _leaves(self.candidates, rows)[:, train]
+        losses = loss(task, scores[held], rows.y[held])
+        return [
+            self.candidates.sum_by_leaf(leaves, statistics, rows.counted[train]),
+            Cells.single([losses.sum(), len(losses)], rows.counted[held].sum()),
+        ]
+
+
+class HeldOutCalibration(CalibrationSums):
+    """The loss and its derivatives on held-out training rows, to weigh and recalibrate the model's parts."""
+
+    draft: Draft
+
+    def parts(self, rows: Rows) -> tuple[Floats, Flags]:
+        return np.stack(self.draft.parts(rows)), np.arange(len(rows.y)) >= rows.size

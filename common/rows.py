@@ -1,0 +1,80 @@
+"""Which of a site's rows a step works on, and the form in which it gets them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from wardround.common.layout import Layout
+from wardround.common.records import Codes, Flags, Floats, Ints, Record, Shared, derive_seed
+from wardround.common.variables import Augmentation
+
+
+class Part(Record):
+    """One of `count` disjoint parts of a site's patients."""
+
+    count: int = Field(ge=2, le=20)
+    index: int = Field(ge=0)
+    seed: int
+
+
+class Whole(Record):
+    """A site's labelled rows as they are, or one part of them."""
+
+    part: Part | None = None
+
+
+@dataclass
+class Patients:
+    """What `Whole` selects."""
+
+    floor: int
+    values: Floats  # (rows, the study's columns)
+    counted: Floats
+    patient: Ints  # Equal for rows of one patient.
+
+
+class View(Record):
+    """A fit's training rows at a site."""
+
+    layout: Shared[Layout]
+    seed: int
+    test: Part | None = None  # Rows that the fit never sees.
+    held: Part | None = None  # Training rows set aside to judge the fit from inside.
+    binned: bool = True  # Whether the step reads `Rows.codes` or `Rows.values`.
+    auxiliary: bool = False  # Whether rows that have only auxiliary labels come too.
+    remove_outliers: bool = False
+    augmentation: Augmentation = Augmentation()
+
+
+@dataclass
+class Rows:
+    """The first `size` rows teach. Any after them are real, held-out rows.
+
+    In the teaching rows, levels and missing flags under the floor are already merged away.
+    """
+
+    site: str
+    floor: int
+    layout: Layout
+    size: int
+    codes: Codes  # (variables, rows) in a binned view.
+    values: Floats  # (rows, variables) in any other.
+    y: Floats  # A class, or a standardized value. NaN where a row has only auxiliary labels.
+    auxiliary: Floats  # (rows, targets), likewise.
+    weight: Floats  # 1, or 0 for a real row where only virtual rows may teach.
+    real: Flags
+    counted: Floats  # 1 for one row of each real patient.
+    memo: dict[str, Any] = field(default_factory=dict)  # Only what a step could compute again.
+
+    @property
+    def train(self) -> slice:
+        return slice(0, self.size)
+
+    @property
+    def held(self) -> slice:
+        return slice(self.size, None)
+
+    def rng(self, seed: int) -> np.random.Generator:
+        return np.random.default_rng(derive_seed(seed, self.site))

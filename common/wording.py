@@ -1,0 +1,50 @@
+"""How results are named and written, in the terminal and in the report."""
+
+from collections.abc import Iterable, Mapping
+
+METRICS = {
+    "auc": "AUC",
+    "average_precision": "Average precision",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "brier": "Brier score",
+    "log_loss": "Log loss",
+    "calibration_slope": "Calibration slope",
+    "calibration_intercept": "Calibration intercept",
+    "det_score": "DET score",
+    "mean_risk": "Mean risk",
+    "event_rate": "Event rate",
+    "mse": "MSE",
+    "r2": "R²",
+    "explained_variance": "Explained variance",
+    "median_absolute_error": "Median absolute error",
+    "bias": "Mean error",
+}
+SITE_METRIC = {"binary": "auc", "multiclass": "accuracy", "regression": "mse"}
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "undefined"
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    return (
+        f"{value:.1f}"
+        if abs(value) >= 10
+        else f"{value:.3f}"
+        if abs(value) >= 0.001 or not value
+        else f"{value:.1g}"
+    )
+
+
+def with_interval(metric: Mapping[str, float | None] | None) -> str:
+    if not metric or metric["low"] is None:
+        return number(metric["value"] if metric else None)
+    return f"{number(metric['value'])} ({number(metric['low'])} to {number(metric['high'])})"
+
+
+def brief(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,0 +1,133 @@
+"""What a reader of the results must not miss, in plain sentences."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from wardround.common.wording import brief
+from wardround.server.study_plan import Findings
+
+ENOUGH_EVENTS = 100
+MASKS_NEED = 3
+Note = tuple[str, str]
+
+
+def attention(found: Findings, results: dict[str, Any]) -> list[dict[str, str]]:
+    notes = [
+        *_sites(found, results),
+        *_validation(found, results),
+        *_columns(found, results),
+        *_virtual(found),
+    ]
+    return [{"topic": topic, "text": text} for topic, text in notes]
+
+
+def _sites(found: Findings, results: dict[str, Any]) -> Iterator[Note]:
+    if left := [site["name"] for site in results["sites"] if site["role"] == "left out"]:
+        yield "sites", f"Left out, with fewer patients than the floor: {brief(left)}."
+    if idle := found.saved.fit.idle:
+        yield "sites", f"Too few patients or events to add to the model on their turn: {brief(idle)}."
+    if hidden := [site["name"] for site in results["sites"] if site["metrics_hidden"]]:
+        pooled = (
+            " Their patients count in the pooled metrics."
+            if found.evaluation and found.evaluation.references
+            else ""
+        )
+        yield "events", f"Own metrics hidden, with a class under the floor: {brief(hidden)}.{pooled}"
+    fewest = min(len(fold.train) for fold in found.design.folds)
+    if found.evaluation:
+        fewest = min(fewest, len(found.design.tested))
+    if fewest < MASKS_NEED:
+        yield (
+            "privacy",
+            f"Some sums came from only {fewest} site(s), too few for masks to hide one. The floor still applied.",
+        )
+
+
+def _validation(found: Findings, results: dict[str, Any]) -> Iterator[Note]:
+    if not found.evaluation:
+        yield "validation", "The model was not validated, so nothing is known about how well it predicts."
+        return
+    if found.design.scheme != found.study.validation.scheme:
+        yield (
+            "validation",
+            "With fewer than three sites, validation was k-fold within the sites, not leave-site-out.",
+        )
+    tested, metrics = results["tested"], results["metrics"]
+    if not found.evaluation.references:
+        yield "events", "The test patients have a class under the floor, so every metric is hidden."
+    elif (
+        tested["events"] is not None
+        and (fewest := min(tested["events"], tested["rows"] - tested["events"])) < ENOUGH_EVENTS
+    ):
+        yield (
+            "events",
+            f"The rarer outcome occurs in only {fewest} test rows; validation usually needs {ENOUGH_EVENTS}.",
+        )
+    if results["task"] == "multiclass":
+        labels, judged = found.study.outcome.labels, found.evaluation.references[0].outputs
+        if rare := [label for k, label in enumerate(labels) if k not in judged]:
+            yield "events", f"Classes under the floor, left out of AUC and balanced accuracy: {brief(rare)}."
+    for name, chance in (("auc", 0.5), ("r2", 0)):
+        if (low := metrics.get(name, {}).get("low")) is not None and low <= chance:
+            yield "performance", "The model is not clearly better than one that ignores every variable."
+    if _clearly_outside(slope := metrics.get("calibration_slope"), 1, 0.2):
+        way = "extreme" if slope["value"] < 1 else "timid"
+        yield (
+            "calibration",
+            f"Risks are too {way}: the calibration slope is {slope['value']:.2f}, and 1 is right.",
+        )
+    if _clearly_outside(intercept := metrics.get("calibration_intercept"), 0, 0.2):
+        way = "high" if intercept["value"] < 0 else "low"
+        yield (
+            "calibration",
+            f"Risks are too {way} on the whole: the calibration intercept is {intercept['value']:.2f}.",
+        )
+
+
+def _clearly_outside(metric: dict[str, Any] | None, ideal: float, margin: float) -> bool:
+    if not metric or metric["value"] is None:
+        return False
+    return bool(abs(metric["value"] - ideal) > margin and not metric["low"] <= ideal <= metric["high"])
+
+
+def _columns(found: Findings, results: dict[str, Any]) -> Iterator[Note]:
+    notes = [
+        (f"{name} at {site}", note)
+        for site in found.design.sites
+        for name, note in found.greetings[site].columns.items()
+    ]
+    lists = {
+        "Suggested matches that no steward has confirmed, so not used": [
+            f"{place} ({note.suggestion}?)" for place, note in notes if note.suggestion
+        ],
+        "Matched automatically, by name": [
+            f"{place} (from {note.source})"
+            for place, note in notes
+            if note.status in ("stringent", "flexible")
+        ],
+        "Not used, since the values do not fit the study": [
+            place for place, note in notes if note.status == "misfit"
+        ],
+        "Unknown levels or text in a number column, treated as missing": [
+            f"{place} ({note.unreadable or 'a few'})" for place, note in notes if note.unreadable != 0
+        ],
+        "Values outside the declared range, treated as missing": [
+            f"{place} ({note.impossible or 'a few'})" for place, note in notes if note.impossible != 0
+        ],
+        "Not used by the model (too few sites or values, or dropped by a setting)": [
+            variable["name"] for variable in results["variables"] if not variable["used"]
+        ],
+        "Absent at some sites": [
+            variable["name"]
+            for variable in results["variables"]
+            if variable["used"] and variable["overlap"] < 1
+        ],
+    }
+    for title, items in lists.items():
+        if items:
+            yield "columns", f"{title}: {brief(items, 6)}."
+
+
+def _virtual(found: Findings) -> Iterator[Note]:
+    if skipped := [site for site, fidelity in found.fidelity.items() if fidelity.skipped]:
+        yield "virtual", f"A class of fewer than ten patients was not imitated at: {brief(skipped)}."

@@ -1,0 +1,109 @@
+"""Paired differences between arms, with intervals that cannot flatter one.
+
+A difference is uncertain for two reasons: which patients were tested, and which seed trained the models.
+The first comes from per-patient differences, the second from repeats, and both go into each interval.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from wardround.common.records import Floats
+from wardround.common.study import Arm
+from wardround.server.evaluation.curves import curves, det_score, resampled
+from wardround.server.evaluation.intervals import Estimate, interval
+from wardround.server.evaluation.metrics import NAMES, bands, estimates
+from wardround.server.evaluation.plan import Evaluation
+
+POWER_Z = 0.8416  # For 80% power.
+LOWER_IS_BETTER = {"mse", "brier", "log_loss", "det_score"}
+_NO_DIRECTION = {"bias", "mean_risk", "event_rate"}
+
+
+def contrasts(arms: int, repeats: int) -> Floats:
+    """Over runs ordered by arm, then repeat: each run, each arm's mean, and each later arm less the first."""
+    if arms * repeats == 1:
+        return np.eye(1)
+    means = np.kron(np.eye(arms), np.full(repeats, 1 / repeats))
+    return np.vstack([np.eye(arms * repeats), means, means[1:] - means[0]])
+
+
+def compare(evaluation: Evaluation, arms: list[Arm], repeats: int) -> dict[str, Any]:
+    judged_by, runs = NAMES[evaluation.outcome.task][0], len(arms) * repeats
+    found = _estimates(evaluation, len(arms), repeats)
+    entries: list[dict[str, Any]] = []
+    for i, arm in enumerate(arms):
+        own = range(i * repeats, (i + 1) * repeats)
+        entry: dict[str, Any] = {"name": arm.name, "metrics": {}, "differences": {}, "curves": {}}
+        for name, mean in found[runs + i].items():
+            values = np.array(
+                [[found[r][name].value for r in range(repeats)], [found[r][name].value for r in own]]
+            )
+            entry["metrics"][name] = mean._replace(
+                variance=mean.variance + values[1].var(ddof=1) / repeats
+            ).interval()
+            if i and name not in _NO_DIRECTION:
+                difference = found[runs + len(arms) + i - 1][name]
+                entry["differences"][name] = _difference(
+                    name, difference, values[1] - values[0], len(arms) - 1
+                )
+        if evaluation.references:
+            pooled = (
+                evaluation.references[own[0]].outputs.get(0) if evaluation.outcome.task == "binary" else None
+            )
+            entry["curves"] = (curves(pooled) if pooled else {}) | {"calibration": bands(evaluation, own[0])}
+        if i:
+            entry |= _verdict(arm.name, arms[0].name, judged_by, entry["differences"].get(judged_by))
+        entries.append(entry)
+    return {"judged_by": judged_by, "reference": arms[0].name, "repeats": repeats, "arms": entries}
+
+
+def _estimates(evaluation: Evaluation, arms: int, repeats: int) -> list[dict[str, Estimate]]:
+    """For each contrast."""
+    weights = contrasts(arms, repeats)
+    if not evaluation.references:
+        return [{} for _ in weights]
+    aucs = weights @ evaluation.aucs
+    found = [estimates(r, evaluation.outcome, auc) for r, auc in zip(evaluation.ratios, aucs, strict=True)]
+    if evaluation.outcome.task == "binary" and evaluation.references[0].outputs:
+        pooled = [reference.outputs[0] for reference in evaluation.references]
+        scores = np.array([det_score(each.controls, each.cases) for each in pooled])
+        if np.isfinite(scores).all():
+            # The DET score has no per-patient terms to pair, so arms count as independent, which is cautious.
+            variances = np.repeat([np.nanvar(resampled(each)[:, 1]) for each in pooled[::repeats]], repeats)
+            for row, weight in zip(found, weights, strict=True):
+                row["det_score"] = Estimate(
+                    float(weight @ scores), float(np.abs(weight) @ variances), "positive"
+                )
+    return found
+
+
+def _difference(name: str, paired: Estimate, by_repeat: Floats, comparisons: int) -> dict[str, Any]:
+    from scipy.special import stdtrit
+
+    of_seeds = by_repeat.var(ddof=1) / len(by_repeat)
+    variance = paired.variance + of_seeds
+    degrees = (len(by_repeat) - 1) * (variance / of_seeds) ** 2 if of_seeds > 1e-20 else 1e6  # Satterthwaite
+    critical = stdtrit(min(degrees, 1e6), 1 - 0.025 / comparisons)  # Bonferroni
+    reach, gain = critical * np.sqrt(variance), -paired.value if name in LOWER_IS_BETTER else paired.value
+    verdict = "no detectable difference" if abs(gain) <= reach + 1e-9 else "better" if gain > 0 else "worse"
+    return {
+        **interval(paired.value, paired.value - reach, paired.value + reach),
+        "detectable": float((critical + POWER_Z) * np.sqrt(variance)),
+        "verdict": verdict,
+    }
+
+
+def _verdict(arm: str, reference: str, metric: str, difference: dict[str, Any] | None) -> dict[str, str]:
+    if difference is None:
+        return {"verdict": "not judged", "sentence": f"{arm} against {reference}: too few events to judge."}
+    style = ".3g" if metric == "mse" else ".3f"
+    value, low, high = (format(difference[key], f"+{style}") for key in ("value", "low", "high"))
+    sentence = (
+        f"{arm} against {reference}: {difference['verdict']} ({metric.upper()} {value}, {low} to {high})."
+    )
+    if difference["detectable"]:
+        sentence += f" This study could have seen a difference of {difference['detectable']:{style}}."
+    else:
+        sentence += " Both arms made the same predictions."
+    return {"verdict": difference["verdict"], "sentence": sentence}

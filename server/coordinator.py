@@ -1,0 +1,97 @@
+"""The coordinator's whole job, which is the same on every engine."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flwr.serverapp import Grid
+
+from wardround.common.errors import InputError
+from wardround.common.files import write_text
+from wardround.common.model_file import Model
+from wardround.common.records import Record
+from wardround.common.study import Arm, Study
+from wardround.server.journal import Journal
+from wardround.server.results import results
+from wardround.server.strategy import Courier, WardRound
+from wardround.server.study_plan import study_plan
+
+JOURNAL, MODEL, RESULTS, REPORT = "journal.jsonl", "model.json", "results.json", "report.html"
+
+Progress = Callable[[int, int | None], None]  # Rounds done, and rounds expected.
+
+
+class Assignment(Record):
+    study: Study
+    compare: bool
+    engine: str
+    folder: Path | None  # The run folder. Without one, nothing is written.
+
+    def arms(self) -> list[Arm]:
+        """Also refuses, before any site is asked, what cannot run."""
+        arms = self.study.arms() if self.compare else [Arm("", self.study)]
+        if self.compare and len(arms) < 2:
+            raise InputError("A comparison needs two arms or more. Add one under [comparison.arms].")
+        if self.compare and self.study.validation.scheme == "none":
+            raise InputError(
+                "A comparison needs test patients. Choose a `validation.scheme` other than none."
+            )
+        for arm in arms:
+            arm.study.model.check_installed()
+        return arms
+
+
+class Finished(NamedTuple):
+    model: Model
+    results: dict[str, Any]
+
+
+@dataclass
+class _Meter:
+    report: Progress
+    expected: int | None = None
+
+    def expect(self, rounds: int) -> None:
+        self.expected = rounds
+
+    def tick(self, done: int) -> None:
+        self.report(done, self.expected)
+
+
+def coordinate(assignment: Assignment, grid: Grid, courier: Courier, progress: Progress) -> Finished:
+    """Run the study, or continue it if its folder has a journal."""
+    study, arms, meter = assignment.study, assignment.arms(), _Meter(progress)
+    repeats = study.comparison.repeats if assignment.compare else 1
+    journal = Journal(assignment.folder and assignment.folder / JOURNAL, f"{study.digest} {len(arms)}")
+    strategy = WardRound(
+        study,
+        lambda greetings: study_plan(study, arms, repeats, greetings, meter.expect),
+        journal,
+        courier,
+        meter.tick,
+    )
+    try:
+        found = strategy.start(grid)
+    finally:
+        journal.close()
+    model = Model(
+        format=1,
+        name=study.name,
+        outcome=study.outcome,
+        variables=study.variables,
+        optional=[name for name, share in found.profile.overlap.items() if share < 1],
+        matching=study.harmonization.matching,
+        predictor=found.saved.predictor,
+    )
+    content = results(found, strategy.traffic, strategy.rounds, assignment.engine)
+    return Finished(model, json.loads(json.dumps(content, allow_nan=False)))
+
+
+def save(finished: Finished, folder: Path) -> None:
+    """results.json comes last, since it marks the run as finished."""
+    finished.model.save(folder / MODEL, overwrite=True)
+    write_text(
+        folder / RESULTS, json.dumps(finished.results, indent=1, allow_nan=False) + "\n", overwrite=True
+    )

@@ -1,0 +1,1 @@
+"""Pooled evaluation at the coordinator: never a mean of sites."""

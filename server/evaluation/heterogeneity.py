@@ -1,0 +1,41 @@
+"""How performance varies between sites: a DerSimonian-Laird random-effects summary."""
+
+from typing import Any
+
+import numpy as np
+
+from wardround.server.evaluation.intervals import Estimate, Z, interval
+
+
+def summarize(metric: str, sites: list[Estimate]) -> dict[str, Any] | None:
+    """On the log odds of an AUC or an accuracy, and on the logarithm of a squared error."""
+    from scipy.special import expit, logit, stdtrit
+
+    usable = [
+        site
+        for site in sites
+        if site.variance > 1e-12 and 0 < site.value < (np.inf if metric == "mse" else 1)
+    ]
+    if len(usable) < 2:
+        return None
+    values, variances = np.array([site[:2] for site in usable], dtype=float).T
+    if metric == "mse":
+        effects, variances, back = np.log(values), variances / values**2, np.exp
+    else:
+        effects, variances, back = logit(values), variances / (values * (1 - values)) ** 2, expit
+    weights, degrees = 1 / variances, len(usable) - 1
+    q = weights @ (effects - np.average(effects, weights=weights)) ** 2
+    tau2 = max(0, (q - degrees) / (weights.sum() - weights @ weights / weights.sum()))
+    weights = 1 / (variances + tau2)
+    mean, error = np.average(effects, weights=weights), weights.sum() ** -0.5
+    signs = np.array([0, -1, 1])
+    # Higgins, Thompson and Spiegelhalter's prediction interval, which needs three sites.
+    reach = stdtrit(degrees - 1, 0.975) * np.sqrt(tau2 + error**2) if degrees > 1 else None
+    return {
+        "metric": metric,
+        "sites": len(usable),
+        "summary": interval(*back(mean + signs * Z * error)),
+        "new_site": interval(*back(mean + signs * reach)) if reach else interval(),
+        "tau2": float(tau2),
+        "i2": float(max(0, 1 - degrees / q)) if q else 0.0,
+    }

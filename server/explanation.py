@@ -1,0 +1,54 @@
+"""The saved model's importances and effect shapes, from all training sites' sums."""
+
+from typing import Any
+
+import numpy as np
+
+from wardround.common.importance import ContributionSums
+from wardround.common.layout import Grid, Layout
+from wardround.common.models.predictor import Predictor
+from wardround.common.moves import Plan, Sum
+from wardround.common.rows import Whole
+from wardround.common.study import Study
+
+MOST_ROWS = 10_000  # Of all sites together; more would not change the picture.
+MOST_CELLS = 2_000_000  # Rows times variables.
+POINTS = 12
+EFFECTS = 12
+
+
+def explain(
+    study: Study, predictor: Predictor, layout: Layout, sites: tuple[str, ...]
+) -> Plan[list[dict[str, Any]]]:
+    """The variables, most important first, with an effect shape for the leading ones."""
+    edges = [edges[len(edges) // POINTS // 2 :: len(edges) // POINTS + 1] for edges in layout.grid.edges]
+    rows = min(MOST_ROWS, MOST_CELLS // len(edges)) // len(sites)
+    step = ContributionSums(
+        predictor=predictor,
+        grid=Grid(levels=layout.grid.levels, edges=edges),
+        most_rows=max(rows, 200),
+        seed=study.seed,
+    )
+    [(totals, by_code)] = yield [Sum(step, Whole(), sites)]
+    sizes = totals.ravel()[:-1] / max(totals.ravel()[-1], 1)
+    found, variables = [], list(study.variables.items())
+    for place, j in enumerate(np.argsort(-sizes, kind="stable")):
+        name, variable = variables[j]
+        entry = {
+            "variable": name,
+            "importance": sizes[j],
+            "share": sizes[j] / (sizes.sum() or 1),
+            "effect": [],
+        }
+        if place < EFFECTS and sizes[j] > 0 and predictor.outcome.outputs == 1:
+            centres, shares = layout.scales[j].centres[1:], layout.scales[j].shares[1:]
+            coarse = np.searchsorted(edges[j], centres)
+            mass, moment = (np.bincount(coarse, w, len(edges[j]) + 1) for w in (shares, shares * centres))
+            places = variable.labels or [m / w if w else None for m, w in zip(moment, mass, strict=True)]
+            entry["effect"] = [
+                {"at": at, "rows": round(count), "contribution": total / count}
+                for code, (at, (count, total)) in enumerate(zip([None, *places], by_code[j], strict=False))
+                if count > 0 and (at is not None or code == 0)
+            ]
+        found.append(entry)
+    return found

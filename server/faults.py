@@ -1,0 +1,88 @@
+"""Faults that only show across sites, and that would spoil a study without a sign."""
+
+import numpy as np
+
+from wardround.common.errors import InputError
+from wardround.common.floor import Groups
+from wardround.server.profile import Profile
+
+TIMES = 3  # How many times larger a site's values must be,
+APART = 0.99  # and how surely one of its patients must exceed one of the others'.
+FEW = 20  # A site with fewer values than this must be ten times off.
+
+
+def check_across_sites(profile: Profile) -> None:
+    study = profile.study
+    if len(profile.outcome(profile.described).means) == 1 and study.outcome.type != "regression":
+        raise InputError(
+            f"The outcome `{study.outcome.name}` has one class only, at all sites together. "
+            "Check its `positive` values or `levels` in the study."
+        )
+    for j, (name, column) in enumerate(study.columns.items()):
+        if not column.labels and name not in study.harmonization.trust_scale:
+            _check_scale(name, {site: profile.column(j, [site]) for site in profile.described})
+    _check_direction(profile)
+
+
+def _check_scale(name: str, by_site: dict[str, Groups]) -> None:
+    medians = {site: float(groups.quantile(0.5)) for site, groups in by_site.items() if groups.total}
+    medians = {site: median for site, median in medians.items() if median > 0}
+    if len(medians) < 2:
+        return
+    # The usual scale is the one that most sites share, and then the one that most patients do.
+    logs, sizes = np.log(list(medians.values())), np.array([by_site[site].total for site in medians])
+    alike = np.abs(logs[:, None] - logs) < np.log(2)
+    usual = alike[np.lexsort((alike @ sizes, alike.sum(axis=1)))[-1]]
+    others = Groups.pool([by_site[site] for site, chosen in zip(medians, usual, strict=True) if chosen])
+    middle = float(others.quantile(0.5))
+    for site, median in medians.items():
+        own = by_site[site]
+        above = others.below(own.means) @ own.rows / own.total / others.total
+        times = TIMES if min(own.total, others.total) >= FEW else 10
+        if max(median / middle, middle / median) >= times and max(above, 1 - above) >= APART:
+            raise InputError(
+                f"At site {site}, `{name}` is typically {median:.3g}, where other sites have {middle:.3g}, and "
+                f"the values barely overlap. If its unit differs, declare `unit` or `factor` under "
+                f'[columns.{name}] in that site\'s TOML. If the difference is real, add "{name}" to '
+                "`harmonization.trust_scale` in the study."
+            )
+
+
+def _check_direction(profile: Profile) -> None:
+    """Prevalence says nothing here: a referral centre may well have mostly cases."""
+    study, sites = profile.study, list(profile.described)
+    sums, rows = np.zeros((2, len(sites), len(study.variables)))
+    for i, site in enumerate(sites):
+        for description in profile.descriptions([site]):
+            for j, association in enumerate(description.associations[: len(study.variables)]):
+                if association is not None:
+                    count = min(description.columns[j].total, description.patients)
+                    sums[i, j] += association * count
+                    rows[i, j] += count
+    other_sums, other_rows = sums.sum(axis=0) - sums, rows.sum(axis=0) - rows
+    suspects = []
+    for i, site in enumerate(sites):
+        # A correlation times the root of its rows is about standard normal where there is no association.
+        telling = (np.abs(other_sums[i]) > 3.5 * np.sqrt(other_rows[i])) & (rows[i] > 0)
+        if telling.sum() < 2 or site in study.harmonization.trust_outcome:
+            continue
+        usual, own, count = (
+            other_sums[i, telling] / other_rows[i, telling],
+            sums[i, telling],
+            rows[i, telling],
+        )
+        slope = own @ usual / (count @ usual**2)
+        # Inputs are correlated, so they are less evidence than their number suggests.
+        evidence = slope * np.sqrt(count @ usual**2) / telling.sum() ** 0.25
+        # A reversed code mirrors the whole pattern. Another case mix turns only some of it.
+        cosine = own @ usual / np.sqrt((count @ usual**2) * (own**2 / count).sum() + 1e-12)
+        if evidence < -2.5 and cosine < -0.6:
+            suspects.append((rows[i].max(), site))
+    if suspects:
+        name = study.outcome.name
+        raise InputError(
+            f"At site {min(suspects)[1]}, the inputs go with the outcome `{name}` the opposite way from the other "
+            f"sites, so it seems coded the other way round. Say what its values mean as `levels` under "
+            f"[columns.{name}] in that site's TOML. If the coding is right, add the site to "
+            "`harmonization.trust_outcome` in the study."
+        )

@@ -1,0 +1,134 @@
+"""One round's moves, bundled into one request for each site, and the replies put back together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from wardround.common.errors import InputError, StudyStopped
+from wardround.common.messages import LARGEST_TOTAL, Cohort, Reply, Task, from_fixed_point
+from wardround.common.moves import Move, Relay, Shape
+from wardround.common.records import Record, Words
+
+MAX_REPLY_BYTES = 1 << 30
+
+
+@dataclass
+class Bundle:
+    """One site's share of a round."""
+
+    tasks: list[Task] = field(default_factory=list)
+    steps: dict[str, bytes] = field(default_factory=dict)
+    parts: dict[str, bytes] = field(default_factory=dict)
+    relays: list[int] = field(default_factory=list)  # Positions among the round's moves.
+    cohorts: dict[str, None] = field(default_factory=dict)  # An ordered set.
+
+    def add(self, move: Move, view: Record, cohort: Cohort | None) -> None:
+        step = move.step.encoded
+        self.steps[step.digest] = step.data
+        self.parts.update(step.parts)
+        self.share(view)
+        if cohort:
+            self.share(cohort)
+            self.cohorts[cohort.encoded.digest] = None
+        self.tasks.append(
+            Task(
+                move.step.name(), step.digest, view.encoded.digest, cohort.encoded.digest if cohort else None
+            )
+        )
+
+    def share(self, record: Record) -> None:
+        self.parts.update(record.encoded.parts)
+        self.parts[record.encoded.digest] = record.encoded.data
+
+
+class Round:
+    def __init__(self, moves: list[Move], cohort_of: Callable[[tuple[str, ...]], Cohort]) -> None:
+        self.bundles: dict[str, Bundle] = {}
+        self._moves = moves
+        self._results: list[Any] = [None] * len(moves)
+        self._shapes: dict[str, dict[int, list[Shape]]] = {}
+        for i, move in enumerate(moves):
+            if isinstance(move, Relay):
+                self._bundle(move.site).add(move, move.view, None)
+                self._bundle(move.site).relays.append(i)
+                continue
+            cohort = cohort_of(move.sites)
+            self._shapes.setdefault(cohort.encoded.digest, {})[i] = move.step.shapes(
+                move.view_at(move.sites[0])
+            )
+            for site in move.sites:
+                self._bundle(site).add(move, move.view_at(site), cohort)
+        self._totals: dict[str, Words] = {
+            key: np.zeros(sum(prod(shape) for shapes in own.values() for shape in shapes), np.uint64)
+            for key, own in self._shapes.items()
+        }
+        self.waiting = set(self.bundles)
+
+    def _bundle(self, site: str) -> Bundle:
+        if site not in self.bundles:
+            self.bundles[site] = Bundle()
+        return self.bundles[site]
+
+    def take(self, site: str, data: bytes) -> None:
+        """Accept a site's reply, whole or not at all."""
+        bundle, reply = self.bundles[site], read_reply(site, data)
+        try:
+            if [words.shape for words in reply.sums] != [self._totals[key].shape for key in bundle.cohorts]:
+                raise ValueError("its sums have the wrong size")
+            records = [
+                self._read(i, content) for i, content in zip(bundle.relays, reply.records, strict=True)
+            ]
+        except ValueError as error:
+            raise broken(site, error) from None
+        for key, words in zip(bundle.cohorts, reply.sums, strict=True):
+            self._totals[key] += words
+        for i, record in zip(bundle.relays, records, strict=True):
+            self._results[i] = record
+        self.waiting.remove(site)
+
+    def _read(self, position: int, content: dict[str, Any] | None) -> Record | None:
+        move = self._moves[position]
+        assert isinstance(move, Relay)
+        if content is None:
+            return None
+        record = move.step.reply.model_validate(content)
+        move.step.check(record, move.view)
+        return record
+
+    def results(self) -> list[Any]:
+        if self.waiting:
+            raise StudyStopped(
+                f"No reply came from {', '.join(sorted(self.waiting))}. Continue with --resume."
+            )
+        for key, own in self._shapes.items():
+            values, at = from_fixed_point(self._totals[key]), 0
+            if (np.abs(values) >= LARGEST_TOTAL).any():  # Masks that do not cancel leave uniform noise.
+                raise StudyStopped(
+                    "The sites' masks do not cancel, so one reply is corrupt. Run the study again."
+                )
+            for i, shapes in own.items():
+                self._results[i] = []
+                for shape in shapes:
+                    self._results[i].append(values[at : at + prod(shape)].reshape(shape))
+                    at += prod(shape)
+        return self._results
+
+
+def read_reply(site: str, data: bytes) -> Reply:
+    try:
+        if len(data) > MAX_REPLY_BYTES:
+            raise ValueError("it is too large")
+        reply = Reply.model_validate_json(data)
+    except ValueError as error:
+        raise broken(site, error) from None
+    if reply.failure:
+        error_type = InputError if reply.failure.code == "refused" else StudyStopped
+        raise error_type(f"Site {site} stopped the study: {reply.failure.message}")
+    return reply
+
+
+def broken(site: str, error: ValueError) -> StudyStopped:
+    return StudyStopped(f"Site {site} sent a reply that cannot be used: {str(error)[:300]}")

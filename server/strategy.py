@@ -1,0 +1,202 @@
+"""Algorithm 1 as a Flower Strategy: it drives a plan of relays and sums, one message a site a round."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord, RecordDict
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Strategy
+
+from wardround.common.errors import InputError, StudyStopped
+from wardround.common.messages import RECORD, Brief, Cohort, Request
+from wardround.common.moves import Move, Plan, Relay
+from wardround.common.questions import Greet, Greeting
+from wardround.common.records import digest
+from wardround.common.rows import Whole
+from wardround.common.study import Study
+from wardround.server.journal import Journal
+from wardround.server.rounds import Bundle, Round, broken, read_reply
+
+T = TypeVar("T")
+
+
+class Courier:
+    """How messages reach the sites. An engine may bring its own."""
+
+    sites_remember = False  # Whether a site keeps the parts that it was sent, so that differences will do.
+
+    def nodes(self, grid: Grid) -> dict[int, str | None]:
+        """The nodes to greet, each with the name that it is known to have, if any."""
+        return dict.fromkeys(grid.get_node_ids())
+
+    def deliver(self, grid: Grid, messages: list[Message]) -> Iterable[Message]:
+        return grid.send_and_receive(messages)
+
+
+@dataclass
+class Traffic:
+    sent_bytes: int = 0
+    received_bytes: int = 0
+    replies: Counter[str] = field(default_factory=Counter)
+
+
+class WardRound(Strategy, Generic[T]):
+    def __init__(
+        self,
+        study: Study,
+        plan: Callable[[dict[str, Greeting]], Plan[T]],
+        journal: Journal,
+        courier: Courier,
+        on_round: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        self._brief, self._plan = Brief(study=study), plan
+        self._journal, self._courier, self._on_round = journal, courier, on_round
+        self._greetings: dict[str, Greeting] = {}
+        self._names: dict[int, str] = {}
+        self._cohorts: dict[tuple[str, ...], Cohort] = {}
+        self._known: dict[int, set[str]] = {}
+        self.traffic: dict[str, Traffic] = {}  # As each site sees it.
+        self.rounds = 0
+
+    def start(self, grid: Grid) -> T:  # type: ignore[override]
+        """Flower's own loop runs a fixed number of rounds and carries on after a failure; this does neither."""
+        self._greet(grid)
+        plan, results = self._plan(self._greetings), None
+        while True:
+            self._on_round(self.rounds)
+            try:
+                moves: list[Move] = plan.send(results)  # type: ignore[arg-type]
+            except StopIteration as finished:
+                outcome: T = finished.value
+                return outcome
+            self.rounds += 1
+            self._round = Round(moves, self._cohort)
+            self._replay()
+            if messages := self.configure_train(self.rounds, ArrayRecord(), ConfigRecord(), grid):
+                self.aggregate_train(self.rounds, self._courier.deliver(grid, messages))
+            results = self._round.results()
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        return [
+            self._message(node, self._round.bundles[name], self._greetings[name].fingerprint)
+            for node, name in self._names.items()
+            if name in self._round.waiting
+        ]
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        for reply in replies:
+            name = self._names[reply.metadata.src_node_id]
+            if name in self._round.waiting:  # A retry may be answered twice.
+                data = _content(name, reply)
+                self._take(name, data)
+                self._journal.append(server_round, name, _asked(self._round.bundles[name]), data)
+        return None, None
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        return []  # Evaluation is made of the same two moves, and travels in the same messages.
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
+        return None
+
+    def summary(self) -> None:
+        """Progress goes to `on_round`, not to Flower's log."""
+
+    def _greet(self, grid: Grid) -> None:
+        """Round 1 is always asked anew: node ids change, and so may a site's data."""
+        self.rounds, bundle, nodes = 1, Bundle(), self._courier.nodes(grid)
+        bundle.add(Relay(Greet(), Whole(), ""), Whole(), None)
+        greetings, replies = {}, {}
+        for reply in self._courier.deliver(grid, [self._message(node, bundle, None) for node in nodes]):
+            node = reply.metadata.src_node_id
+            label = nodes[node] or f"on node {node}"
+            replies[node] = _content(label, reply)
+            records = read_reply(label, replies[node]).records
+            try:
+                greetings[node] = Greeting.model_validate(records[0] if records else None)
+                if nodes[node] not in (None, greetings[node].name):
+                    raise ValueError("it goes by another site's name")
+                if list(greetings[node].columns) != list(self._brief.study.columns):
+                    raise ValueError("it lists other columns than the study's")
+            except ValueError as error:
+                raise broken(label, error) from None
+        if silent := [name or f"node {node}" for node, name in nodes.items() if node not in greetings]:
+            raise StudyStopped(f"No reply came from {', '.join(silent)}.")
+        self._names = {
+            node: greetings[node].name for node in sorted(greetings, key=lambda n: greetings[n].name)
+        }
+        self._greetings = {name: greetings[node] for node, name in self._names.items()}
+        if len(self._greetings) < len(greetings):
+            raise InputError("Two sites have the same name. Give each its own.")
+
+        before = {name: fingerprint for name, fingerprint, _ in self._journal.replies(1)}
+        resumed = self._journal.has_round(2)
+        for name in sorted({*before, *self._greetings} if resumed else before):
+            if name not in self._greetings or before.get(name) != self._greetings[name].fingerprint:
+                raise InputError(
+                    f"Site {name} was added or removed, or its data, mapping or key changed, since "
+                    f"{self._journal.path} began. Restore it, or run the study again in another folder."
+                )
+        for node, name in self._names.items():
+            self.traffic[name] = Traffic(len(replies[node]), 0, Counter([Greet.name()]))
+            if name not in before:
+                self._journal.append(1, name, self._greetings[name].fingerprint, replies[node])
+
+    def _replay(self) -> None:
+        for name, asked, data in self._journal.replies(self.rounds):
+            if name not in self._round.waiting or asked != _asked(self._round.bundles[name]):
+                raise InputError(
+                    f"{self._journal.path} does not fit what this study asks in round {self.rounds}; another "
+                    "version or machine may have begun it. Resume it there, or run again in another folder."
+                )
+            self._take(name, data)
+
+    def _take(self, name: str, data: bytes) -> None:
+        self._round.take(name, data)
+        self.traffic[name].sent_bytes += len(data)
+        self.traffic[name].replies.update(task.name for task in self._round.bundles[name].tasks)
+
+    def _message(self, node: int, bundle: Bundle, fingerprint: str | None) -> Message:
+        bundle.share(self._brief)
+        known = self._known.setdefault(node, set()) if self._courier.sites_remember else set()
+        new = bundle.parts.keys() - known
+        known |= new
+        request = Request(
+            run=self._journal.run,
+            round=self.rounds,
+            brief=self._brief.encoded.digest,
+            fingerprint=fingerprint,
+            tasks=bundle.tasks,
+        )
+        header, steps = request.model_dump_json().encode(), list(bundle.steps.values())
+        parts = [bundle.parts[key] for key in sorted(new)]
+        if node in self._names:
+            self.traffic[self._names[node]].received_bytes += sum(map(len, [header, *steps, *parts]))
+        content = RecordDict({RECORD: ConfigRecord({"request": header, "steps": steps, "parts": parts})})
+        return Message(content, dst_node_id=node, message_type=MessageType.TRAIN, group_id=str(self.rounds))
+
+    def _cohort(self, sites: tuple[str, ...]) -> Cohort:
+        if sites not in self._cohorts:
+            names = sorted(sites)
+            self._cohorts[sites] = Cohort(names=names, keys=[self._greetings[name].key for name in names])
+        return self._cohorts[sites]
+
+
+def _asked(bundle: Bundle) -> str:
+    return digest(repr(bundle.tasks).encode())
+
+
+def _content(name: str, reply: Message) -> bytes:
+    if reply.has_error():
+        raise StudyStopped(f"Site {name} did not answer: {reply.error.reason}")
+    data = reply.content.config_records.get(RECORD, ConfigRecord()).get("reply")
+    if not isinstance(data, bytes):
+        raise broken(name, ValueError("it is no reply at all"))
+    return data

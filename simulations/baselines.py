@@ -1,0 +1,116 @@
+"""What federating gained and cost: pooled models, and each site alone, on the study's own folds.
+
+Only a simulation can do this, since it needs every site's rows in one place.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import lightgbm
+import numpy as np
+import pandas as pd
+from sklearn import metrics
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from wardround.client.prepared import Prepared
+from wardround.common.records import Flags, Floats
+from wardround.common.study import Study
+from wardround.server.folds import design
+
+POOLED_LIGHTGBM = {
+    "learning_rate": 0.05,
+    "feature_fraction": 0.5,
+    "lambda_l2": 5,
+    "min_data_in_leaf": 10,
+    "max_bin": 63,
+    "num_leaves": 8,
+    "verbose": -1,
+}
+TREES = 150
+MOST_SITES_ALONE = 20  # The largest ones.
+
+Learner = Callable[[Study, Floats, Floats], Callable[[Floats], Floats]]
+
+
+def baselines(study: Study, sites: Sequence[Prepared], results: dict[str, Any]) -> list[dict[str, Any]]:
+    """A site alone is scored on the test rows of every fold in which it trains."""
+    chosen = design(
+        study, {s["name"]: None if s["role"] == "left out" else s["patients"] for s in results["sites"]}
+    )
+    sites, used = (
+        [site for site in sites if site.name in chosen.sites],
+        [v["used"] for v in results["variables"]],
+    )
+    x = np.concatenate([site.take(site.labelled)[:, : len(used)] for site in sites])
+    x[:, ~np.array(used)] = np.nan
+    y = np.concatenate([site.y[site.labelled] for site in sites])
+    home = pd.Series(np.concatenate([[site.name] * int(site.labelled.sum()) for site in sites]))
+
+    def folds() -> Iterator[tuple[Flags, Flags]]:
+        for fold in chosen.folds:
+            if fold.test:
+                part = np.concatenate([site.in_part(fold.part)[site.labelled] for site in sites])
+                test = home.isin(fold.test).to_numpy() & (part if fold.part else True)
+                yield home.isin(fold.train).to_numpy() & ~part, test
+
+    def score(name: str, group: str, learner: Learner, allowed: Flags | bool = True) -> dict[str, Any]:
+        predicted, fitted = np.full((len(y), study.outcome.outputs), np.nan), {}
+        for train, test in folds():
+            if len(np.unique(y[train := train & allowed])) > 1:
+                if (key := train.tobytes()) not in fitted:
+                    fitted[key] = learner(study, x[train], y[train])
+                predicted[test] = fitted[key](x[test]).reshape(test.sum(), -1)
+        tested = ~np.isnan(predicted[:, 0])
+        found = _metrics(study, y[tested], predicted[tested])
+        return {"name": name, "group": group, "rows": int(tested.sum()), "metrics": found}
+
+    linear = "ridge regression" if study.outcome.type == "regression" else "logistic regression"
+    entries = [score("Pooled LightGBM", "pooled", _lightgbm), score(f"Pooled {linear}", "pooled", _linear)]
+    for name in sorted(home.value_counts().index[:MOST_SITES_ALONE]):
+        entries.append(score(f"{name} alone", "alone", _lightgbm, (home == name).to_numpy()))
+    return [entry for entry in entries if entry["metrics"]]
+
+
+def _categories(study: Study) -> list[int]:
+    return [j for j, variable in enumerate(study.variables.values()) if variable.type == "category"]
+
+
+def _lightgbm(study: Study, x: Floats, y: Floats) -> Callable[[Floats], Floats]:
+    options = {"objective": study.outcome.type, "num_class": study.outcome.outputs, "seed": study.seed}
+    data = lightgbm.Dataset(x, y, categorical_feature=_categories(study))
+    booster = lightgbm.train(POOLED_LIGHTGBM | options, data, TREES)
+    return lambda rows: np.asarray(booster.predict(rows))
+
+
+def _linear(study: Study, x: Floats, y: Floats) -> Callable[[Floats], Floats]:
+    numbers = make_pipeline(SimpleImputer(add_indicator=True, keep_empty_features=True), StandardScaler())
+    encode = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), _categories(study)), remainder=numbers
+    )
+    if study.outcome.type == "regression":
+        ridge = make_pipeline(encode, RidgeCV(np.logspace(-1, 4, 11))).fit(x, y)
+        return lambda rows: np.asarray(ridge.predict(rows))
+    model = make_pipeline(encode, LogisticRegression(max_iter=1000)).fit(x, y.astype(int))
+
+    def risks(rows: Floats) -> Floats:
+        found = np.zeros((len(rows), len(study.outcome.labels)))
+        found[:, model.classes_] = model.predict_proba(rows)
+        return found[:, -study.outcome.outputs :]
+
+    return risks
+
+
+def _metrics(study: Study, y: Floats, predicted: Floats) -> dict[str, float]:
+    classes, counts = np.unique(y, return_counts=True)
+    if len(classes) < 2 or (study.outcome.type == "binary" and counts.min() < study.floor):
+        return {}
+    if study.outcome.type == "regression":
+        return {"mse": metrics.mean_squared_error(y, predicted), "r2": metrics.r2_score(y, predicted)}
+    if study.outcome.type == "binary":
+        return {"auc": metrics.roc_auc_score(y, predicted), "brier": metrics.brier_score_loss(y, predicted)}
+    aucs = [metrics.roc_auc_score(y == k, predicted[:, int(k)]) for k in classes[counts >= study.floor]]
+    return {"auc": float(np.mean(aucs)), "accuracy": metrics.accuracy_score(y, predicted.argmax(axis=1))}

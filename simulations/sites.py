@@ -1,0 +1,71 @@
+"""Simulated sites: each table, read and harmonized as its own hospital would."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import quote
+
+import pandas as pd
+
+from wardround.client.masks import MaskingKey
+from wardround.client.prepared import Prepared
+from wardround.client.reading import Table, find_site_tables, read_table
+from wardround.client.record import SiteRecord
+from wardround.client.settings import SiteSettings
+from wardround.client.site import Site
+from wardround.common.errors import InputError, Refusal
+from wardround.common.records import Library
+from wardround.common.study import Study
+
+MAX_SITES = 2000
+
+Tables = str | Path | Mapping[str, pd.DataFrame | str | Path]
+
+
+def prepare_sites(sites: Tables | None, study: Study) -> list[Prepared]:
+    """A fault is raised here in full, since whoever simulates a site holds its table."""
+    if sites is None:
+        raise InputError("A simulation needs the sites' tables. Name their folder with --sites.")
+    tables = (
+        {str(name): t for name, t in sites.items()}
+        if isinstance(sites, Mapping)
+        else find_site_tables(Path(sites))
+    )
+    if not 0 < len(tables) <= MAX_SITES:
+        raise InputError(
+            f"A study takes 1 to {MAX_SITES} sites, and this one has {len(tables)}. Merge or add some."
+        )
+
+    def prepare(name: str) -> Prepared:
+        source = tables[name]
+        if isinstance(source, pd.DataFrame):
+            settings, table = SiteSettings(), Table.from_frame(source, name)
+        else:
+            settings = SiteSettings.beside(source)
+            table = read_table(source, settings)
+        try:
+            return Prepared.of(name, table, study, settings)
+        except Refusal as refusal:
+            raise InputError(f"Site {name} refuses: {refusal}") from None
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(prepare, sorted(tables)))
+
+
+def simulated_site(data: Prepared, folder: Path | None, library: Library | None = None) -> Site:
+    """Its log, and until the run ends its masking key, are kept in the run folder."""
+    home = folder and folder / "sites" / quote(data.name, safe=" ").replace(".", "%2E")
+    record = SiteRecord(home)
+    return Site(
+        data.name,
+        lambda _: data,
+        MaskingKey.at(home / "masking.key") if home else MaskingKey(),
+        record,
+        library,
+    )
+
+
+def forget_keys(folder: Path) -> None:
+    """Only resuming needs the keys. Without them, nobody can unmask a run folder that gets passed on."""
+    for path in folder.glob("sites/*/masking.key"):
+        path.unlink()

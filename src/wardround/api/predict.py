@@ -1,0 +1,103 @@
+"""Scoring a table with a saved model."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wardround.client.harmonize import Harmonized, harmonize_columns
+from wardround.client.reading import Table, read_table
+from wardround.client.settings import SiteSettings
+from wardround.common.errors import InputError
+from wardround.common.files import refuse_existing
+from wardround.common.model_file import Model
+from wardround.common.models.losses import mean_of
+from wardround.common.records import Floats
+from wardround.common.spreadsheet import write_csv
+
+Source = pd.DataFrame | str | Path
+
+
+def predict(
+    model: Model | str | Path,
+    table: Source,
+    out: str | Path | None = None,
+    *,
+    explain: bool = False,
+    allow_absent: bool = False,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """One row for each of the table's, in order. `attrs["notes"]` says which cells could not be used.
+
+    With `explain`, `baseline` and the `contribution_<variable>` columns add up to `score`: the log odds, the
+    value, or the predicted class's score.
+    """
+    model = model if isinstance(model, Model) else Model.load(model)
+    if out is not None:
+        refuse_existing(Path(out))
+    if isinstance(table, pd.DataFrame):
+        settings, source = SiteSettings(), Table.from_frame(table)
+    else:
+        settings = SiteSettings.beside(table)
+        settings = settings.model_copy(update={"sheet": sheet}) if sheet else settings
+        source = read_table(table, settings, keep_blank_rows=True)
+    harmonized = harmonize_columns(source, model.variables, settings, model.matching)
+    notes = _notes(model, harmonized, source.source, settings, allow_absent)
+
+    values = harmonized.values.to_numpy()
+    scores = model.predictor.scores(values)
+    predicted, labels = mean_of(model.outcome.type, scores), model.outcome.levels
+    columns: dict[str, object] = {"prediction": predicted[:, 0]}
+    if labels:
+        columns["prediction"] = np.array(labels, dtype=object)[predicted.argmax(axis=1)]
+        columns |= {f"p_{label}": risk for label, risk in zip(labels, predicted.T, strict=True)}
+    if explain:
+        columns |= _explanation(model, values, scores)
+    frame = pd.DataFrame(columns, index=table.index if isinstance(table, pd.DataFrame) else None)
+    frame.attrs["notes"] = notes
+    if out is not None:
+        write_csv(frame, Path(out))
+    return frame
+
+
+def _notes(
+    model: Model, harmonized: Harmonized, source: str, settings: SiteSettings, allow_absent: bool
+) -> list[str]:
+    notes, records = [], harmonized.columns
+    if all(record.status == "absent" for record in records.values()):
+        raise InputError(
+            f"{source} has none of the model's variables, such as `{next(iter(records))}`. Check the file."
+        )
+    for j, (name, record) in enumerate(records.items()):
+        if j in model.predictor.unused:
+            continue
+        cure = f"under [columns.{name}] in a TOML of the table's name"
+        if record.status == "misfit":
+            raise InputError(
+                f"{source}: the column `{record.source}` does not fit `{name}`: {record.reason}. "
+                f"Correct it, or give its `unit` or `levels` {cure}."
+            )
+        if record.status == "absent":
+            if not (allow_absent or name in model.optional or name in settings.columns):
+                hint = f" Is it `{record.suggestion}`?" if record.suggestion else ""
+                raise InputError(
+                    f"{source} has no column `{name}`, which every training site had.{hint} Add it, name its "
+                    f"`source` {cure}, or score without it by --allow-absent."
+                )
+            notes.append(f"`{name}` is absent, and was treated as missing.")
+        elif unusable := record.unreadable + record.impossible:
+            notes.append(f"`{name}`: {unusable} unknown or impossible value(s) were treated as missing.")
+    return notes
+
+
+def _explanation(model: Model, values: Floats, scores: Floats) -> dict[str, Floats]:
+    rows, output = np.arange(len(values)), scores.argmax(axis=1)
+    contributions, score = model.predictor.contributions(values)[rows, :, output], scores[rows, output]
+    return {
+        "score": score,
+        "baseline": score - contributions.sum(axis=1),
+        **{
+            f"contribution_{name}": column
+            for name, column in zip(model.variables, contributions.T, strict=True)
+        },
+    }

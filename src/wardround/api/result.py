@@ -1,0 +1,54 @@
+"""What `run` and `compare` return."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from wardround.common.model_file import Model
+
+if TYPE_CHECKING:
+    from wardround.api.predict import Source
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    model: Model
+    results: dict[str, Any]  # The content of results.json.
+    folder: Path | None
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """The pooled metrics, with their 95% intervals."""
+        return pd.DataFrame.from_dict(self.results["metrics"], "index", float, ["value", "low", "high"])
+
+    @property
+    def sites(self) -> pd.DataFrame:
+        rows = [
+            {key: site[key] for key in ("name", "role", "patients", "events")}
+            | {name: metric["value"] for name, metric in site["metrics"].items()}
+            for site in self.results["sites"]
+        ]
+        return pd.DataFrame(rows).set_index("name")
+
+    @property
+    def importance(self) -> "pd.Series[float]":
+        """Each variable's mean absolute contribution to the score."""
+        return pd.Series({entry["variable"]: entry["importance"] for entry in self.results["importance"]})
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """Of a comparison: each arm less the first, by metric."""
+        arms = (self.results["comparison"] or {}).get("arms", [])
+        rows = [{"arm": a["name"], "metric": name, **d} for a in arms for name, d in a["differences"].items()]
+        columns = ["arm", "metric", "value", "low", "high", "detectable", "verdict"]
+        return pd.DataFrame(rows, columns=columns).set_index(["arm", "metric"])
+
+    def predict(self, table: "Source", *, explain: bool = False) -> pd.DataFrame:
+        from wardround.api.predict import predict
+
+        return predict(self.model, table, explain=explain)
+
+    def __repr__(self) -> str:
+        return f"{self.results['study']['name']}: {self.results['rounds']} rounds\n{self.metrics.round(3)}"

@@ -1,0 +1,125 @@
+"""Running a study, or a comparison of arms."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from wardround.api.result import Result
+from wardround.common.errors import InputError
+from wardround.common.files import refuse_used_folder
+from wardround.common.study import Study
+from wardround.server.coordinator import JOURNAL, RESULTS, Assignment, Finished, Progress, save
+from wardround.simulations.local import run_local
+from wardround.simulations.sites import Tables, forget_keys, prepare_sites
+
+StudySource = Study | Mapping[str, Any] | str | Path
+ENGINES = {"local": run_local}
+
+
+def run(
+    study: StudySource,
+    sites: Tables | None = None,
+    out: str | Path | None = None,
+    *,
+    engine: str = "local",
+    overrides: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    baselines: bool = False,
+    progress: Progress | None = None,
+) -> Result:
+    """Train and validate.
+
+    `sites` is a folder with one table for each site, or a mapping of names to DataFrames or paths.
+    `overrides` replaces keys of the study, as in `{"model.kind": "mart"}`. Without `out`, nothing is written.
+    """
+    return _conduct(_assign(study, overrides, False, engine, out), sites, resume, baselines, progress)
+
+
+def compare(
+    study: StudySource,
+    sites: Tables | None = None,
+    out: str | Path | None = None,
+    *,
+    engine: str = "local",
+    overrides: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    baselines: bool = False,
+    progress: Progress | None = None,
+) -> Result:
+    """Like `run`, for the study's arms; by default, real against augmented training."""
+    return _conduct(_assign(study, overrides, True, engine, out), sites, resume, baselines, progress)
+
+
+def _assign(
+    source: StudySource,
+    overrides: Mapping[str, Any] | None,
+    compare: bool,
+    engine: str,
+    out: str | Path | None,
+) -> Assignment:
+    study = Study.load(source)
+    if engine not in ENGINES:
+        raise InputError(f"There is no engine {engine!r}. Choose one of {', '.join(ENGINES)}.")
+    assignment = Assignment(
+        study=study.changed(overrides) if overrides else study,
+        compare=compare,
+        engine=engine,
+        folder=None if out is None else Path(out),
+    )
+    assignment.arms()
+    return assignment
+
+
+def _conduct(
+    assignment: Assignment, sites: Tables | None, resume: bool, baselines: bool, progress: Progress | None
+) -> Result:
+    with _run_folder(assignment.folder, resume):
+        prepared = prepare_sites(sites, assignment.study)
+        finished: Finished = ENGINES[assignment.engine](assignment, prepared, progress or (lambda *_: None))
+        if baselines:
+            from wardround.simulations.baselines import baselines as fit_baselines
+
+            finished.results["baselines"] = fit_baselines(assignment.study, prepared, finished.results)
+        if assignment.folder:
+            save(finished, assignment.folder)
+            forget_keys(assignment.folder)
+    return Result(finished.model, finished.results, assignment.folder)
+
+
+@contextmanager
+def _run_folder(folder: Path | None, resume: bool) -> Iterator[None]:
+    """A run that is refused before training leaves nothing behind, so that the same command can be retyped."""
+    if folder is None:
+        if resume:
+            raise InputError("Only a run with an output folder can be resumed. Give `out`.")
+        yield
+        return
+    begun = (folder / JOURNAL).is_file()
+    if begun and (folder / RESULTS).exists():
+        raise InputError(f"{folder} holds a finished run. Choose another folder, or remove it first.")
+    if not (begun and resume):
+        cure = "Continue its run with --resume, or choose" if begun else "Choose"
+        refuse_used_folder(folder, f"{cure} another folder.")
+    existed = folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot create {folder}: {error.strerror}. Choose another place.") from None
+    try:
+        yield
+    except InputError:
+        if not begun and not _has_trained(folder / JOURNAL):
+            shutil.rmtree(folder / "sites", ignore_errors=True)
+            (folder / JOURNAL).unlink(missing_ok=True)
+            if not existed and not any(folder.iterdir()):
+                folder.rmdir()
+        raise
+
+
+def _has_trained(journal: Path) -> bool:
+    if not journal.exists():
+        return False
+    with journal.open("rb") as lines:
+        return any(line.startswith(b'{"round": 3,') for line in lines)

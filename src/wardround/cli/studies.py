@@ -1,0 +1,79 @@
+"""The commands `run`, `compare`, `predict` and `demo`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from wardround.cli.tables import Sheet
+from wardround.cli.terminal import say
+
+StudyFile = Annotated[Path, Argument(metavar="STUDY", help="The study file.")]
+SitesFolder = Annotated[Path | None, Option(metavar="DIR", help="A folder with one table for each site.")]
+RunFolder = Annotated[Path, Option(metavar="RUN", help="A new folder for the model, results and report.")]
+Engine = Annotated[str, Option(metavar="NAME", help="local, ray or remote.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a key of the study.")
+]
+Resume = Annotated[bool, Option("--resume", help="Continue the interrupted run in RUN.")]
+Baselines = Annotated[bool, Option("--baselines", help="Also fit pooled models and each site alone.")]
+
+
+def run(
+    study: StudyFile,
+    out: RunFolder,
+    sites: SitesFolder = None,
+    engine: Engine = "local",
+    overrides: Overrides = None,
+    resume: Resume = False,
+    baselines: Baselines = False,
+) -> None:
+    """Train a model across sites, and validate it."""
+    _conduct("run", study, sites, out, overrides, engine=engine, resume=resume, baselines=baselines)
+
+
+def compare(
+    study: StudyFile,
+    out: RunFolder,
+    sites: SitesFolder = None,
+    engine: Engine = "local",
+    overrides: Overrides = None,
+    resume: Resume = False,
+    baselines: Baselines = False,
+) -> None:
+    """Compare real with augmented training, or the study's own arms."""
+    _conduct("compare", study, sites, out, overrides, engine=engine, resume=resume, baselines=baselines)
+
+
+def _conduct(
+    command: str, study: Path, sites: Path | None, out: Path, assignments: list[str] | None, **options: Any
+) -> None:
+    from wardround.api import studies
+    from wardround.cli.summary import progress_bar, show_result
+    from wardround.common.study import parse_overrides
+
+    overrides = parse_overrides(assignments or [])
+    with progress_bar() as progress:
+        result = getattr(studies, command)(
+            study, sites, out, overrides=overrides, progress=progress, **options
+        )
+    show_result(result)
+
+
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="The model.json of a run.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="The table to score.")],
+    out: Annotated[Path, Option(metavar="CSV", help="The file to write.")],
+    explain: Annotated[
+        bool, Option("--explain", help="Add each variable's contribution to the score.")
+    ] = False,
+    allow_absent: Annotated[bool, Option("--allow-absent", help="Treat absent columns as missing.")] = False,
+    sheet: Sheet = None,
+) -> None:
+    """Score a table with a trained model."""
+    from wardround.api.predict import predict
+
+    scores = predict(model, file, out, explain=explain, allow_absent=allow_absent, sheet=sheet)
+    for note in scores.attrs["notes"]:
+        say(f"Note: {note}")
+    say(f"Wrote {len(scores):,} predictions to {out}.")

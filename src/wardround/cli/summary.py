@@ -1,0 +1,93 @@
+"""A study in the terminal: its progress, and the closing tables."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from wardround.api.result import Result
+from wardround.cli.terminal import say, show, show_table
+from wardround.common.wording import METRICS, SITE_METRIC, number, with_interval
+from wardround.server.coordinator import REPORT, Progress
+
+MOST_SITES = 15
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():  # In a log, a line now and then serves better.
+        yield lambda done, expected: say(f"Round {done} of about {expected}") if done % 10 == 0 else None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = "Rounds", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
+    with progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
+    ) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda done, expected: bar.update(task, completed=done, total=expected)
+
+
+def show_result(result: Result) -> None:
+    results = result.results
+    trained = results["model"]["sites"]
+    show(
+        f"{results['study']['name']}: {results['model']['kind']}, {len(trained)} sites, {results['rounds']} rounds"
+    )
+    if tested := results["tested"]:
+        show(f"Validated by {results['validation']['scheme']} on {tested['rows']:,} rows, pooled over sites.")
+        metrics = [(METRICS[name], with_interval(metric)) for name, metric in results["metrics"].items()]
+        show_table(["Metric", "Value (95% interval)"], metrics)
+    _show_sites(results)
+    if baselines := results["baselines"]:
+        names = list(baselines[0]["metrics"])
+        rows = [
+            (b["name"], f"{b['rows']:,}", *(number(b["metrics"][name]) for name in names)) for b in baselines
+        ]
+        show_table(["Baseline", "Test rows", *(METRICS[name] for name in names)], rows)
+    for note in results["attention"]:
+        show(f"Note: {note['text']}")
+    if result.folder:
+        show(f"Report: {result.folder / REPORT}")
+    if results["comparison"]:
+        _show_comparison(results["comparison"])
+
+
+def _show_sites(results: dict[str, Any]) -> None:
+    sites, metric = results["sites"], SITE_METRIC[results["task"]]
+    if len(sites) > MOST_SITES:
+        show(f"The {MOST_SITES} largest of {len(sites)} sites:")
+        sites = sorted(sites, key=lambda site: -(site["patients"] or 0))[:MOST_SITES]
+    columns = {
+        "Site": [site["name"] for site in sites],
+        "Role": [site["role"] for site in sites],
+        "Patients": [f"<{site['floor']}" if site["patients"] is None else site["patients"] for site in sites],
+    }
+    if results["task"] == "binary":
+        columns["Events"] = ["hidden" if site["events"] is None else site["events"] for site in sites]
+    if results["tested"]:
+        columns[METRICS[metric]] = [
+            "hidden"
+            if site["metrics_hidden"]
+            else with_interval(site["metrics"].get(metric))
+            if site["metrics"]
+            else ""
+            for site in sites
+        ]
+    show_table(list(columns), zip(*columns.values(), strict=True))
+
+
+def _show_comparison(comparison: dict[str, Any]) -> None:
+    metric, arms = comparison["judged_by"], comparison["arms"]
+    rows = [
+        (
+            arm["name"],
+            with_interval(arm["metrics"].get(metric)),
+            with_interval(arm["differences"].get(metric)) if i else "",
+        )
+        for i, arm in enumerate(arms)
+    ]
+    show_table(["Arm", METRICS[metric], f"Difference from {comparison['reference']}"], rows)
+    for arm in arms[1:]:
+        show(arm["sentence"])
