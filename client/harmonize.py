@@ -1,6 +1,5 @@
 """A site's table in the study's terms, with a record of how each column got there."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -116,11 +115,6 @@ def blocking_faults(table: Table, study: Study, harmonized: Harmonized) -> list[
     if study.id and harmonized.patients is None:
         faults.append(f"{table.source} has no id column `{study.id}`. {_name_it(study.id)}")
     return faults
-
-
-def unknown_settings(columns: Mapping[str, object], settings: SiteSettings) -> list[str]:
-    """Names under [columns] that this study does not have: typing slips, or another study's."""
-    return [name for name in settings.columns if name not in columns]
 
 
 def _count(mask: NDArray[np.bool_]) -> int:

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wardround.client.reading import Table
-from wardround.client.reading.words import is_missing
 
 _WHOLE = r"^\+?0*(\d{1,18})(?:[.,]0{1,2})?$"
 
@@ -28,18 +27,10 @@ def patient_keys(table: Table, source: str) -> NDArray[np.uint64]:
     keys[whole] = pd.util.hash_array(np.asarray(digits.cast(pa.int64())))
     keys[~whole] = _hash_texts(pc.utf8_lower(cells.distinct.filter(~whole)).to_pylist())
     keys = keys[cells.codes]
-    blank = np.flatnonzero(without_id(table, source))
+    blank = np.flatnonzero(cells.marks[cells.codes])
     site = PurePath(table.source).stem
     keys[blank] = _hash_texts([f"\n{site}\n{row}" for row in blank])
     return keys
-
-
-def without_id(table: Table, source: str) -> NDArray[np.bool_]:
-    cells = table.cells[source]
-    blank = np.zeros(len(cells.distinct), bool)
-    wordy = np.flatnonzero(pc.invert(pc.match_substring_regex(cells.distinct, r"^[^#]*\d")))
-    blank[wordy] = [is_missing(text) for text in cells.distinct.take(wordy).to_pylist()]
-    return blank[cells.codes]
 
 
 def _longest(texts: pa.Array) -> int:

@@ -10,7 +10,7 @@ from wardround.client.reading import Table
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.words import NO_YES, SEXES, is_missing, meaning, value_key
 from wardround.client.settings import ColumnSettings, SiteSettings
-from wardround.client.units import Conversion, conversion, is_unit, split_unit
+from wardround.client.units import Conversion, conversion, is_unit, split_unit, usual_units
 from wardround.common.errors import InputError
 from wardround.common.variables import Target, Variable
 
@@ -58,6 +58,22 @@ def study_unit(name: str, column: Variable | Target) -> str:
 
 def analyte(name: str, column: Variable | Target) -> str:
     return " ".join([name, column.description, *column.aliases])
+
+
+def fitting_units(
+    table: Table, source: str, name: str, column: Variable | Target, site: SiteSettings
+) -> list[str]:
+    """The usual units in which nearly all of a column's values would lie in the study's range."""
+    values = table.numbers(source, [*column.missing, *site.missing]).values
+    values = values[np.isfinite(values)]
+    if not column.range or not len(values):
+        return []
+    low, high = column.range
+    units = usual_units(study_unit(name, column), f"{analyte(name, column)} {source}")
+    converted = {unit: values * change.factor + change.offset for unit, change in units.items()}
+    return [
+        unit for unit, numbers in converted.items() if np.mean((numbers >= low) & (numbers <= high)) > 0.9
+    ]
 
 
 def _read_numbers(
@@ -123,13 +139,18 @@ def _read_levels(
     misfit = ""
     if isinstance(column, Target) and column.positive and not column.negative:
         misfit = _settle_negatives(codes, cells.texts, column, bool(entry.labels))
-    elif not own.levels and (codes == _UNKNOWN).any():
-        misfit = _other_coding(codes, cells.texts, cells.counts, column)
+    elif (codes == _UNKNOWN).any() or (confirmed and not confirmed.keys() >= _keys(cells.texts, codes)):
+        misfit = _shifted(codes, cells.texts, column)
+    misfit = misfit or _other_vocabulary(codes, cells.counts, column)
     names = [*column.labels, ""]
     found = zip(cells.texts, codes.tolist(), strict=True)
     levels = {text: names[max(int(code), -1)] for text, code in found if code != _MISSING}
     values = np.where(codes < 0, np.nan, codes)[cells.codes]
     return Reading(values, (codes == _UNKNOWN)[cells.codes], np.zeros(len(values), bool), "", misfit, levels)
+
+
+def _keys(texts: Sequence[str], codes: NDArray[np.float64]) -> set[str]:
+    return {value_key(text) for text, code in zip(texts, codes, strict=True) if code != _MISSING}
 
 
 def _declared(column: Variable | Target) -> list[Sequence[str]]:
@@ -181,7 +202,7 @@ def _settle_negatives(
     others: list[int] = np.flatnonzero(codes == _UNKNOWN).tolist()
     numeric = {parse(value) is not None for value in column.positive}
     if all(meaning(value, NO_YES) == 1 for value in column.positive) and numeric == {False} and not labelled:
-        return _other_coding(codes, texts, np.ones(len(codes), np.intp), column)
+        return _shifted(codes, texts, column)
     alike = [at for at in others if labelled or (parse(texts[at]) is not None) in numeric]
     codes[alike] = 0
     if not (codes == 1).any() and len({value_key(texts[at]) for at in alike}) > 1 and False in numeric:
@@ -189,19 +210,31 @@ def _settle_negatives(
     return ""
 
 
-def _other_coding(
-    codes: NDArray[np.float64], texts: Sequence[str], counts: NDArray[np.intp], column: Variable | Target
-) -> str:
+def _other_vocabulary(codes: NDArray[np.float64], counts: NDArray[np.intp], column: Variable | Target) -> str:
+    """Notice a column of two values that the study knows by half: F/M is not false/true, nor N/R no/yes."""
+    unknown = int(counts[codes == _UNKNOWN].sum())
+    if len(column.labels) != 2 or unknown < 2:
+        return ""
+    share, one_sided = (
+        unknown / counts[codes != _MISSING].sum(),
+        bool((codes == 0).any() != (codes == 1).any()),
+    )
+    if isinstance(column, Variable):
+        return "only one of its two levels is known" if one_sided and share > 0.1 else ""
+    if one_sided:
+        return "it has only one of the two classes, beside values that are neither"
+    undeclared = not column.negative and not column.levels and unknown > _FEW_STRAYS and share > 0.05
+    return "many of its values are neither an event nor none" if undeclared else ""
+
+
+def _shifted(codes: NDArray[np.float64], texts: Sequence[str], column: Variable | Target) -> str:
     """Notice codes that are off by one, as 1/2 is from 0/1, where the shared ones would be misread."""
     declared = [parse(text) for spellings in _declared(column) for text in spellings]
     known = {number.value for number in declared if number} or (
         {0.0, 1.0} if len(column.labels) == 2 else set()
     )
-    seen: dict[float, int] = {}
-    for text, code, count in zip(texts, codes, counts.tolist(), strict=True):
-        if code != _MISSING and (number := parse(text)):
-            seen[number.value] = seen.get(number.value, 0) + count
-    if len(known) < 2 or not known & seen.keys():
+    seen = {number.value for key in _keys(texts, codes) if (number := parse(key))}
+    if len(known) < 2 or not known & seen:
         return ""
     low, high = min(known), max(known)
     if (low not in seen and high + 1 in seen) or (high not in seen and low - 1 in seen and low - 1 >= 0):

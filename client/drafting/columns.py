@@ -60,8 +60,8 @@ def draft_variable(column: Pooled, floor: int) -> Drafted:
     levels = sorted(column.common(floor), key=lambda name: -column.levels[name])[:MAX_LEVELS]
     if not levels:
         raise InputError(
-            f"Column `{column.name}` holds no numbers, and no value that {floor} patients share, so it cannot be "
-            "an input. Leave it out, or derive a number or a category from it."
+            f"Column `{column.name}` holds no numbers, and no value that {floor} patients share, "
+            "so it cannot be an input. Leave it out, or derive a number or a category from it."
         )
     levels = [name for name in column.levels if name in levels]
     drafted = Drafted(

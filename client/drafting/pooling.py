@@ -12,19 +12,12 @@ from numpy.typing import NDArray
 
 from wardround.client.matching import name_key
 from wardround.client.quality.profile import Kind, Profile
-from wardround.client.reading import Cells, Entry, Table
+from wardround.client.reading import Cells, Entry, Site, Table
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.words import NO_YES, SEXES, is_missing, meaning, value_key
-from wardround.client.settings import SiteSettings
 from wardround.client.units import split_unit
 
 _ROLES: tuple[Kind, ...] = ("identifier", "date", "text")
-
-
-@dataclass(frozen=True)
-class Site:
-    table: Table
-    settings: SiteSettings
 
 
 @dataclass

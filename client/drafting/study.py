@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import PrivateAttr, ValidationError
 
 from wardround.client.drafting.columns import Drafted, draft_target, draft_variable, reason_to_leave_out
-from wardround.client.drafting.pooling import Pooled, Site, apart, join_renamed, unite
+from wardround.client.drafting.pooling import Pooled, apart, join_renamed, unite
 from wardround.client.drafting.writing import write_study
 from wardround.client.harmonize import blocking_faults, harmonize_columns
 from wardround.client.mapping import no_such_column
@@ -16,7 +16,7 @@ from wardround.client.matching import Term, name_key, rank
 from wardround.client.patients import patient_keys
 from wardround.client.quality.leaks import leak_verdict
 from wardround.client.quality.profile import may_name_a_patient
-from wardround.client.reading import Entry
+from wardround.client.reading import Entry, Site
 from wardround.client.values import read_column
 from wardround.common.errors import InputError
 from wardround.common.files import explain

@@ -38,19 +38,19 @@ def leak_verdict(values: Column, outcome: Column, *, levels: bool, classes: bool
         groups = groups if discrete else _bins(values)
         area = min(_group_auc(groups, event) for event in events)
     else:
-        area = _rank_auc(pd.Series(values[present]).rank().to_numpy(), events[0][present])
+        area = _rank_auc(pd.Series(values[present]).rank().to_numpy(float), events[0][present])
     return "leak" if area >= 0.99 else "strong" if area >= 0.9 else ""
 
 
 def _groups_give_away(groups: NDArray[np.intp], event: NDArray[np.bool_]) -> bool:
-    """Whether some values nearly are the event, prove many events, or are found in every event and few others."""
+    """Whether some values nearly are the event, prove many events, or mark every event and few others."""
     rows, events = np.bincount(groups), np.bincount(groups, event)
     total, share = events.sum(), events / np.maximum(rows, 1)
-    if total >= 10 and _group_auc(groups, event) >= 0.98:
+    if total >= 10 and _group_auc(groups, event) >= 0.95:
         return True
     if total < 50 or total > len(event) / 3:
         return False
-    proven = events[(share >= 0.98) & (rows >= 20)].sum()
+    proven = events[(share >= 0.95) & (rows >= 20)].sum()
     risky = share > 0.02 * total / len(event)
     needed = events[risky].sum() >= 0.99 * total and rows[risky].sum() <= total + 0.2 * (len(event) - total)
     return bool(proven >= total / 4 or needed)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -19,7 +20,8 @@ _SAMPLE = 2000
 _MAX_CODES = 6  # Whole numbers with more distinct values than this are taken for a measurement.
 _MANY_LEVELS = 60
 _DATE = re.compile(
-    r"\d{4}[-/.]\d\d?([-/.]\d\d?([ T].*)?)?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})( .*)?|\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?"
+    r"\d{4}[-/.]\d\d?([-/.]\d\d?([ T].*)?)?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})( .*)?"
+    r"|\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?"
     r"|(\d\d?\.?[- /]?)[^\W\d]{3,9}\.?[- /,]*\d{2,4}(\W.*)?|[^\W\d]{3,9}\.? \d\d?,? \d{4}.*",
     re.IGNORECASE,
 )
@@ -30,7 +32,8 @@ _ID_NAME = re.compile(
     r"\b(id|identifier|mrn|ssn|seqn|uuid|guid|phone|zip|postcode|e ?mail|unnamed 0)\b"
     r"|\b(u?p|pt|pat|u?subj?|subject|case|record|study|site|cent(er|re)|hospital|ward|visit|unique\w*)id\b"
     r"|(patient|stay|encounter|person)id\b|^((first|last|full|patient|sur) ?)?name$"
-    r"|\b(patient|pat|hosp|hospital|record|case|subject|sequence|cent(er|re)|nhs|chart) ?(no|nr|nbr|num|number)$"
+    r"|\b(patient|pat|hosp|hospital|record|case|subject|sequence|cent(er|re)|nhs|chart)"
+    r" ?(no|nr|nbr|num|number)$"
 )
 _PATIENT_NAME = re.compile(r"patient|\bpat|pid\b|subj|record|mrn|participant|person|seqn|^(study )?id$")
 
@@ -50,10 +53,12 @@ class Levels:
 class Profile:
     """Raises AmbiguousNumber where the column's numbers cannot be read without a setting."""
 
-    def __init__(self, table: Table, name: str, missing: Collection[str] = ()) -> None:
+    def __init__(
+        self, table: Table, name: str, missing: Collection[str] = (), *, as_text: bool = False
+    ) -> None:
         self.table, self.name, self.entry, self.cells = table, name, table.entry(name), table.cells[name]
         self._codes = [*missing, *self.entry.missing]
-        self.numbers: Numbers | None = self._as_numbers()
+        self.numbers: Numbers | None = None if as_text else self._as_numbers()
         self.kind: Kind = self._kind()
 
     @cached_property
@@ -75,6 +80,10 @@ class Profile:
     @cached_property
     def levels(self) -> Levels:
         texts, labels = self.cells.texts, self.entry.labels
+        if len(texts) > _SAMPLE:  # Free text or identifiers, whose spellings are not worth merging.
+            kept = ~self.cells.marks & ~np.isin(texts, self._codes) if self._codes else ~self.cells.marks
+            positions = np.where(kept, kept.cumsum() - 1, -1)
+            return Levels(list(compress(texts, kept.tolist())), positions[self.cells.codes])
         keys = [value_key(text) for text in texts]
         plain = [key if _DIGITS.fullmatch(key) else text for key, text in zip(keys, texts, strict=True)]
         shown = [labels.get(key) or text for key, text in zip(keys, plain, strict=True)]
@@ -158,7 +167,9 @@ class Profile:
         sample = names[:100]
         if 2 * sum(bool(_DATE.fullmatch(text)) for text in sample) > len(sample):
             return "date"
-        if len(names) > 12 and (_DATE_NAME.search(name) or all(map(_MONTH.fullmatch, sample))):
+        if len(names) > 12 and (
+            _DATE_NAME.search(name) or 2 * len([*filter(_MONTH.fullmatch, sample)]) > len(sample)
+        ):
             return "date"
         varied = len(names) > max(_MAX_CODES, counts.sum() / 2)
         if named_id and (len(names) > _MAX_CODES or counts.max() == 1):
@@ -182,7 +193,7 @@ def may_name_a_patient(name: str) -> bool:
 
 
 def suspected_codes(ordered: NDArray[np.float64]) -> dict[float, int]:
-    """Values that look like codes for missing, with their counts: usual codes that stand apart from the rest."""
+    """The usual codes for missing that stand apart from the other values, with their counts."""
     if len(ordered) < 10:
         return {}
 

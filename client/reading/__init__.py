@@ -1,5 +1,6 @@
 """Reading a hospital's table as people really save it."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from wardround.client.reading.cells import Cells, Entry
@@ -22,6 +23,7 @@ __all__ = [
     "AmbiguousNumber",
     "Cells",
     "Entry",
+    "Site",
     "Table",
     "find_dictionary",
     "find_site_tables",
@@ -29,6 +31,14 @@ __all__ = [
     "read_entries",
     "read_table",
 ]
+
+
+@dataclass(frozen=True)
+class Site:
+    """A table, with the settings by which it was read."""
+
+    table: Table
+    settings: SiteSettings
 
 
 def read_table(

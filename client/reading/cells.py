@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wardround.client.reading.numbers import Spellings, plain_numbers
-from wardround.client.reading.words import number_text, value_key
+from wardround.client.reading.words import is_missing, number_text, value_key
 
 ESCAPED = r"^'\s*([-+=@])"
 
@@ -86,6 +86,14 @@ class Cells:
     @cached_property
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.codes, minlength=len(self.distinct))
+
+    @cached_property
+    def marks(self) -> NDArray[np.bool_]:
+        """Which of the distinct cells mean missing."""
+        marks = np.zeros(len(self.distinct), bool)
+        wordy = np.flatnonzero(pc.match_substring_regex(self.distinct, r"^(\D{0,20}$|#|Err:)"))
+        marks[wordy] = [is_missing(text) for text in self.distinct.take(wordy).to_pylist()]
+        return marks
 
     @cached_property
     def spellings(self) -> Spellings:

@@ -59,8 +59,13 @@ def _choose_sheet(
     path: Path, tables: dict[str, tuple[Table, int]], faults: list[tuple[int, InputError]]
 ) -> Table:
     """The one sheet that holds patients, among prose, dictionaries and empty sheets."""
+    longest_table = max((len(table) for table, _ in tables.values()), default=0)
     dictionaries = [table for table, _ in tables.values() if is_dictionary(table)]
-    data = [name for name, (table, _) in tables.items() if not is_dictionary(table) and not _is_prose(table)]
+    data = [
+        name
+        for name, (table, _) in tables.items()
+        if not is_dictionary(table) and not (_is_prose(table) and len(table) < longest_table)
+    ]
     data = data or list(tables)
     longest, fault = max(faults, key=lambda pair: pair[0], default=(0, None))
     if fault and longest > max((tables[name][1] for name in data), default=-1):
@@ -83,7 +88,7 @@ def _is_prose(table: Table) -> bool:
     unnamed = sum(bool(re.fullmatch(r"column \d+|[\d.]+", name)) for name in table.cells)
     numeric = any(cells.plain is not None for cells in columns)
     sparse = filled < len(table) * len(columns) / 2
-    return 3 * unnamed > len(columns) or len(columns) < 2 or (not numeric and (sparse or len(columns) < 3))
+    return 3 * unnamed >= len(columns) or len(columns) < 2 or (not numeric and (sparse or len(columns) < 3))
 
 
 def _name_a_sheet(names: list[str]) -> str:

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 import tomlkit
 
-from wardround.api.tables import Source, open_site
-from wardround.client.drafting.pooling import Site
+from wardround.api.sources import Source, open_site
 from wardround.client.mapping import find_column
 from wardround.client.patients import patient_keys
 from wardround.client.quality.profile import Profile, patient_column
-from wardround.client.reading import Table
+from wardround.client.reading import Site, Table
 from wardround.client.reading.saving import as_text, with_plain_numbers, write_dictionary, write_rows
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_used_folder
@@ -43,7 +42,7 @@ def split(
     seed: int = 0,
     sheet: str | None = None,
 ) -> Split:
-    """Cut a table by the column `by`, or into a number of `sites`, and write a CSV a site to the folder `out`.
+    """Cut a table by the column `by`, or into so many `sites`, and write a CSV a site to the folder `out`.
 
     Sites are even and random unless a Dirichlet `label_skew` (on `outcome`) or `size_skew` is given, or
     `in_order` asks for blocks of rows. They keep each patient's rows together.
@@ -104,7 +103,7 @@ def _by_column(table: Table, column: str, missing: list[str], notes: list[str]) 
     names = file_names([*levels.names[: MAX_SITES + 1], *[BLANK_SITE] * bool(blank.any())])
     if len(names) > MAX_SITES:
         raise InputError(
-            f"{table.source}: `{column}` has more than {MAX_SITES} values, the limit for sites. Split by another column."
+            f"{table.source}: `{column}` has over {MAX_SITES} values, the limit for sites. Name another."
         )
     if blank.any():
         notes.append(f"{blank.sum()} row(s) have no `{column}`. They form the site `{names[-1]}`.")

@@ -1,21 +1,18 @@
 """Drafting a study from tables."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
+from wardround.api.sources import Source, open_site
 from wardround.client.drafting import Draft, Wishes, draft_study
-from wardround.client.drafting.pooling import Site
-from wardround.client.reading import Entry, Table, find_site_tables, is_dictionary, read_entries, read_table
+from wardround.client.reading import Entry, find_site_tables, is_dictionary, read_entries
 from wardround.client.reading.table import cell_text
-from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_existing, write_text
 
-Source = str | PathLike[str] | pd.DataFrame
 Values = str | float | Iterable[str | float]
 
 
@@ -59,19 +56,6 @@ def init(
     if out:
         write_text(Path(out), draft.text)
     return draft
-
-
-def open_site(
-    source: Source, name: str = "the table", *, sheet: str | None = None, settings: SiteSettings | None = None
-) -> Site:
-    """A file or a DataFrame, read with the settings given or else those beside it."""
-    if not isinstance(source, str | PathLike):
-        settings = settings or SiteSettings()
-        return Site(replace(Table.from_frame(source, name), decimal=settings.decimal), settings)
-    settings = settings or SiteSettings.beside(Path(source))
-    if sheet:
-        settings = settings.model_copy(update={"sheet": sheet})
-    return Site(read_table(Path(source), settings), settings)
 
 
 def _named(tables: Source | Iterable[Source] | Mapping[str, Source]) -> Iterable[tuple[str, Source]]:

@@ -54,9 +54,7 @@ def init(
         say(f"Left out ({reason}): {', '.join(names)}")
     for note in draft.notes:
         say(note)
-    show(
-        f"Wrote {out}: {len(draft.variables)} inputs and the {draft.outcome.type} outcome {draft.outcome.name}."
-    )
+    show(f"Wrote {out}: {len(draft.variables)} inputs, {draft.outcome.type} outcome {draft.outcome.name}.")
     say("Read it through, and remove each input that is not yet known when the prediction is to be made.")
 
 

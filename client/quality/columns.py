@@ -1,0 +1,150 @@
+"""The quality of one column."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wardround.client.quality.profile import Profile, suspected_codes
+from wardround.client.reading.words import number_text
+from wardround.client.values import Reading
+
+Rank = Literal["good", "fair", "poor"]
+Mask = NDArray[np.bool_]
+
+GOOD, FAIR = 0.05, 0.5  # the most that a column of each rank may lack
+_AGE = re.compile(r"(age|alter|edad|âge)([ _(]+(years?|yrs?)\)?)?", re.IGNORECASE)
+_OLDEST = 125
+
+
+@dataclass
+class ColumnQuality:
+    """One of the table's own columns. The counts are rows."""
+
+    name: str
+    type: str
+    missing: int
+    rank: Rank
+    description: str = ""
+    unit: str = ""
+    unreadable: int = 0
+    impossible: int = 0
+    extreme: int = 0
+    bounds: int = 0
+    constant: bool = False
+    suspected_codes: dict[str, int] = field(default_factory=dict)
+    summary: str = ""
+    findings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Which of a column's cells have each fault."""
+
+    missing: Mask
+    unreadable: Mask
+    impossible: Mask
+    suspected: Mask
+    extreme: Mask
+
+    @property
+    def unusable(self) -> Mask:
+        return self.missing | self.unreadable | self.impossible | self.suspected
+
+
+def assess(profile: Profile, reading: Reading | None = None) -> tuple[ColumnQuality, Flags]:
+    """Judge a column by itself and, if a study uses it, by that study's `reading` of it."""
+    measured = profile.numbers if profile.kind in ("number", "binary", "category") else None
+    values = measured.values if measured else np.full(len(profile.table), np.nan)
+    codes = suspected_codes(profile.ordered) if measured else {}
+    codes = {code: rows for code, rows in codes.items() if number_text(code) not in profile.entry.labels}
+    low, high = _possible(profile)
+    impossible = np.isinf(values) | (values < low) | (values > high)
+    unreadable = measured.unreadable if measured else np.zeros(len(values), bool)
+    missing = profile.missing
+    if reading:
+        unreadable, impossible = reading.unreadable, impossible | reading.impossible
+        missing = np.isnan(reading.values) & ~unreadable & ~reading.impossible
+    suspected = np.isin(values, list(codes)) & ~impossible & ~unreadable
+    extreme = _extreme(values, profile) & ~suspected & ~impossible
+    flags = Flags(missing, unreadable, impossible, suspected, extreme)
+
+    constant = len(profile.distinct if profile.numbers else profile.levels.names) == 1
+    lacking = np.count_nonzero(flags.unusable) / len(values)
+    quality = ColumnQuality(
+        profile.name,
+        profile.kind,
+        _count(missing),
+        "poor" if constant or lacking > FAIR else "fair" if lacking > GOOD else "good",
+        profile.entry.description,
+        profile.table.unit(profile.name) or (measured.unit if measured else ""),
+        _count(unreadable),
+        _count(impossible),
+        _count(extreme),
+        measured.bounds if measured else 0,
+        constant,
+        {number_text(code): rows for code, rows in codes.items()},
+        _summary(profile),
+    )
+    quality.findings = _findings(quality, profile, flags)
+    return quality, flags
+
+
+def examples(profile: Profile, rows: Mask) -> str:
+    cells = profile.cells.array.take(np.flatnonzero(rows)[:100]).unique().to_pylist()
+    texts = [number_text(cell) if isinstance(cell, float) else str(cell).strip()[:30] for cell in cells]
+    return ", ".join(texts[:3]) + (", ..." if texts[3:] else "")
+
+
+def _findings(quality: ColumnQuality, profile: Profile, flags: Flags) -> list[str]:
+    findings = ["constant"] if quality.constant else []
+    if quality.unreadable:
+        findings.append(f"{quality.unreadable:,} not understood ({examples(profile, flags.unreadable)})")
+    if quality.impossible:
+        findings.append(f"{quality.impossible:,} impossible ({examples(profile, flags.impossible)})")
+    findings += [f"{code} may mean missing ({rows:,} rows)" for code, rows in quality.suspected_codes.items()]
+    if quality.bounds:
+        findings.append(f"{quality.bounds:,} bounds, each read as its limit")
+    if quality.extreme:
+        findings.append(f"{quality.extreme:,} extreme")
+    return findings
+
+
+def _possible(profile: Profile) -> tuple[float, float]:
+    """The dictionary's range, or the one limit that holds without a study: an age in years."""
+    if profile.entry.range:
+        return profile.entry.range
+    in_years = _AGE.fullmatch(profile.name) and len(profile.ordered) and _quantile(profile, 0.9) <= _OLDEST
+    return (0, _OLDEST) if in_years and _quantile(profile, 0.5) > 10 else (-np.inf, np.inf)
+
+
+def _extreme(values: NDArray[np.float64], profile: Profile) -> Mask:
+    """Tukey's far-out values: more than three interquartile ranges beyond a quartile."""
+    if profile.kind != "number" or len(profile.ordered) < 20:
+        return np.zeros(len(values), bool)
+    low, high = _quantile(profile, 0.25), _quantile(profile, 0.75)
+    reach = 3 * (high - low) or np.inf
+    return (values < low - reach) | (values > high + reach)
+
+
+def _summary(profile: Profile) -> str:
+    if profile.kind == "number" and len(profile.ordered):
+        low, middle, high = (_quantile(profile, share) for share in (0, 0.5, 1))
+        return f"{low:.6g} to {high:.6g}, median {middle:.6g}"
+    if profile.kind in ("binary", "category"):
+        names = profile.levels.names
+        return ", ".join(name[:24] for name in names[:5]) + (
+            f" and {len(names) - 5} more" if names[5:] else ""
+        )
+    return ""
+
+
+def _quantile(profile: Profile, share: float) -> float:
+    at = share * (len(profile.ordered) - 1)
+    return float(profile.ordered[int(at)] / 2 + profile.ordered[int(np.ceil(at))] / 2)
+
+
+def _count(mask: Mask) -> int:
+    return int(np.count_nonzero(mask))

@@ -1,0 +1,44 @@
+"""The steward's page: the report, and the paper's colour-coded table of cells (Figure 2)."""
+
+from importlib.resources import files
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+
+from wardround.client.quality.report import Marks, Report
+from wardround.client.reading import Table
+from wardround.client.reading.table import cell_text
+
+_MAX_ROWS = 300
+_MAX_COLUMNS = 200
+_LEGEND = {
+    "missing": "missing",
+    "unreadable": "not understood",
+    "impossible": "impossible",
+    "suspected": "may mean missing",
+    "extreme": "extreme",
+}
+
+
+def render_page(table: Table, report: Report, marks: Marks) -> str:
+    columns = report.columns[:_MAX_COLUMNS]
+    # A long table shows its faultiest rows, and then its first.
+    faults = marks.outliers.astype(int) + marks.duplicates
+    for flags in marks.cells.values():
+        faults += 2 * (flags.unreadable | flags.impossible)
+    worst = np.argsort(-faults, kind="stable")[: min(np.count_nonzero(faults), 2 * _MAX_ROWS // 3)]
+    shown = np.union1d(
+        worst, np.setdiff1d(np.arange(min(len(table), _MAX_ROWS)), worst)[: _MAX_ROWS - len(worst)]
+    )
+    cells = []
+    for column in columns:
+        texts = [cell_text(cell)[:60] for cell in table.cells[column.name].array.take(shown).to_pylist()]
+        masks = [getattr(marks.cells[column.name], fault)[shown] for fault in _LEGEND]
+        cells.append(zip(texts, np.select(masks, list(_LEGEND), "").tolist(), strict=True))
+    labels = np.select([marks.duplicates[shown], marks.outliers[shown]], ["duplicate", "outlier"], "")
+    rows = list(zip((shown + 1).tolist(), labels.tolist(), zip(*cells, strict=True), strict=True))
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = environment.from_string((files("wardround.client.quality") / "page.jinja").read_text("utf-8"))
+    return template.render(report=report, columns=columns, rows=rows, legend=_LEGEND)
