@@ -27,18 +27,19 @@ class MaskingKey:
         )
         self._pinned = pinned
         self._secrets: dict[str, bytes] = {}
+        self.private = self._private.private_bytes_raw()
         self.public = self._private.public_key().public_bytes_raw().hex()
 
     @classmethod
     def at(cls, path: Path, pinned: Mapping[str, str] | None = None) -> "MaskingKey":
         """The key in a file, which is made on first use."""
         if not path.exists():
-            write_text(path, X25519PrivateKey.generate().private_bytes_raw().hex(), mode=0o600)
+            write_text(path, cls().private.hex(), mode=0o600)
         return cls(bytes.fromhex(path.read_text()), pinned)
 
     def fingerprint(self, content: bytes) -> str:
         """Keyed, so that nobody can test a guess at the content against it."""
-        return hmac.digest(self._private.private_bytes_raw(), content, "sha256").hex()[:32]
+        return hmac.digest(self.private, content, "sha256").hex()[:32]
 
     def mask(self, words: Words, name: str, cohort: Cohort, label: str) -> Words:
         """`label` names the run and the request, so a retry gets the same mask and nothing else does."""

@@ -52,17 +52,18 @@ def prepare_sites(sites: Tables | None, study: Study) -> list[Prepared]:
         return list(pool.map(prepare, sorted(tables)))
 
 
-def simulated_site(data: Prepared, folder: Path | None, library: Library | None = None) -> Site:
-    """Its log, and until the run ends its masking key, are kept in the run folder."""
-    home = folder and folder / "sites" / quote(data.name, safe=" ").replace(".", "%2E")
-    record = SiteRecord(home)
-    return Site(
-        data.name,
-        lambda _: data,
-        MaskingKey.at(home / "masking.key") if home else MaskingKey(),
-        record,
-        library,
-    )
+def site_home(folder: Path | None, name: str) -> Path | None:
+    """Where a simulated site keeps its log, and until the run ends its masking key."""
+    return folder and folder / "sites" / quote(name, safe=" ").replace(".", "%2E")
+
+
+def site_key(home: Path | None) -> MaskingKey:
+    return MaskingKey.at(home / "masking.key") if home else MaskingKey()
+
+
+def simulated_site(data: Prepared, folder: Path | None = None, library: Library | None = None) -> Site:
+    home = site_home(folder, data.name)
+    return Site(data.name, lambda _: data, site_key(home), SiteRecord(home), library)
 
 
 def forget_keys(folder: Path) -> None:

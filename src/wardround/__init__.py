@@ -17,6 +17,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from wardround.api.augment import augment as augment
     from wardround.api.checking import check as check
+    from wardround.api.demo import demo as demo
     from wardround.api.matching import match as match
     from wardround.api.predict import predict as predict
     from wardround.api.result import Result as Result
@@ -40,6 +41,7 @@ _HOMES = {
     "Model": "common.model_file",
     "Result": "api.result",
     "compare": "api.studies",
+    "demo": "api.demo",
     "predict": "api.predict",
     "run": "api.studies",
 }

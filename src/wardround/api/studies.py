@@ -10,12 +10,13 @@ from wardround.api.result import Result
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_used_folder
 from wardround.common.study import Study
-from wardround.server.coordinator import JOURNAL, RESULTS, Assignment, Finished, Progress, save
+from wardround.server.coordinator import JOURNAL, RESULTS, Assignment, Progress, save
 from wardround.simulations.local import run_local
+from wardround.simulations.ray_engine import run_ray
 from wardround.simulations.sites import Tables, forget_keys, prepare_sites
 
 StudySource = Study | Mapping[str, Any] | str | Path
-ENGINES = {"local": run_local}
+ENGINES = ("local", "ray")
 
 
 def run(
@@ -27,6 +28,7 @@ def run(
     overrides: Mapping[str, Any] | None = None,
     resume: bool = False,
     baselines: bool = False,
+    ray_address: str | None = None,
     progress: Progress | None = None,
 ) -> Result:
     """Train and validate.
@@ -34,7 +36,9 @@ def run(
     `sites` is a folder with one table for each site, or a mapping of names to DataFrames or paths.
     `overrides` replaces keys of the study, as in `{"model.kind": "mart"}`. Without `out`, nothing is written.
     """
-    return _conduct(_assign(study, overrides, False, engine, out), sites, resume, baselines, progress)
+    return _conduct(
+        _assign(study, overrides, False, engine, out), sites, resume, baselines, ray_address, progress
+    )
 
 
 def compare(
@@ -46,10 +50,13 @@ def compare(
     overrides: Mapping[str, Any] | None = None,
     resume: bool = False,
     baselines: bool = False,
+    ray_address: str | None = None,
     progress: Progress | None = None,
 ) -> Result:
     """Like `run`, for the study's arms; by default, real against augmented training."""
-    return _conduct(_assign(study, overrides, True, engine, out), sites, resume, baselines, progress)
+    return _conduct(
+        _assign(study, overrides, True, engine, out), sites, resume, baselines, ray_address, progress
+    )
 
 
 def _assign(
@@ -73,11 +80,22 @@ def _assign(
 
 
 def _conduct(
-    assignment: Assignment, sites: Tables | None, resume: bool, baselines: bool, progress: Progress | None
+    assignment: Assignment,
+    sites: Tables | None,
+    resume: bool,
+    baselines: bool,
+    ray_address: str | None,
+    progress: Progress | None,
 ) -> Result:
+    if ray_address and assignment.engine != "ray":
+        raise InputError("Only the ray engine joins a cluster. Add --engine ray, or drop --ray-address.")
+    progress = progress or (lambda *_: None)
     with _run_folder(assignment.folder, resume):
         prepared = prepare_sites(sites, assignment.study)
-        finished: Finished = ENGINES[assignment.engine](assignment, prepared, progress or (lambda *_: None))
+        if assignment.engine == "ray":
+            finished = run_ray(assignment, prepared, progress, ray_address)
+        else:
+            finished = run_local(assignment, prepared, progress)
         if baselines:
             from wardround.simulations.baselines import baselines as fit_baselines
 

@@ -7,7 +7,7 @@ import typer
 from wardround.cli.augment import augment
 from wardround.cli.checking import check
 from wardround.cli.matching import match
-from wardround.cli.studies import compare, predict, run
+from wardround.cli.studies import compare, demo, predict, run
 from wardround.cli.tables import init, split
 from wardround.cli.terminal import say
 from wardround.common.errors import InputError, StudyStopped
@@ -19,6 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks show local variables, which hold patients' cells.
     rich_markup_mode=None,
 )
+app.command()(demo)
 app.command()(init)
 app.command()(split)
 app.command()(check)

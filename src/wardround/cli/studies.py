@@ -17,6 +17,7 @@ Overrides = Annotated[
 ]
 Resume = Annotated[bool, Option("--resume", help="Continue the interrupted run in RUN.")]
 Baselines = Annotated[bool, Option("--baselines", help="Also fit pooled models and each site alone.")]
+RayAddress = Annotated[str | None, Option(metavar="HOST:PORT", help="A Ray cluster to join.")]
 
 
 def run(
@@ -27,9 +28,20 @@ def run(
     overrides: Overrides = None,
     resume: Resume = False,
     baselines: Baselines = False,
+    ray_address: RayAddress = None,
 ) -> None:
     """Train a model across sites, and validate it."""
-    _conduct("run", study, sites, out, overrides, engine=engine, resume=resume, baselines=baselines)
+    _conduct(
+        "run",
+        study,
+        sites,
+        out,
+        overrides,
+        engine=engine,
+        resume=resume,
+        baselines=baselines,
+        ray_address=ray_address,
+    )
 
 
 def compare(
@@ -40,9 +52,20 @@ def compare(
     overrides: Overrides = None,
     resume: Resume = False,
     baselines: Baselines = False,
+    ray_address: RayAddress = None,
 ) -> None:
     """Compare real with augmented training, or the study's own arms."""
-    _conduct("compare", study, sites, out, overrides, engine=engine, resume=resume, baselines=baselines)
+    _conduct(
+        "compare",
+        study,
+        sites,
+        out,
+        overrides,
+        engine=engine,
+        resume=resume,
+        baselines=baselines,
+        ray_address=ray_address,
+    )
 
 
 def _conduct(
@@ -77,3 +100,16 @@ def predict(
     for note in scores.attrs["notes"]:
         say(f"Note: {note}")
     say(f"Wrote {len(scores):,} predictions to {out}.")
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder to write to.")] = Path("wardround-demo"),
+) -> None:
+    """Write a simulated ten-hospital federation, and run the whole pipeline on it."""
+    from wardround.api.demo import demo
+    from wardround.cli.summary import progress_bar, show_result
+
+    say(f"Writing ten simulated hospitals to {out}, then comparing real with augmented training.")
+    with progress_bar() as progress:
+        result = demo(out, progress=progress)
+    show_result(result)

@@ -1,0 +1,17 @@
+"""The whole pipeline on a simulated federation."""
+
+from pathlib import Path
+
+from wardround.api.result import Result
+from wardround.api.studies import compare
+from wardround.common.files import refuse_used_folder
+from wardround.server.coordinator import Progress
+from wardround.simulations.demo import write_demo
+
+
+def demo(out: str | Path = "wardround-demo", *, progress: Progress | None = None) -> Result:
+    """Write `study.toml` and `sites/` under `out`, and compare real with augmented training in `run/`."""
+    out = Path(out)
+    refuse_used_folder(out)
+    write_demo(out)
+    return compare(out / "study.toml", out / "sites", out / "run", progress=progress)
