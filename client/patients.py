@@ -19,8 +19,11 @@ def patient_keys(table: Table, source: str) -> NDArray[np.uint64]:
     A row without an id is a patient of its own. The hashes are not secret, so they stay at the site.
     """
     cells = table.cells[source]
-    if pc.ascii_is_decimal(cells.distinct).false_count == 0 and _longest(cells.distinct) <= 18:
-        return pd.util.hash_array(np.asarray(cells.distinct.cast(pa.int64())))[cells.codes]
+    if (
+        cells.plain is not None
+        and ((cells.plain == np.abs(np.round(cells.plain))) & (cells.plain < 1e15)).all()
+    ):
+        return pd.util.hash_array(cells.plain.astype(np.int64))
     whole = np.asarray(pc.match_substring_regex(cells.distinct, _WHOLE))
     digits = pc.replace_substring_regex(cells.distinct.filter(whole), _WHOLE, r"\1")
     keys = np.empty(len(whole), np.uint64)
@@ -31,10 +34,6 @@ def patient_keys(table: Table, source: str) -> NDArray[np.uint64]:
     site = PurePath(table.source).stem
     keys[blank] = _hash_texts([f"\n{site}\n{row}" for row in blank])
     return keys
-
-
-def _longest(texts: pa.Array) -> int:
-    return int(pc.max(pc.binary_length(texts)).as_py())
 
 
 def _hash_texts(texts: list[str]) -> NDArray[np.uint64]:

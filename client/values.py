@@ -95,10 +95,13 @@ def _read_numbers(
     elif change != Conversion():
         values = values * change.factor + change.offset
         applied = f"x {own.factor:g}" if own.factor else f"{have} to {want}"
-    low, high = column.range or (-np.inf, np.inf)
-    slack = 1e-9 * (high - low) if applied else 0.0  # A converted bound is still inside.
-    impossible = np.isinf(values) | (values < low - slack) | (values > high + slack)
-    return Reading(np.where(impossible, np.nan, values), numbers.unreadable, impossible, applied, misfit)
+    impossible = np.isinf(values)
+    if column.range:
+        low, high = column.range
+        slack = 1e-9 * (high - low) if applied else 0.0  # A converted bound is still inside.
+        impossible |= (values < low - slack) | (values > high + slack)
+    values = np.where(impossible, np.nan, values) if impossible.any() else values
+    return Reading(values, numbers.unreadable, impossible, applied, misfit)
 
 
 def _read_levels(

@@ -32,13 +32,15 @@ def leak_verdict(values: Column, outcome: Column, *, levels: bool, classes: bool
     if not events:
         return ""
     present = ~np.isnan(values)
+    if len(events) == 2:
+        events = [min(events, key=np.count_nonzero)]
     if any(_groups_give_away(groups if discrete else present.astype(np.intp), event) for event in events):
         return "leak"
-    if discrete or len(events) > 2:  # A fair measurement may set one class of several apart, but not each.
+    if discrete or len(events) > 1:  # A fair measurement may set one class of several apart, but not each.
         groups = groups if discrete else _bins(values)
         area = min(_group_auc(groups, event) for event in events)
     else:
-        area = _rank_auc(pd.Series(values[present]).rank().to_numpy(float), events[0][present])
+        area = _rank_auc(values[present], events[0][present])
     return "leak" if area >= 0.99 else "strong" if area >= 0.9 else ""
 
 
@@ -65,11 +67,13 @@ def _group_auc(groups: NDArray[np.intp], event: NDArray[np.bool_]) -> float:
     return float(events @ (others.cumsum() - others / 2) / (events.sum() * others.sum()))
 
 
-def _rank_auc(ranks: Column, event: NDArray[np.bool_]) -> float:
+def _rank_auc(values: Column, event: NDArray[np.bool_]) -> float:
     cases, controls = int(event.sum()), int((~event).sum())
     if min(cases, controls) < _MIN_CLASS or len(event) < _MIN_ROWS:
         return 0.5
-    area = float(ranks[event].sum() - cases * (cases + 1) / 2) / (cases * controls)
+    others, own = np.sort(values[~event]), np.sort(values[event])
+    below = np.searchsorted(others, own).sum() + np.searchsorted(others, own, "right").sum()
+    area = float(below) / (2 * cases * controls)
     return max(area, 1 - area)
 
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from wardround.client.harmonize import Harmonized, blocking_faults, harmonize_columns
 from wardround.client.patients import patient_keys
 from wardround.client.quality.columns import ColumnQuality, Flags, Mask, assess
-from wardround.client.quality.joint import correlations, outlier_rows
 from wardround.client.quality.leaks import leak_verdict
+from wardround.client.quality.outliers import outlier_rows
+from wardround.client.quality.pairs import correlations
 from wardround.client.quality.profile import Profile, patient_column
 from wardround.client.reading import AmbiguousNumber, Table
 from wardround.client.reading.words import value_key

@@ -45,6 +45,9 @@ class Cells:
     def __init__(self, raw: pa.Array | pa.ChunkedArray) -> None:
         self._raw = raw
 
+    def __len__(self) -> int:
+        return len(self._raw)
+
     @cached_property
     def array(self) -> pa.Array:
         if isinstance(self._raw, pa.ChunkedArray):
@@ -58,7 +61,7 @@ class Cells:
     @cached_property
     def plain(self) -> NDArray[np.float64] | None:
         """The numbers, if every cell is a plain one or missing."""
-        return plain_numbers(self.array)
+        return plain_numbers(self._raw)
 
     @cached_property
     def _encoded(self) -> tuple[NDArray[np.intp], pa.Array]:
@@ -67,7 +70,9 @@ class Cells:
         if pa.types.is_floating(distinct.type):
             distinct = pa.array([None if x is None else number_text(x) for x in distinct.to_pylist()])
         distinct = unpadded(distinct.cast(pa.string()))
-        return encoded.indices.to_numpy().astype(np.intp), distinct.fill_null("")
+        return encoded.indices.to_numpy().astype(np.intp), distinct.fill_null(
+            ""
+        ) if distinct.null_count else distinct
 
     @property
     def codes(self) -> NDArray[np.intp]:

@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.csv
 
 from wardround.client.reading.layout import HEAD, assemble, find_header, from_rows
-from wardround.client.reading.table import Table, check_size
+from wardround.client.reading.table import MAX_ROWS, Table, check_size
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
 
 _SEPARATORS = "\t;,|"
 _ENCODINGS = ["utf_16", "utf_32", *(f"cp{page}" for page in (*range(1250, 1257), 932, 949)), "gb18030"]
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_BLOCK = 1 << 22
 _HEAD_BYTES = 1 << 21
 
 
@@ -36,7 +37,7 @@ def read_delimited(path: Path, settings: SiteSettings, keep_blank_rows: bool) ->
             ends.append(reader.line_num)
         at = find_header(head, source, settings.header_row)
         header, skipped = head[at], ends[at]
-        check_size(source, data.count(b"\n") - skipped, len(header))
+        check_size(source, data.count(b"\n") - skipped if len(data) > MAX_ROWS else 0, len(header))
         rest = memoryview(data)[len("".join(lines[:skipped]).encode()) :]
         # Arrow would take a quote that never closes for one long cell, and a quote after a space for text.
         regular = b'"' not in data or (data.count(b'"') % 2 == 0 and f'{separator} "' not in "".join(lines))
@@ -109,7 +110,7 @@ def _read_regular(data: memoryview, separator: str, width: int, keep_blank_rows:
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 22),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=len(data) > _BLOCK, block_size=_BLOCK),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, ignore_empty_lines=keep_blank_rows
             ),

@@ -9,7 +9,7 @@ import pandas as pd
 from wardround.client.reading.cells import Entry
 from wardround.client.reading.dictionary import is_dictionary, read_entries
 from wardround.client.reading.layout import HEAD, assemble, find_header, from_rows
-from wardround.client.reading.table import MAX_BYTES, Table, cell_text, check_size
+from wardround.client.reading.table import MAX_BYTES, Table, cell_text, check_size, stored_text
 from wardround.client.reading.words import value_key
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
@@ -20,7 +20,7 @@ def read_workbook(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> 
 
     def rows_of(name: str) -> list[list[str]]:
         rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-        return [[cell_text(cell) for cell in row] for row in rows]
+        return [[stored_text(cell) for cell in row] for row in rows]
 
     def table_of(name: str, rows: list[list[str]]) -> Table:
         source = f"{path} (sheet {name})" if len(book.sheet_names) > 1 else str(path)

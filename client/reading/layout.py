@@ -28,6 +28,8 @@ Row = Sequence[str]
 
 def find_header(head: Sequence[Row], source: str, header_row: int | None = None) -> int:
     """The position of the header among a sheet's first rows."""
+    if head and not header_row and _is_plain_header(head):
+        return 0
     rows = {at: [cell.strip() for cell in row] for at, row in enumerate(head) if "".join(row).strip()}
     if not rows:
         check_shape(source, [], 0)
@@ -36,9 +38,6 @@ def find_header(head: Sequence[Row], source: str, header_row: int | None = None)
             raise InputError(f"{source}: row {header_row} is empty. Correct `header_row` in its settings.")
         return header_row - 1
     first = min(rows)
-    full = len(set(rows[first]) - {""}) == max(map(len, rows.values())) > 3
-    if full and not any(map(parse, rows[first])):
-        return first  # The usual case: nothing stands above a full row of names.
     width = len({at for row in rows.values() for at, cell in enumerate(row) if cell})
     wide = [at for at, row in rows.items() if sum(map(bool, row)) > width / 2] or [first]
     numeric = _numeric_columns([rows[at] for at in wide[len(wide) // 2 :]])
@@ -100,6 +99,12 @@ def from_rows(rows: Sequence[Row], width: int) -> pa.Table:
     return pa.table({str(at): pa.array(column, pa.string()) for at, column in enumerate(columns)})
 
 
+def _is_plain_header(head: Sequence[Row]) -> bool:
+    """The usual case: the first row is a full row of distinct names."""
+    names = {cell.strip() for cell in head[0]} - {""}
+    return len(names) == max(map(len, head)) > 3 and not any(map(parse, names))
+
+
 def _pick(row: Row, columns: Sequence[int]) -> list[str]:
     return [row[at] for at in columns if at < len(row)]
 
@@ -134,8 +139,8 @@ def _rows_like(body: pa.Table, cells: Row) -> NDArray[np.bool_]:
 
 
 def _rows(body: pa.Table, positions: NDArray[np.intp]) -> list[Row]:
-    if not len(positions):
-        return []
+    if len(positions) < 2:
+        return [[(column[at].as_py() or "").strip() for column in body.columns] for at in positions]
     part = body.slice(positions[0], positions[-1] - positions[0] + 1)
     rows = list(zip(*(column.to_pylist() for column in part.columns), strict=True))
     return [[(cell or "").strip() for cell in rows[at - positions[0]]] for at in positions]
@@ -148,7 +153,10 @@ def _units(body: pa.Table, filled: NDArray[np.intp]) -> list[Entry]:
     (row,) = _rows(body, filled[:1])
     if any(parse(cell) and not is_unit(cell) for cell in row):
         return []
-    words = [cell for cell in _pick(row, _numeric_columns(_rows(body, filled[1:HEAD]))) if _is_word(cell)]
+    below = _rows(body, filled[1:HEAD])
+    if not "".join(row).strip("-–—=:") and not any((set(row) - {""}) & set(other) for other in below):
+        return [Entry()] * len(row)  # Dashes, in a table that does not write them for missing.
+    words = [cell for cell in _pick(row, _numeric_columns(below)) if _is_word(cell)]
     if len(set(words)) < 3 and not any(is_unit(cell.strip("()[]")) or cell[0] in "([" for cell in words):
         return []
     bare = [cell.strip("()[]") for cell in row]

@@ -27,6 +27,8 @@ _FORMS = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?"),
 }
 _COMMON_MARKS = pa.array(["", " ", "NA", "N/A", "n/a", "?", ".", "NULL"])
+_TO_FLOAT = pc.CastOptions(pa.float64())
+_NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")  # As accounting software writes it.
 _FEW = 300  # Below this many distinct cells, Python is done before Arrow has compiled a pattern.
 
 
@@ -53,7 +55,10 @@ class Numbers:
 def parse(text: str) -> Written | None:
     """Read one cell. A bound such as `> 89` is read as the bound itself, and 1,234 for now as 1.234."""
     text = unicodedata.normalize("NFKC", re.sub("[²³¹]", r"^\g<0>", text))  # 10³ is not 103.
-    found = _WRITTEN.fullmatch(text.replace("−", "-").replace("’", "'").strip().lstrip("'$€£"))
+    text = text.replace("−", "-").replace("’", "'").strip().lstrip("'$€£")
+    if negative := _NEGATIVE.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
+    found = _WRITTEN.fullmatch(text)
     if not found or (found["unit"] and not is_unit(found["unit"])):
         return None
     mark = next((mark for mark, form in _FORMS.items() if form.fullmatch(found["digits"])), None)
@@ -67,18 +72,32 @@ def parse(text: str) -> Written | None:
     return Written(value, mark, bool(found["bound"] or found["plus"]), found["unit"])
 
 
+def beyond_doubt(number: str) -> str:
+    """Write a number that a file holds as a number so that it is never taken for thousands."""
+    return f"{number}0" if number[-4:-3] == "." and _FORMS["?"].fullmatch(number.lstrip("-")) else number
+
+
 def plain_numbers(cells: pa.Array) -> NDArray[np.float64] | None:
     """The fast path: a column that holds nothing but plain numbers and the commonest marks for missing."""
     if cells.type != pa.string():
         return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
-    # A cast that fails is slow on a long column, so a few cells go first and the marks are blanked.
-    for part in [cells[:_FEW], cells] if len(cells) > _FEW else [cells]:
-        marks = pc.is_in(part, _COMMON_MARKS)
-        try:
-            numbers = (pc.if_else(marks, None, part) if marks.true_count else part).cast(pa.float64())
-        except pa.ArrowInvalid:
-            return None
-    return np.asarray(numbers.to_numpy(zero_copy_only=False))
+    # A cast that fails is slow on a long column, so a few cells go first.
+    if (numbers := _cast(cells[:_FEW])) is not None:
+        numbers = numbers if len(cells) <= _FEW else _cast(cells)
+    elif _cast(_without_marks(cells[:_FEW])) is None:
+        return None
+    return _cast(_without_marks(cells)) if numbers is None else numbers
+
+
+def _cast(texts: pa.Array) -> NDArray[np.float64] | None:
+    try:
+        return np.asarray(pc.cast(texts, options=_TO_FLOAT).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _without_marks(texts: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_in(texts, _COMMON_MARKS), None, texts)
 
 
 class Spellings:
@@ -91,9 +110,12 @@ class Spellings:
         self.marks: set[str] = set()
         self.undecided: dict[int, str] = {}
         rest = np.flatnonzero(~self._read_simple(texts)) if len(texts) > _FEW else np.arange(len(texts))
+        odd = texts.take(rest).to_pylist()
+        # A lone (5.2) is rather a doubtful value than a negative one.
+        accounting = sum(bool(_NEGATIVE.fullmatch(text)) for text in odd) > max(2, len(texts) / 10)
         units: dict[str, list[int]] = {"": []} if len(rest) < len(texts) else {}
-        for index, text in zip(rest.tolist(), texts.take(rest).to_pylist(), strict=True):
-            if (number := parse(text)) is None:
+        for index, text in zip(rest.tolist(), odd, strict=True):
+            if (number := parse(text)) is None or (_NEGATIVE.fullmatch(text) and not accounting):
                 self.unreadable[index] = not is_missing(text)
                 continue
             self.values[index], self.bound[index] = number.value, number.bound

@@ -23,9 +23,7 @@ def with_plain_numbers(table: Table) -> Table:
     """Respell numbers such as 1,234 and 5,3, since part of a column may lack the cells that decide them."""
     cells = dict(table.cells)
     for name, column in table.cells.items():
-        if not column.is_text or (
-            column.plain is not None and table.separator in ("", ",") and not table.decimal
-        ):
+        if not column.is_text or (column.plain is not None and table.separator == "," and not table.decimal):
             continue
         spellings = column.spellings
         read = ~np.isnan(spellings.values)

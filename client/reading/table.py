@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardround.client.reading.cells import Cells, Entry, unpadded
-from wardround.client.reading.numbers import Numbers, parse
+from wardround.client.reading.numbers import Numbers, beyond_doubt, parse
 from wardround.client.reading.words import is_missing, number_text
 from wardround.client.units import split_unit
 from wardround.common.errors import InputError
@@ -38,10 +38,10 @@ class Table:
     entries: dict[str, Entry] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     decimal: str | None = None
-    separator: str = ""  # Of delimited text; other formats hold numbers as numbers.
+    separator: str = ""  # Of delimited text.
 
     def __len__(self) -> int:
-        return len(next(iter(self.cells.values())).array)
+        return len(next(iter(self.cells.values())))
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, name: str = "the table") -> "Table":
@@ -113,21 +113,17 @@ class Table:
         bounds = int(cells.counts[spellings.bound].sum())
         return Numbers(values[cells.codes], spellings.unreadable[cells.codes], bounds, spellings.unit)
 
-    @property
-    def _may_be_continental(self) -> bool:
-        return bool(self.separator) and (self.decimal or ("." if self.separator == "," else ",")) == ","
-
     def _points_may_group(self, cells: Cells) -> bool:
         """Whether plain numbers could be thousands written 1.234, judged cheaply before a closer look."""
-        if not self._may_be_continental or cells.plain is None:
+        if self.decimal == "." or (self.separator == "," and not self.decimal):
             return False
-        return bool((np.mod(cells.plain[np.isfinite(cells.plain)], 1) > 0).any()) and "." not in _marks(cells)
+        if not cells.is_text or cells.plain is None:
+            return False
+        return bool((cells.plain > np.floor(cells.plain)).any()) and "." not in _marks(cells)
 
     def _groups_thousands(self, name: str, mark: str, example: str) -> bool:
         """Decide 1,234 or 1.234: by the column's other cells, then the setting, then the other columns."""
         spellings = self.cells[name].spellings
-        if mark == "." and not self.separator:
-            return False
         if len(spellings.marks) == 1:
             return mark not in spellings.marks
         if self.decimal:
@@ -186,6 +182,11 @@ def cell_text(value: Any) -> str:
     return str(value).removesuffix(" 00:00:00")
 
 
+def stored_text(value: Any) -> str:
+    """A cell of a format that knows its numbers from its text."""
+    return value if isinstance(value, str) else beyond_doubt(cell_text(value))
+
+
 def _refusal(label: str) -> bool:
     return bool(label) and is_missing(label, among_levels=True)
 
@@ -211,7 +212,7 @@ def _as_arrow(series: "pd.Series[Any]") -> pa.Array:
         codes, distinct = pd.factorize(series)
     except (TypeError, NotImplementedError):  # Cells such as lists.
         codes, distinct = pd.factorize(series.map(str))
-    return pa.array([*map(cell_text, distinct), ""], pa.string()).take(
+    return pa.array([*map(stored_text, distinct), ""], pa.string()).take(
         np.where(codes < 0, len(distinct), codes)
     )
 

@@ -23,6 +23,7 @@ _MISSING_UNLESS_LEVEL = _words(
     """none | nil | nd | n.d. | n.d | n/d | nr | nk | n/k | ns | nm | not done | not measured | not tested
     | not assessed | not applicable | not performed | pending | tbd | - | −"""
 )
+_INVISIBLE = re.compile("[\0\u200b\ufeff\xad]")
 _MARKS = re.compile(r"[-−–—?.*_/ ]*|\.[a-z]")  # Stata and SAS write .a to .z.
 _SPREADSHEET_ERROR = re.compile(r"#{2,}|#[^\s#]+[!?]|#(n/a|n/d|nv|n/b|yok|н/д|na|n/a n/a)|err:\d{3}")
 _PLAIN_NUMBER = re.compile(r"([+-]?)0*(\d+?)(?:[.,]0{1,2}|\.0*)?|[+-]?(\d*\.\d+|\d+\.?\d*e[+-]?\d{1,2})")
@@ -45,8 +46,10 @@ NO_YES, SEXES = ("no", "yes"), ("female", "male")
 @lru_cache(maxsize=1 << 16)
 def value_key(text: str) -> str:
     """One spelling for a value: `" Male"` is `"male"`, and `"1.0"` is `"1"`."""
-    text = " ".join(unicodedata.normalize("NFKC", text).split())
+    text = " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split())
     key = text.casefold()
+    if key.endswith(".") and key[:-1].replace(" ", "").isalpha():
+        key = key[:-1]
     if len(key) == 2 and key[0] == key[1] and key.isalpha():
         return text  # The genotypes AA, Aa and aa differ in case alone.
     if not (number := _PLAIN_NUMBER.fullmatch(key)):
