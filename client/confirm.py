@@ -9,7 +9,7 @@ import numpy as np
 import tomlkit
 
 from wardround.client.harmonize import Harmonized, harmonize_columns
-from wardround.client.mapping import open_names
+from wardround.client.mapping import closest_first, offered, open_names
 from wardround.client.quality.columns import examples
 from wardround.client.quality.profile import Profile
 from wardround.client.reading import Table
@@ -26,6 +26,7 @@ Ask = Callable[
 ]  # Puts a question to the steward. An empty answer skips it, and EOFError ends the walk.
 
 _MAX_VALUES = 20
+_MAX_LISTED = 8
 _NEW_FILE = "# This site's own settings for wardround. No study can change them.\nformat = 1\n"
 
 
@@ -72,14 +73,20 @@ class Walk:
     def _absent_columns(self) -> None:
         harmonized = self._harmonized()
         taken = {harmonized.id_source, *(record.source for record in harmonized.columns.values())}
-        spare = [source for source in self.table.cells if source not in taken]
+        spare = [source for source in offered(self.table, self._settings) if source not in taken]
         found = [name for name, record in harmonized.columns.items() if record.source]
         absent = open_names(self.study.columns, found, self._settings)
         for name in absent + ([self.study.id] if self.study.id and not harmonized.id_source else []):
             if not spare:
                 return
-            listed = ", ".join(spare[:40]) + (", ..." if spare[40:] else "")
-            answer = self.ask(f"{self._wanted(name)}\nUnused here: {listed}\nIts name here, or Enter to skip")
+            column = self.study.columns.get(name)
+            shown = (closest_first(self.table, name, column, spare) if column else spare)[:_MAX_LISTED]
+            listed = "".join(
+                f"\n  {source}  {self.table.entry(source).description}".rstrip() for source in shown
+            )
+            answer = self.ask(
+                f"{self._wanted(name)}\nYour nearest unused columns:{listed}\nIts name here, or Enter to skip"
+            )
             if source := _chosen(answer, spare):
                 self._save(name, "source", source)
                 spare.remove(source)

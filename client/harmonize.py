@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wardround.client.mapping import Columns, Status, assign, open_names, suggest
+from wardround.client.mapping import Columns, Status, assign, offered, open_names, suggest
 from wardround.client.patients import patient_keys
 from wardround.client.reading import Table
 from wardround.client.settings import SiteSettings
@@ -64,7 +64,9 @@ def harmonize_columns(
     }
     wanted = {name: columns[name] for name in open_names(columns, assigned, settings)}
     taken = {source for source, _ in assigned.values()}
-    suggestions = suggest(table, wanted, [source for source in table.cells if source not in taken], settings)
+    suggestions = suggest(
+        table, wanted, [source for source in offered(table, settings) if source not in taken], settings
+    )
     for name, match in suggestions.items():
         # A wrong outcome spoils a whole study, so only a person may match one.
         if match.status in _APPLIED[matching] and isinstance(columns[name], Variable):

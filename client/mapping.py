@@ -24,7 +24,7 @@ _LEVELS_SHOWN = 12
 def assign(table: Table, columns: Columns, settings: SiteSettings) -> dict[str, tuple[str, Status]]:
     """The matches that apply unasked, one to one: confirmed ones, then exact names, then aliases."""
     assigned: dict[str, tuple[str, Status]] = {}
-    free = dict.fromkeys(table.cells)
+    free = dict.fromkeys(offered(table, settings))
     for name, own in settings.columns.items():
         if name in columns and own.source:
             found = [own.source] if own.source in free else _alike(own.source, free)
@@ -66,6 +66,15 @@ def assign(table: Table, columns: Columns, settings: SiteSettings) -> dict[str, 
     return assigned
 
 
+def offered(table: Table, settings: SiteSettings) -> list[str]:
+    """The table's columns, less the withheld ones, which no other name or alias in a study may reach."""
+    withheld = {name_key(name) for name, own in settings.columns.items() if own.source == ""}
+    confirmed = {own.source for own in settings.columns.values()}
+    return [
+        s for s in table.cells if not withheld or s in confirmed or name_key(split_unit(s)[0]) not in withheld
+    ]
+
+
 def open_names(columns: Columns, assigned: Collection[str], settings: SiteSettings) -> list[str]:
     """The study's columns that have no site column yet, and that the steward has not withheld."""
     withheld = {name for name, own in settings.columns.items() if own.source == ""}
@@ -87,6 +96,14 @@ def suggest(table: Table, wanted: Columns, spare: Sequence[str], settings: SiteS
         if not refused:
             return best
         sources = {name: term for name, term in sources.items() if name not in refused}
+
+
+def closest_first(table: Table, name: str, column: Variable | Target, spare: Sequence[str]) -> list[str]:
+    """The spare columns in order of their likeness to a study's column, look-alikes too."""
+    (matches,) = rank(
+        [_study_term(name, column)], [_site_term(table, source) for source in spare], top=len(spare)
+    )
+    return [match.variable for match in matches]
 
 
 def find_column(table: Table, name: str, option: str) -> str:

@@ -68,7 +68,7 @@ def draft_variable(column: Pooled, floor: int) -> Drafted:
         {"type": "binary" if len(levels) == len(column.levels) == 2 else "category", "levels": levels}
     )
     if len(levels) < len(column.levels):
-        drafted.remarks.append("Its rare values are not named, and count as missing.")
+        drafted.remarks.append("Rare values are not named, and count as missing.")
     return _described(column, drafted, floor)
 
 
@@ -102,7 +102,7 @@ def draft_target(column: Pooled, floor: int, positive: list[str]) -> Drafted:
         remark = f"It is drafted as {len(common)} classes. For a risk, name the events with --positive."
         drafted = Drafted({"type": "multiclass", "levels": common}, [remark])
     if len(common) < len(column.levels):
-        drafted.remarks.append("Its rare values are not named, and count as missing.")
+        drafted.remarks.append("Rare values are not named, and count as missing.")
     return _described(column, drafted, floor)
 
 

@@ -117,9 +117,11 @@ def draft_study(sites: Sequence[Site], dictionary: Mapping[str, Entry], wishes: 
         draft = Draft.model_validate(tomllib.loads(text))
     except ValidationError as error:
         raise explain(error, f"The study drafted from {source}") from None
-    notes += [
-        f"{name}: {remark}" for name, drafted in (targets | variables).items() for remark in drafted.remarks
-    ]
+    about: dict[str, list[str]] = {}
+    for name, drafted in (targets | variables).items():
+        for remark in drafted.remarks:
+            about.setdefault(remark, []).append(name)
+    notes += [f"{', '.join(names)}: {remark}" for remark, names in about.items()]
     draft._text, draft._left_out, draft._notes = text, left_out, notes + _try_out(draft, sites)
     return draft
 

@@ -84,7 +84,7 @@ def isolation_depths(fitted: Numbers, rows: Numbers, rng: np.random.Generator) -
             np.minimum.at(low, grown_at, values)
             np.maximum.at(high, grown_at, values)
             cuts = np.where(high > low, low + rng.random(2**depth) * (high - low), np.inf)
-            total += (np.bincount(grown_at, minlength=2**depth) > 1)[row_at]
+            total += (high > low)[row_at]
             grown_at = 2 * grown_at + (values > cuts[grown_at])
             row_at = 2 * row_at + (rows[np.arange(len(rows)), columns[row_at]] > cuts[row_at])
         sizes = np.maximum(np.bincount(grown_at, minlength=2**_DEPTH), 1)

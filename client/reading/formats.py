@@ -29,7 +29,7 @@ def read_workbook(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> 
 
     try:
         _check_unpacked_size(path)
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             names = [
                 sheet.name
                 for sheet in book.sheets_metadata
@@ -64,7 +64,7 @@ def _choose_sheet(
     data = [
         name
         for name, (table, _) in tables.items()
-        if not is_dictionary(table) and not (_is_prose(table) and len(table) < longest_table)
+        if not is_dictionary(table) and not _is_prose(table, longest_table)
     ]
     data = data or list(tables)
     longest, fault = max(faults, key=lambda pair: pair[0], default=(0, None))
@@ -81,14 +81,13 @@ def _choose_sheet(
     return table
 
 
-def _is_prose(table: Table) -> bool:
-    """Whether a sheet is a cover page: mostly empty or unnamed, or a short list without numbers."""
+def _is_prose(table: Table, longest: int) -> bool:
+    """Whether a sheet is a cover page: a list without numbers, or a short one that lacks real names."""
     columns = list(table.cells.values())
-    filled = sum(cells.counts[[bool(text) for text in cells.texts]].sum() for cells in columns)
+    if len(columns) < 3 and all(cells.plain is None for cells in columns):
+        return True
     unnamed = sum(bool(re.fullmatch(r"column \d+|[\d.]+", name)) for name in table.cells)
-    numeric = any(cells.plain is not None for cells in columns)
-    sparse = filled < len(table) * len(columns) / 2
-    return 3 * unnamed >= len(columns) or len(columns) < 2 or (not numeric and (sparse or len(columns) < 3))
+    return 3 * unnamed >= len(columns) and len(table) < longest
 
 
 def _name_a_sheet(names: list[str]) -> str:
