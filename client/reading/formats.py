@@ -19,7 +19,7 @@ def read_workbook(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> 
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     def rows_of(name: str) -> list[list[str]]:
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         return [[stored_text(cell) for cell in row] for row in rows]
 
     def table_of(name: str, rows: list[list[str]]) -> Table:
@@ -29,7 +29,7 @@ def read_workbook(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> 
 
     try:
         _check_unpacked_size(path)
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        with CalamineWorkbook.from_path(path) as book:
             names = [
                 sheet.name
                 for sheet in book.sheets_metadata
