@@ -14,6 +14,7 @@ from wardround.common.model_file import Model
 from wardround.common.records import Record
 from wardround.common.study import Arm, Study
 from wardround.server.journal import Journal
+from wardround.server.report import write_after_run
 from wardround.server.results import results
 from wardround.server.strategy import Courier, WardRound
 from wardround.server.study_plan import study_plan
@@ -90,8 +91,9 @@ def coordinate(assignment: Assignment, grid: Grid, courier: Courier, progress: P
 
 
 def save(finished: Finished, folder: Path) -> None:
-    """results.json comes last, since it marks the run as finished."""
+    """results.json follows the model, since it marks the run as finished. The report can be redrawn from it."""
     finished.model.save(folder / MODEL, overwrite=True)
     write_text(
         folder / RESULTS, json.dumps(finished.results, indent=1, allow_nan=False) + "\n", overwrite=True
     )
+    write_after_run(finished.results, folder / REPORT)

@@ -58,6 +58,7 @@ def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: s
         "comparison": None,
         "baselines": [],
         "sites": sites,
+        "flow": _flow(sites),
         "variables": _variables(found),
         "importance": found.importance,
         "ranking": None
@@ -92,6 +93,7 @@ def _evaluated(found: Findings, evaluation: Evaluation, sites: list[Json]) -> Js
         if task == "binary" and pooled:
             content["curves"] |= curves(pooled[0])
         elif task == "multiclass":
+            content["tested"]["classes"] = _classes(found, evaluation)
             content["curves"]["classes"] = [
                 {
                     "class": found.study.outcome.labels[k],
@@ -106,6 +108,15 @@ def _evaluated(found: Findings, evaluation: Evaluation, sites: list[Json]) -> Js
     if len(found.arms) > 1:
         content["comparison"] = compare(evaluation, found.arms, found.repeats)
     return content
+
+
+def _classes(found: Findings, evaluation: Evaluation) -> dict[str, int | None]:
+    """Each class's test rows, without those under the floor or that the total would give back."""
+    rows, judged = evaluation.counts[0, :, 1], evaluation.references[0].outputs
+    # A class that was not judged has too few patients, however many rows they have.
+    hidden = hidden_cells(np.where([k in judged for k in range(len(rows))], rows, rows > 0), found.floor)
+    labels = found.study.outcome.labels
+    return {name: None if hide else round(n) for name, n, hide in zip(labels, rows, hidden, strict=True)}
 
 
 def _sites(found: Findings, traffic: dict[str, Traffic]) -> list[Json]:
@@ -142,6 +153,24 @@ def _sites(found: Findings, traffic: dict[str, Traffic]) -> list[Json]:
             }
         )
     return entries
+
+
+def _flow(sites: list[Json]) -> Json:
+    """Totals of the counts that sites released, so that they give back none under the floor."""
+
+    def total(*roles: str) -> Json:
+        chosen = [site for site in sites if site["role"] in roles]
+        return {"sites": len(chosen)} | {
+            n: sum(site[n] or 0 for site in chosen) for n in ("rows", "patients")
+        }
+
+    unlabelled = [site["without_outcome"] for site in sites]
+    return {
+        "analysed": total("trained", "held out"),
+        "trained": total("trained"),
+        "excluded": total("left out")
+        | {"without_outcome": sum(filter(None, unlabelled)), "sites_with_few": unlabelled.count(None)},
+    }
 
 
 def _fewest(rows: int, events: int | None) -> int:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from wardround.api.demo import demo as demo
     from wardround.api.matching import match as match
     from wardround.api.predict import predict as predict
+    from wardround.api.report import report as report
     from wardround.api.result import Result as Result
     from wardround.api.splitting import split as split
     from wardround.api.studies import compare as compare
@@ -43,6 +44,7 @@ _HOMES = {
     "compare": "api.studies",
     "demo": "api.demo",
     "predict": "api.predict",
+    "report": "api.report",
     "run": "api.studies",
 }
 __all__ = list(_HOMES)

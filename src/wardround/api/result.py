@@ -50,5 +50,11 @@ class Result:
 
         return predict(self.model, table, explain=explain)
 
+    def _repr_html_(self) -> str:
+        """The report's first screen, for a notebook."""
+        from wardround.server.report import render_summary
+
+        return render_summary(self.results)
+
     def __repr__(self) -> str:
         return f"{self.results['study']['name']}: {self.results['rounds']} rounds\n{self.metrics.round(3)}"

@@ -7,6 +7,7 @@ import typer
 from wardround.cli.augment import augment
 from wardround.cli.checking import check
 from wardround.cli.matching import match
+from wardround.cli.report import BareExport, report
 from wardround.cli.studies import compare, demo, predict, run
 from wardround.cli.tables import init, split
 from wardround.cli.terminal import say
@@ -25,6 +26,7 @@ app.command()(split)
 app.command()(check)
 app.command()(run)
 app.command()(compare)
+app.command(cls=BareExport)(report)
 app.command()(predict)
 app.command()(augment)
 app.command()(match)

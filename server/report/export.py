@@ -1,0 +1,83 @@
+"""Figures as SVG files and tables as CSV files, for a manuscript."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from wardround.common.files import write_text
+from wardround.common.spreadsheet import write_csv
+from wardround.server.report.blocks import Figure, Json, Table, cell_text
+from wardround.server.report.outline import outline
+from wardround.server.report.strips import HEIGHT, Mark, ruler, strip
+from wardround.server.report.svg import GUIDE, INK, Axis, Drawing, element, label, printable, text_width
+
+STRIP_WIDTH, WIDEST_COLUMN, MARGIN, HEAD = 300, 260, 12, 40
+
+
+def export(results: Json, folder: Path) -> list[Path]:
+    """Each file is named for its key, never for a user's text."""
+    written = []
+    for block in (block for section in outline(results).sections for block in section.blocks):
+        drawings = []
+        if isinstance(block, Figure):
+            drawings = [(panel.key, panel.title or block.title, panel.drawing) for panel in block.panels]
+        elif isinstance(block, Table):
+            written.append(folder / f"{block.key}.csv")
+            write_csv(pd.concat(_columns(block), axis=1), written[-1])
+            drawings = [(block.key, block.title, _forest(block, block.axis))] if block.axis else []
+        for key, title, drawing in drawings:
+            written.append(folder / f"{key}.svg")
+            write_text(written[-1], _document(drawing, title, results["study"]["name"]))
+    return written
+
+
+def _columns(table: Table) -> Iterator["pd.Series[str]"]:
+    """Numbers in full, with an interval's ends in columns of their own."""
+    for i, title in enumerate(table.columns):
+        if isinstance(title, Axis):
+            continue
+        cells, name = [row[i] for row in (*table.rows, *table.totals)], title.removesuffix(" (95% interval)")
+        ends = {"value": name}
+        if any(isinstance(cell, Mapping) and cell["low"] is not None for cell in cells):
+            ends |= {"low": f"{name}, low", "high": f"{name}, high"}
+        for end, heading in ends.items():
+            values = [c[end] if isinstance(c, Mapping) else c if end == "value" else None for c in cells]
+            yield pd.Series(
+                [None if v in (None, "") else printable(str(v)) for v in values], name=heading, dtype="str"
+            )
+
+
+def _forest(table: Table, axis: Axis) -> Drawing:
+    """The table as the page shows it, in one drawing."""
+    rows = [*table.rows[: table.most], *table.totals]
+    shapes, left = [], 0.0
+    for i, title in enumerate(table.headings):
+        if table.columns[i] is axis:
+            strips = [ruler(axis), *(strip(axis, cell) for row in rows if isinstance(cell := row[i], Mark))]
+            for line, own in enumerate(strips):
+                shapes.append(element("svg", *own, x=left, y=line * HEIGHT, width=STRIP_WIDTH, height=HEIGHT))
+            left += STRIP_WIDTH + 16
+            continue
+        texts = [title, *(cell_text(row[i]) for row in rows)]
+        width = min(1.08 * max(map(text_width, texts)), WIDEST_COLUMN)
+        x, anchor = (left, "start") if i in table.words else (left + width, "end")
+        for line, text in enumerate(texts):
+            weight = "normal" if line else "600"
+            shapes.append(label(text, x, (line + 0.5) * HEIGHT, anchor, width, fill=INK, font_weight=weight))
+        left += width + 16
+    for line in {1, 1 + len(rows) - len(table.totals)}:
+        shapes.append(element("path", d=f"M0 {line * HEIGHT}H{left - 16:.0f}", stroke=GUIDE))
+    return Drawing(left - 16, (len(rows) + 1) * HEIGHT + 1, shapes)
+
+
+def _document(drawing: Drawing, title: str, study: str) -> str:
+    """The study's name travels with each figure, so that a simulated one is never taken for real."""
+    shapes = [
+        element("rect", width="100%", height="100%", fill="#fff"),
+        label(title, MARGIN, MARGIN + 4, room=drawing.width / 1.08, fill=INK, font_weight="600"),
+        label(study, MARGIN, MARGIN + 20, room=drawing.width),
+        element("g", *drawing.shapes, transform=f"translate({MARGIN} {MARGIN + HEAD})"),
+    ]
+    framed = Drawing(drawing.width + 2 * MARGIN, drawing.height + HEAD + 2 * MARGIN, shapes)
+    return printable(str(framed.svg(title, xmlns="http://www.w3.org/2000/svg"))) + "\n"

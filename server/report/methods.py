@@ -1,0 +1,184 @@
+"""What ran and what left the sites: the methods in words, the traffic, the versions and the study itself."""
+
+from collections.abc import Iterator
+
+import tomlkit
+
+from wardround.common.wording import METRICS, brief, number
+from wardround.server.report.blocks import Block, Cell, Json, Table, Text, counted, unit_of_count
+
+
+def methods(results: Json) -> Iterator[Block]:
+    parts = _data(results), _training(results), _validation(results), _comparison(results)
+    yield Text([text for sentences in parts if (text := " ".join(sentences))])
+
+
+def _data(results: Json) -> Iterator[str]:
+    study, flow, versions = results["study"], results["flow"], results["versions"]
+    outcome, used = study["outcome"], sum(variable["used"] for variable in results["variables"])
+    kind = {"binary": "binary", "multiclass": f"{len(outcome['levels'])} classes", "regression": "continuous"}
+    event = f"; an event is {brief(outcome['positive'])}" if outcome["positive"] else ""
+    yield (
+        f"We developed a model to predict {outcome['description'] or outcome['name']} ({kind[results['task']]}{event})"
+        f" from {counted(used, 'variable')}, with {counted(flow['analysed']['patients'], 'patient')} at"
+        f" {counted(flow['analysed']['sites'], 'site')}, by federated learning in wardround {versions['wardround']}"
+        f" on Flower {versions['flwr']}."
+    )
+    if results["engine"] != "remote":
+        yield "The federation was simulated on one machine, with a table for each site."
+    yield "Each site mapped its own table to the study's variables, units and levels."
+    if any(
+        note["status"] in ("stringent", "flexible")
+        for s in results["sites"]
+        for note in s["columns"].values()
+    ):
+        yield "Some columns were matched automatically by name, without a steward's confirmation."
+    yield "Unreadable values and those outside a declared range were treated as missing."
+    yield "The model accepts missing predictors, so no patient was excluded for them."
+    yield "Rows without an outcome were not evaluated."
+    if left := flow["excluded"]["sites"]:
+        yield f"We left out {counted(left, 'site')} with too few patients."
+    if unused := [variable["name"] for variable in results["variables"] if not variable["used"]]:
+        yield f"The model did not use {brief(unused)}."
+    yield (
+        f"Sites released only aggregates of at least {counted(results['privacy']['floor'], 'patient')} (the floor),"
+        " and merged rarer levels and missing flags away before training."
+    )
+
+
+def _training(results: Json) -> Iterator[str]:
+    study, model = results["study"], results["model"]
+    yield model["method"]
+    if study["quality"]["outliers"] == "remove":
+        yield "Each site removed outlying rows from its training data, and none from its test data."
+    if study["quality"]["correlated"] == "drop":
+        yield "Of each pair of highly correlated variables, one was dropped."
+    ratio, train_on = model["augmentation"]["ratio"], model["augmentation"]["train_on"]
+    if "virtual" in train_on:
+        how = "trained on these alone" if train_on == "virtual" else "added them to its training rows"
+        yield (
+            f"Each site drew {ratio:g} virtual patients for each real training patient from density"
+            f" forests, and {how}."
+        )
+    elif train_on != "real":
+        yield f"Each site added {ratio:g} resampled rows for each real training row."
+    if train_on != "real" and (share := model["augmentation"]["rare_share"]):
+        yield f"The smallest class was raised to {share:.0%} of the new rows."
+    if model["threshold"] is not None:
+        source = "as the study declared" if study["validation"]["threshold"] else "the event rate in training"
+        yield (
+            f"The model gives a risk, and calls a patient positive from {number(model['threshold'])},"
+            f" {source}."
+        )
+    yield f"The seed was {study['seed']}."
+
+
+def _validation(results: Json) -> Iterator[str]:
+    scheme, folds, tested = results["validation"]["scheme"], results["validation"]["folds"], results["tested"]
+    if not tested:
+        yield "The model was not validated."
+        return
+    if scheme == "holdout":
+        yield f"We held {brief(folds[0])} out of training, and tested the saved model there."
+    elif scheme == "kfold":
+        yield (
+            f"We validated by {len(folds)}-fold cross-validation within the sites, so no site was new to"
+            " the model."
+        )
+    else:
+        left = "each site" if len(folds) == tested["sites"] else f"each of {len(folds)} groups of sites"
+        yield f"We validated by leaving out {left} in turn (internal-external cross-validation)."
+    if scheme != "holdout":
+        yield "Training was repeated in full for each fold, and the saved model was trained on all sites."
+    yield (
+        f"Metrics were pooled over {counted(tested['rows'], 'real test ' + unit_of_count(results))}, not"
+        " averaged over sites."
+    )
+    yield {
+        "binary": "The 95% intervals are DeLong's on the log odds scale for the AUC, Wilson's for proportions, from"
+        " resampling for average precision and the DET score, and normal approximations otherwise.",
+        "multiclass": "The AUC is the mean of each class against the rest. Its 95% interval is a cautious one from"
+        " DeLong's variances; that of the accuracy is Wilson's.",
+        "regression": "The 95% intervals are normal approximations, on the log scale for the mean squared error.",
+    }[results["task"]]
+    if spread := results["heterogeneity"]:
+        extra = "" if spread["new_site"]["value"] is None else ", with a prediction interval"
+        yield (
+            f"The sites' own values ({METRICS[spread['metric']]}) were combined by DerSimonian and"
+            f" Laird's random-effects method{extra}."
+        )
+    if results["subgroups"]:
+        yield f"The study declared subgroups of {brief(results['study']['subgroups'])}."
+
+
+def _comparison(results: Json) -> Iterator[str]:
+    if not (found := results["comparison"]):
+        return
+    names = [arm["name"] for arm in found["arms"]]
+    yield (
+        f"We compared {len(names)} arms ({brief(names, 20)}) on the same folds, with {found['repeats']}"
+        " seeds each."
+    )
+    if not results["study"]["comparison"]["arms"]:
+        yield (
+            f"Each site drew {results['study']['augmentation']['ratio']:g} new rows for each real training row:"
+            " virtual patients from density forests, or resampled real ones as a control."
+        )
+    yield (
+        f"Each arm was judged by its paired difference in {METRICS[found['judged_by']]} from “{names[0]}”. Intervals"
+        " combine the variance over patients with that over seeds, with Bonferroni's correction for the number of arms."
+    )
+
+
+def privacy(results: Json) -> Iterator[Block]:
+    yield Text(
+        [
+            "No patient's row left a site. Each released number rests on at least"
+            f" {counted(results['privacy']['floor'], 'patient')}."
+            " This is not differential privacy: totals still describe patients, and a model is not anonymous."
+        ]
+    )
+    traffic = [site["traffic"] for site in results["sites"]]
+    rows: list[list[Cell]] = [
+        [name, text, sum(each["replies"].get(name, 0) for each in traffic)]
+        for name, text in results["privacy"]["replies"].items()
+    ]
+    yield Table("replies", "Kinds of reply", ["Reply", "What it holds", "Sent"], rows, words=(0, 1))
+    rows = [
+        [
+            site["name"],
+            site["floor"],
+            sum(each["replies"].values()),
+            *(-(-each[way] // 1000) for way in ("sent_bytes", "received_bytes")),
+        ]
+        for site, each in zip(results["sites"], traffic, strict=True)
+    ]
+    note = f"In {counted(results['rounds'], 'round')}. Each site's own log lists every reply."
+    yield Table(
+        "traffic", "Traffic by site", ["Site", "Floor", "Replies", "Sent (kB)", "Received (kB)"], rows, note
+    )
+
+
+def study_file(results: Json) -> Iterator[Block]:
+    study = results["study"]
+    versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
+    yield Text([f"Seed {study['seed']}, engine {results['engine']}; {versions}."])
+    # Sections are written one by one, since tomlkit slows down on a table with thousands of keys.
+    head = {key: value for key, value in study.items() if key != "variables"}
+    parts = [head | {"outcome": _declared(study["outcome"])}]
+    parts += [{"variables": {name: _declared(column)}} for name, column in study["variables"].items()]
+    text = "\n".join(tomlkit.dumps(_without_none(part)) for part in parts)
+    yield Text([text], "The study as it ran, with defaults filled in", code=True)
+
+
+def _declared(column: Json) -> Json:
+    return {key: value for key, value in column.items() if value}
+
+
+def _without_none(section: Json) -> Json:
+    """TOML has no null; a key that is left out means the same."""
+    return {
+        key: _without_none(value) if isinstance(value, dict) else value
+        for key, value in section.items()
+        if value is not None and value != {}
+    }

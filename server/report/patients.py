@@ -1,0 +1,137 @@
+"""Who took part: the flow of patients, the sites, and the patients' characteristics."""
+
+from collections.abc import Iterator
+
+from wardround.common.wording import number
+from wardround.server.report.blocks import (
+    Block,
+    Cell,
+    Figure,
+    Json,
+    Panel,
+    Table,
+    count_heading,
+    counted,
+    described,
+    floored,
+    percent,
+    unit_of_count,
+)
+from wardround.server.report.svg import GUIDE, INK, Drawing, element, label
+
+BOX_WIDTH, BOX_HEIGHT, GAP = 212, 70, 22
+
+
+def patients(results: Json) -> Iterator[Block]:
+    yield _flow(results)
+    yield _sites(results)
+    if classes := (results["tested"] or {}).get("classes"):
+        rows: list[list[Cell]] = [[name, "hidden" if n is None else n] for name, n in classes.items()]
+        note = "A class under the floor is hidden, and so is another if the total would give it back."
+        yield Table(
+            "classes", "Outcome classes in the test data", ["Class", count_heading(results)], rows, note
+        )
+    yield _characteristics(results)
+
+
+def _flow(results: Json) -> Figure:
+    flow, tested, unit = results["flow"], results["tested"], unit_of_count(results)
+
+    def size(part: Json) -> str:
+        rows = f", {counted(part['rows'], 'row')}" if unit == "row" else ""
+        return counted(part["patients"], "patient") + rows
+
+    excluded, lacking = flow["excluded"], counted(flow["excluded"]["without_outcome"], "row")
+    if excluded["sites_with_few"]:
+        lacking = f"Over {lacking}" if excluded["without_outcome"] else "A few rows"
+    events = f", {counted(tested['events'], 'event')}" if tested and tested["events"] is not None else ""
+    boxes = [
+        ("Answered the study", counted(len(results["sites"]), "site")),
+        (
+            "Excluded",
+            f"{counted(excluded['sites'], 'site')} under the floor",
+            f"{lacking} without an outcome",
+        ),
+        ("Analysed", counted(flow["analysed"]["sites"], "site"), size(flow["analysed"])),
+        ("Trained the saved model", counted(flow["trained"]["sites"], "site"), size(flow["trained"])),
+        (
+            f"Tested ({results['validation']['scheme']})",
+            counted(tested["sites"], "site"),
+            counted(tested["rows"], unit) + events,
+        )
+        if tested
+        else ("Tested", "Nobody"),
+    ]
+    step, row = BOX_WIDTH + GAP, BOX_HEIGHT + GAP
+    places = [(1 + step * i, 1 + row * j) for i, j in ((0, 0), (1, 0), (0, 1), (0, 2), (1, 2))]
+    middle, centre = 1 + BOX_HEIGHT / 2, 1 + BOX_WIDTH / 2
+    right, down = "m-5 -4l5 4l-5 4", "m-4 -5l4 5l4 -5"
+    arrows = (
+        f"M{1 + BOX_WIDTH} {middle}h{GAP - 2}{right}"
+        f"M{centre} {1 + BOX_HEIGHT}v{GAP - 2}{down}M{centre} {1 + row + BOX_HEIGHT}v{GAP - 2}{down}"
+        f"M{1 + BOX_WIDTH} {middle + row}H{centre + step}V{2 * row - 1}{down}"
+    )
+    shapes = [element("path", d=arrows, stroke=GUIDE, fill="none")]
+    for (x, y), (title, *lines) in zip(places, boxes, strict=True):
+        fill = "#fff" if title == "Excluded" else "#eef5fa"
+        shapes.append(
+            element("rect", x=x, y=y, width=BOX_WIDTH, height=BOX_HEIGHT, rx=6, fill=fill, stroke="#c5d0db")
+        )
+        shapes.append(label(title, x + 12, y + 18, fill=INK, font_weight="600"))
+        shapes += [label(line, x + 12, y + 37 + 17 * i, fill=INK) for i, line in enumerate(lines)]
+    drawing = Drawing(step + BOX_WIDTH + 2, 2 * row + BOX_HEIGHT + 2, shapes)
+    return Figure("flow", "Flow of sites and patients", [Panel("flow", "", drawing)], layout="whole")
+
+
+def _sites(results: Json) -> Table:
+    sites = results["sites"]
+    columns: dict[str, list[Cell]] = {
+        "Site": [site["name"] for site in sites],
+        "Role": [site["role"] for site in sites],
+        "Rows without an outcome": [floored(site["without_outcome"], site) for site in sites],
+        "Rows": [floored(site["rows"], site) for site in sites],
+        "Patients": [floored(site["patients"], site) for site in sites],
+    }
+    if unit_of_count(results) == "patient":
+        del columns["Rows"]
+    note = "Sites stand in visiting order. A count under a site's floor is shown as that bound."
+    if results["task"] == "binary":
+        columns["Events"] = ["hidden" if site["events"] is None else site["events"] for site in sites]
+        note += (
+            " Events are hidden where a class is under the floor, and at one more site if the total would"
+            " give them back, so a hidden count need not be small."
+        )
+    rows = list(zip(*columns.values(), strict=True))
+    return Table("sites", "Patients and exclusions by site", list(columns), rows, note, words=(0, 1))
+
+
+def _characteristics(results: Json) -> Table:
+    rows: list[list[Cell]] = []
+    for variable in results["variables"]:
+        name = described(variable["name"], results["study"]["variables"][variable["name"]])
+        name += "" if variable["used"] else " (not used)"
+        known, missing = variable["rows"], variable["missing"]
+        lacking = f"{missing:,} ({percent(missing / (known + missing))})" if missing else "0"
+        if not known:
+            rows.append([name, "", "no values", lacking])
+        elif "levels" in variable:
+            for i, (level, count) in enumerate(variable["levels"].items()):
+                value = f"{count:,} ({percent(count / known)})" if count else "none, or merged"
+                rows.append([name, level, value, "" if i else lacking])
+        else:
+            low, median, high = (_plain(value) for value in variable["quartiles"])
+            rows.append([name, "median (quartiles)", f"{median} ({low} to {high})", lacking])
+    where = "a site's part of a fold" if results["validation"]["scheme"] == "kfold" else "a site"
+    note = (
+        f"Of the {counted(results['flow']['analysed']['rows'], unit_of_count(results))} analysed. Levels are counts "
+        f"and shares of the known values. A level or missing flag under the floor at {where} was merged into the "
+        "commonest value there (a number's mean) before it was counted, so rare levels and missing values are "
+        "undercounted. Quartiles come from the means of small groups, and are approximate."
+    )
+    header = ["Variable", "Level", "Value", "Missing"]
+    return Table("characteristics", "Patient characteristics", header, rows, note, words=(0, 1), grouped=True)
+
+
+def _plain(value: float) -> str:
+    """Three digits, without trailing zeros."""
+    return (number(value) if abs(value) >= 100 else f"{value:.3g}").replace("-", "−")

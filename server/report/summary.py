@@ -1,0 +1,130 @@
+"""The first screen: three answers in plain words, and what needs attention."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wardround.common.wording import METRICS, brief, number
+from wardround.server.report.blocks import Json, cell_text, counted, percent, unit_of_count
+
+HEADLINE = {"binary": "auc", "multiclass": "auc", "regression": "r2"}
+
+
+class Answer(NamedTuple):
+    question: str
+    headline: str
+    sentences: Sequence[str]
+    is_number: bool = False
+
+
+def facts(results: Json) -> list[str]:
+    outcome, analysed = results["study"]["outcome"], results["flow"]["analysed"]
+    return [
+        f"Outcome: {outcome['description'] or outcome['name']}",
+        f"{counted(analysed['patients'], 'patient')} at {counted(analysed['sites'], 'site')}",
+        counted(sum(variable["used"] for variable in results["variables"]), "variable"),
+        f"Model: {results['model']['kind']}",
+        f"Validation: {results['validation']['scheme']}",
+    ]
+
+
+def answers(results: Json) -> list[Answer]:
+    return [_how_good(results), _how_sure(results), _what_helped(results)]
+
+
+def _how_good(results: Json) -> Answer:
+    scheme, tested, metrics = results["validation"]["scheme"], results["tested"], results["metrics"]
+    if not tested:
+        return Answer(
+            "How good is the model?", "Not known", ["Every patient trained it, and none tested it."]
+        )
+    if scheme == "kfold":
+        question = "How good is it on new patients of the same hospitals?"
+        how = "Every hospital also trained the model, so this says nothing about other hospitals."
+    elif scheme == "holdout":
+        question = (
+            f"How good is it at {'a hospital' if tested['sites'] == 1 else 'hospitals'} that it never saw?"
+        )
+        how = f"Held out of training: {brief(results['validation']['folds'][0], 3)}."
+    else:
+        question = "How good is it at hospitals that it never saw?"
+        how = "Each hospital was scored by a model trained without it."
+    name = HEADLINE[results["task"]]
+    if (value := metrics[name]["value"]) is None:
+        return Answer(
+            question, "Not known", ["The test patients are too few, or too alike in outcome, to say.", how]
+        )
+    if results["task"] == "binary":
+        plain = (
+            f"Of two patients, one with the outcome, it gives that one the higher risk {percent(value)}"
+            " of the time."
+        )
+    elif results["task"] == "multiclass":
+        plain = (
+            "That is the mean over classes. It names the right class for"
+            f" {percent(metrics['accuracy']['value'])} of patients."
+        )
+    else:
+        error = f"{number(metrics['median_absolute_error']['value'])} {results['study']['outcome']['unit']}".strip()
+        plain = (
+            f"It explains {percent(value)} of the variance"
+            if value > 0
+            else "It does no better than the mean"
+        )
+        plain += f", and half of its predictions are within {error} of the truth."
+    if comparison := results["comparison"]:
+        how += f" This is the arm “{comparison['reference']}”, first seed."
+    return Answer(question, f"{METRICS[name]} {cell_text(value)}", [plain, how], True)
+
+
+def _how_sure(results: Json) -> Answer:
+    question, tested = "How sure are we?", results["tested"]
+    metric = results["metrics"].get(HEADLINE[results["task"]])
+    if not metric or metric["low"] is None:
+        cure = "More test patients are needed." if tested else "Choose a validation scheme to find out."
+        return Answer(question, "No estimate", [cure])
+    basis = f"The 95% interval, from {counted(tested['rows'], 'test ' + unit_of_count(results))}"
+    sentences = [
+        basis + ("." if tested["events"] is None else f" with {counted(tested['events'], 'event')}.")
+    ]
+    spread = results["heterogeneity"]
+    if results["validation"]["scheme"] == "kfold":
+        sentences.append("It holds for these hospitals only.")
+    elif spread and (new := spread["new_site"])["value"] is not None:
+        sentences.append(
+            f"At any one new hospital, {METRICS[spread['metric']].replace('Accuracy', 'accuracy')} could lie between"
+            f" {number(new['low'])} and {number(new['high'])}, judging by how {spread['sites']} sites differ."
+        )
+    else:
+        sentences.append("Too few sites have an estimate of their own to say how much hospitals differ.")
+    return Answer(question, f"{cell_text(metric['low'])} to {cell_text(metric['high'])}", sentences, True)
+
+
+def _what_helped(results: Json) -> Answer:
+    question, comparison = "Did augmentation help?", results["comparison"]
+    if not comparison:
+        rows = {"real": "real patients only", "real+virtual": "real and virtual patients"}
+        rows |= {"virtual": "virtual patients only", "real+bootstrap": "real patients and resampled copies"}
+        trained = f"This model was trained on {rows[results['model']['augmentation']['train_on']]}."
+        return Answer(question, "Not tested", [trained, "The command “wardround compare” tests it."])
+    if results["study"]["comparison"]["arms"]:  # The study's own arms may differ in anything.
+        question = f"Did any arm beat “{comparison['reference']}”?"
+    metric, arms = comparison["judged_by"], comparison["arms"][1:]
+    by_verdict = {
+        verdict: names
+        for verdict in ("better", "worse", "no detectable difference", "not judged")
+        if (names := [arm["name"] for arm in arms if arm["verdict"] == verdict])
+    }
+    sentences = [
+        f"{verdict.capitalize()} in {METRICS[metric]}: {brief(names, 4)}."
+        for verdict, names in by_verdict.items()
+    ]
+    if "better" in by_verdict:
+        headline = f"{counted(len(by_verdict['better']), 'arm')} of {len(arms)} did better"
+    elif "no detectable difference" in by_verdict:
+        headline = "No detectable gain"
+        unsure = [arm["differences"][metric] for arm in arms if arm["verdict"] == "no detectable difference"]
+        if least := max(difference["detectable"] for difference in unsure):
+            sentences.append(f"A gain of {number(least)} would probably have been seen.")
+    else:
+        headline = "No" if "worse" in by_verdict else "Not known"
+    return Answer(question, headline, sentences)

@@ -1,0 +1,122 @@
+"""A little SVG: elements, colours and axes. A plotting library would take longer to import than a study to run."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+from unicodedata import east_asian_width
+
+from markupsafe import Markup, escape
+
+INK, MUTED, GUIDE, GRID = "#18222e", "#586574", "#8793a1", "#e6eaef"
+# Okabe and Ito's colours, which stay apart under colour blindness. Dashes tell lines apart in grey print.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+DASHES = ("none", "7 3", "2 2.5", "8 3 2 3")
+BLUE, ORANGE = COLOURS[:2]
+FONT, FONT_SIZE = "Inter, 'Helvetica Neue', Arial, sans-serif", 12
+
+# What XML cannot hold, and what would turn the text around it backwards.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", text)
+
+
+def element(tag: str, *content: str, **attributes: str | float) -> Markup:
+    """Content and values are escaped, unless they are elements themselves."""
+    pairs = "".join(
+        f' {name.replace("_", "-")}="{escape(value) if isinstance(value, str) else round(value, 1)}"'
+        for name, value in attributes.items()
+    )
+    return Markup(f"<{tag}{pairs}>{''.join(map(escape, content))}</{tag}>")
+
+
+def label(
+    text: str, x: float | str, y: float, anchor: str = "start", room: float = 0, **style: str
+) -> Markup:
+    """Text that is centred on `y`. What exceeds `room` is cut, and shown in full on hovering."""
+    shown = shorten(text, room) if room else text
+    hint = element("title", text) if shown != text else ""
+    return element("text", shown, hint, x=x, y=y + 4, text_anchor=anchor, **{"fill": MUTED} | style)
+
+
+def _letter_width(letter: str) -> float:
+    if letter in "mwMW@%" or east_asian_width(letter) in "WF":
+        return FONT_SIZE
+    return FONT_SIZE * (0.32 if letter in " .,:;'()iljtf" else 0.72 if letter.isupper() else 0.58)
+
+
+def text_width(text: str) -> float:
+    """An estimate on the wide side, since the reader's font is not known."""
+    return sum(map(_letter_width, text))
+
+
+def shorten(text: str, room: float) -> str:
+    """From the middle, since long names tend to differ at their ends."""
+    if text_width(text) <= room:
+        return text
+    for kept in range(min(len(text), int(room / 3)) // 2, 0, -1):
+        if text_width(short := f"{text[:kept]}…{text[-kept:]}") <= room:
+            return short
+    return "…"
+
+
+class Drawing(NamedTuple):
+    width: float
+    height: float
+    shapes: Sequence[Markup]
+
+    def svg(self, title: str, **attributes: str) -> Markup:
+        width, height = math.ceil(self.width), math.ceil(self.height)
+        size = {"viewBox": f"0 0 {width} {height}", "width": width, "height": height}
+        text = {"font_family": FONT, "font_size": FONT_SIZE, "role": "img", "aria_label": title}
+        return element("svg", *self.shapes, **size, **text, **attributes)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    low: float
+    high: float
+    ticks: Sequence[tuple[float, str]]
+    log: bool = False
+    reference: float | None = None  # Where a guide line stands.
+
+    @classmethod
+    def around(
+        cls, title: str, values: Iterable[float | None], steps: int = 5, reference: float | None = None
+    ) -> Self:
+        """From round number to round number, in at most `steps` steps."""
+        known = [value for value in values if value is not None] or [0, 1]
+        low, high = min(known), max(known)
+        if high - low <= 1e-9 * max(abs(high), 1e-3):
+            low, high = low - (abs(low) / 10 or 0.1), high + (abs(high) / 10 or 0.1)
+        power = 10 ** math.floor(math.log10((high - low) / steps))
+        for step in (power * factor for factor in (1, 2, 2.5, 5, 10, 20, 50)):
+            first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+            if last - first <= steps:
+                break
+        ticks = [(i * step, _tick(i * step, step)) for i in range(first, last + 1)]
+        return cls(title, first * step, last * step, ticks, reference=reference)
+
+    @classmethod
+    def rates(cls, title: str, smallest: float) -> Self:
+        """A log scale up to 1."""
+        decades = 2 if smallest > 0.002 else 3
+        ticks = [(10.0**-i, f"{10.0**-i:g}") for i in range(decades + 1)]
+        return cls(title, 10.0**-decades, 1, ticks, log=True)
+
+    def share(self, value: float) -> float:
+        """How far along the axis a value lies, from 0 to 1."""
+        if self.log:
+            return math.log(value / self.low) / math.log(self.high / self.low)
+        return (value - self.low) / (self.high - self.low)
+
+
+def _tick(value: float, step: float) -> str:
+    for unit, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if step >= 10 * unit and value:
+            return _tick(value / unit, step / unit) + suffix
+    return f"{value:,.10g}".replace("-", "−")
