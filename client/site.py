@@ -47,7 +47,7 @@ class Site:
             self._library.begin_round(request.round)
             self._open_study(request)
             bodies = {digest(step): step for step in steps}
-            answers = [self._answer(task, bodies[task.step]) for task in request.tasks]
+            answers = self._answer([self._read(task, bodies[task.step]) for task in request.tasks])
             return self._gate.release(request, answers, self._data.floor)
         except Exception as error:
             return self._gate.fail(request, error)
@@ -62,7 +62,7 @@ class Site:
                 "its data or mapping changed during the study. Restore them, or start the study again."
             )
 
-    def _answer(self, task: Task, body: bytes) -> Answer:
+    def _read(self, task: Task, body: bytes) -> Answer:
         if task.name not in self._allowed:
             raise Refusal("the request is not one of this study's.")
         kind = self._allowed[task.name]
@@ -70,7 +70,21 @@ class Site:
             raise Refusal("sums leave under masks only.")
         step, view = self._library.step(kind, body, task.step), self._library.get(kind.sees, task.view)
         cohort = self._library.get(Cohort, task.cohort) if task.cohort else None
-        return Answer(task, step, view, cohort, self._compute(step, view))
+        return Answer(task, step, view, cohort, content=[])
+
+    def _answer(self, answers: list[Answer]) -> list[Answer]:
+        """Training relays of one kind are answered together, so that a family can batch its folds."""
+        relays: dict[type[RelayStep], list[Answer]] = {}
+        for each in answers:
+            if isinstance(each.step, RelayStep) and isinstance(each.view, View):
+                relays.setdefault(type(each.step), []).append(each)
+            else:
+                each.content = self._compute(each.step, each.view)
+        for kind, group in relays.items():
+            releases = kind.answer_all([(each.step, self._select(each.view)) for each in group])
+            for each, release in zip(group, releases, strict=True):
+                each.content = release
+        return answers
 
     def _compute(self, step: Step, view: Record) -> Release | list[Cells]:
         match step:

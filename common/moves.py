@@ -73,6 +73,11 @@ class RelayStep(Step):
     def answer(self, rows: Any) -> Release:
         raise NotImplementedError
 
+    @classmethod
+    def answer_all(cls, work: Sequence[tuple[Any, Any]]) -> list[Release]:
+        """Answer a message's (step, rows) pairs, each exactly as `answer` would. Override it to batch them."""
+        return [step.answer(rows) for step, rows in work]
+
     def check(self, reply: Any, view: Any) -> None:
         """At the coordinator: raise ValueError if a well-typed reply cannot be an answer to this step."""
 

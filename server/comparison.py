@@ -67,7 +67,7 @@ def _estimates(evaluation: Evaluation, arms: int, repeats: int) -> list[dict[str
     found = [estimates(r, evaluation.outcome, auc) for r, auc in zip(evaluation.ratios, aucs, strict=True)]
     if evaluation.outcome.task == "binary" and evaluation.references[0].outputs:
         pooled = [reference.outputs[0] for reference in evaluation.references]
-        scores = np.array([det_score(each.controls, each.cases) for each in pooled])
+        scores = np.array([det_score(*each.sides) for each in pooled])
         if np.isfinite(scores).all():
             # The DET score has no per-patient terms to pair, so arms count as independent, which is cautious.
             variances = np.repeat([np.nanvar(resampled(each)[:, 1]) for each in pooled[::repeats]], repeats)
@@ -87,6 +87,7 @@ def _difference(name: str, paired: Estimate, by_repeat: Floats, comparisons: int
     critical = stdtrit(min(degrees, 1e6), 1 - 0.025 / comparisons)  # Bonferroni
     reach, gain = critical * np.sqrt(variance), -paired.value if name in LOWER_IS_BETTER else paired.value
     verdict = "no detectable difference" if abs(gain) <= reach + 1e-9 else "better" if gain > 0 else "worse"
+    paired = paired._replace(value=round(paired.value, 12))  # Equal arms differ by exactly 0.
     return {
         **interval(paired.value, paired.value - reach, paired.value + reach),
         "detectable": float((critical + POWER_Z) * np.sqrt(variance)),

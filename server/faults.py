@@ -60,11 +60,12 @@ def _check_direction(profile: Profile) -> None:
                     sums[i, j] += association * count
                     rows[i, j] += count
     other_sums, other_rows = sums.sum(axis=0) - sums, rows.sum(axis=0) - rows
-    suspects = []
+    suspects, is_number = [], [variable.type == "number" for variable in study.variables.values()]
     for i, site in enumerate(sites):
         # A correlation times the root of its rows is about standard normal where there is no association.
         telling = (np.abs(other_sums[i]) > 3.5 * np.sqrt(other_rows[i])) & (rows[i] > 0)
-        if telling.sum() < 2 or site in study.harmonization.trust_outcome:
+        # One binary input that runs the other way is as likely to be miscoded itself.
+        if telling @ np.where(is_number, 2, 1) < 2 or site in study.harmonization.trust_outcome:
             continue
         usual, own, count = (
             other_sums[i, telling] / other_rows[i, telling],
@@ -77,11 +78,13 @@ def _check_direction(profile: Profile) -> None:
         # A reversed code mirrors the whole pattern. Another case mix turns only some of it.
         cosine = own @ usual / np.sqrt((count @ usual**2) * (own**2 / count).sum() + 1e-12)
         if evidence < -2.5 and cosine < -0.6:
-            suspects.append((rows[i].max(), site))
+            # A large reversed site makes the others look reversed. Blame the one that most sites disagree with.
+            agreeing = np.sign(sums[:, telling] @ (own / count)).sum()
+            suspects.append((agreeing, rows[i].max(), site))
     if suspects:
         name = study.outcome.name
         raise InputError(
-            f"At site {min(suspects)[1]}, the inputs go with the outcome `{name}` the opposite way from the other "
+            f"At site {min(suspects)[-1]}, the inputs go with the outcome `{name}` the opposite way from the other "
             f"sites, so it seems coded the other way round. Say what its values mean as `levels` under "
             f"[columns.{name}] in that site's TOML. If the coding is right, add the site to "
             "`harmonization.trust_outcome` in the study."

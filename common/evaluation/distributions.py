@@ -4,13 +4,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from wardround.common.evaluation.outline import MOST_MOMENTS, Ranks
 from wardround.common.evaluation.ratios import Ratio, ratio_sums
 from wardround.common.evaluation.scored import Scored, Scoring
 from wardround.common.floor import Groups
 from wardround.common.moves import Cells, RelayStep, Release, Shape, SumStep
-from wardround.common.records import Flags, Floats, Ints, Record, Shared
-
-MOST_MOMENTS = 12
+from wardround.common.records import Floats, Ints, Record, Shared
 
 
 class SiteScores(Record):
@@ -84,20 +83,17 @@ class ClassTotals(SumStep):
     unit: float
 
     def shapes(self, view: Scoring) -> list[Shape]:
-        return [(1 + self.subgroups, 1, self.outputs * 8), (1, 1, 1 + len(view.runs))]
+        return [(1 + self.subgroups, 1, self.outputs * 4), (1, 1, 1 + len(view.runs))]
 
     def answer(self, rows: Scored) -> list[Cells]:
-        """By output and side: rows, patients, and both again where this site released no groups."""
         members = np.vstack([np.ones(len(rows.y), bool), rows.subgroups])
-        counts = np.zeros((len(members), self.outputs, 2, 4))
+        counts = np.zeros((len(members), self.outputs, 2, 2))  # Last: controls and cases; rows and patients.
         for k in range(self.outputs):
             events = np.ones(len(rows.y), bool) if rows.task == "regression" else rows.events(k)
-            for side, chosen in enumerate([~events, events]):
-                inside = members & chosen
-                counts[:, k, side, :2] = np.column_stack(
-                    [inside.sum(axis=1), (inside * rows.counted).sum(axis=1)]
+            for side, chosen in enumerate([members & ~events, members & events]):
+                counts[:, k, side] = np.column_stack(
+                    [chosen.sum(axis=1), (chosen * rows.counted).sum(axis=1)]
                 )
-                counts[0, k, side, 2:] = 0 if rows.releases(chosen) else counts[0, k, side, :2]
         sums = np.zeros(1 + len(rows.predictions))
         if rows.task == "regression":
             sums[:] = (rows.y - self.centre).sum(), *(rows.predictions[..., 0] - rows.y).sum(axis=1)
@@ -107,61 +103,25 @@ class ClassTotals(SumStep):
         ]
 
 
-class Ranks(Record):
-    """Maps a risk to [0, 1] so that the released scores spread evenly."""
-
-    risks: Floats
-
-    @classmethod
-    def of(cls, released: Groups) -> "Ranks":
-        inner = np.unique(released.quantile(np.linspace(0.01, 0.99, 50))) if released.total else np.empty(0)
-        return cls(risks=np.unique([0, *inner, 1]))
-
-    def rank(self, risk: Floats) -> Floats:
-        return np.asarray(np.interp(risk, self.risks, np.linspace(0, 1, len(self.risks))))
-
-    def distribution(self, moments: Floats, rows: float) -> Groups:
-        """The smooth distribution that has these cosine moments of the rank."""
-        ranks, waves = np.linspace(0, 1, 401), np.pi * np.arange(1, len(moments) + 1)
-        below = ranks + np.sin(ranks[:, None] * waves) @ (2 * moments / rows / waves)
-        below = np.clip(below, 0, 1)
-        below = (np.maximum.accumulate(below) + np.minimum.accumulate(below[::-1])[::-1]) / 2
-        mass = np.diff(below) * rows
-        risks = np.interp((ranks[1:] + ranks[:-1]) / 2, np.linspace(0, 1, len(self.risks)), self.risks)
-        return Groups(means=risks[mass > 0], rows=mass[mass > 0])
-
-
 class RankMoments(SumStep):
-    """A smooth outline of the scores that no group covers: one moment for every floor's worth of patients."""
+    """A smooth outline of each class's scores: at most one moment for every floor's worth of patients."""
 
     sees: ClassVar = Scoring
     ranks: list[list[Shared[Ranks]]]  # By run and output.
-    leftover: Ints  # (outputs, sides): how many moments to give for the classes that a site did not release.
+    counts: Ints  # (outputs, sides): how many moments to give.
     subgroups: Ints  # (subgroups, sides): likewise for the first run's subgroups.
 
     def shapes(self, view: Scoring) -> list[Shape]:
         per_pair = 2 * MOST_MOMENTS
-        return [(1, 1, len(self.ranks) * len(self.leftover) * per_pair), (len(self.subgroups), 1, per_pair)]
+        return [(1, 1, len(self.ranks) * len(self.counts) * per_pair), (len(self.subgroups), 1, per_pair)]
 
     def answer(self, rows: Scored) -> list[Cells]:
-        def moments(run: int, output: int, chosen: Flags, count: np.int64) -> Floats:
-            ranks = self.ranks[run][output].rank(rows.predictions[run, chosen, output])
-            sums = np.cos(np.pi * np.arange(1, count + 1)[:, None] * ranks).sum(axis=1)
-            return np.append(sums, np.zeros(MOST_MOMENTS - count))
-
-        leftover = np.zeros((len(self.ranks), *self.leftover.shape, MOST_MOMENTS))
-        for (output, side), count in np.ndenumerate(self.leftover):
-            if not rows.releases(chosen := rows.events(output) == side):
-                leftover[:, output, side] = [
-                    moments(run, output, chosen, count) for run in range(len(self.ranks))
-                ]
+        overall = np.zeros((len(self.ranks), *self.counts.shape, MOST_MOMENTS))
+        for run, output, side in np.ndindex(overall.shape[:3]):
+            risk = rows.predictions[run, rows.events(output) == side, output]
+            overall[run, output, side] = self.ranks[run][output].moments(risk, self.counts[output, side])
         subgroups = np.zeros((*self.subgroups.shape, MOST_MOMENTS))
-        for (group, side), count in np.ndenumerate(self.subgroups):
-            subgroups[group, side] = moments(0, 0, rows.subgroups[group] & (rows.events(0) == side), count)
-        return [
-            Cells.single(leftover, rows.counted.sum()),
-            Cells(
-                subgroups.reshape(-1, 1, 2 * MOST_MOMENTS),
-                (rows.subgroups * rows.counted).sum(1, keepdims=True),
-            ),
-        ]
+        for group, side in np.ndindex(self.subgroups.shape):
+            risk = rows.predictions[0, rows.subgroups[group] & (rows.events(0) == side), 0]
+            subgroups[group, side] = self.ranks[0][0].moments(risk, self.subgroups[group, side])
+        return [Cells.single(overall, rows.counted.sum()), rows.by_subgroup(subgroups)]

@@ -6,6 +6,7 @@ import numpy as np
 
 from wardround.common.floor import Groups
 from wardround.common.models.predictor import Predictor
+from wardround.common.moves import Cells
 from wardround.common.records import Flags, Floats, Ints, Record, Shared
 from wardround.common.rows import Part
 from wardround.common.variables import Task
@@ -41,6 +42,12 @@ class Scored:
 
     def releases(self, rows: Flags) -> bool:
         return bool(self.counted[rows].sum() >= self.floor)
+
+    def by_subgroup(self, sums: Floats) -> Cells:
+        size = int(np.prod(sums.shape[1:]))
+        return Cells(
+            sums.reshape(len(sums), 1, size), (self.subgroups * self.counted).sum(axis=1, keepdims=True)
+        )
 
     def groups(self, values: Floats, rows: Flags) -> tuple[Groups, float]:
         return Groups.of(values[rows], self.counted[rows], self.floor, MOST_GROUPS)

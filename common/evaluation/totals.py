@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.ratios import SUMS, ratio_sums
 from wardround.common.evaluation.scored import Scored, Scoring, logit
 from wardround.common.floor import Groups, merge_thin_bins
@@ -19,10 +20,12 @@ Terms = dict[str, tuple[Floats, Floats]]  # For each row, what it adds to a rati
 class Pooled(Record):
     """The scores of all test patients for one output."""
 
-    controls: Groups
-    cases: Groups
-    released_controls: Groups  # `controls` without the smooth outline of the rest.
-    all_controls: float  # Their number, with any that are too few even for an outline.
+    controls: Outline
+    cases: Outline
+
+    @property
+    def sides(self) -> tuple[Groups, Groups]:
+        return self.controls.distribution, self.cases.distribution
 
 
 class Reference(Record):
@@ -78,7 +81,7 @@ class MetricSums(SumStep):
         return [
             Cells.single([ratio_sums(top, bottom, rows.patient) for top in tops], rows.counted.sum()),
             Cells.single(wins, rows.counted.sum()),
-            Cells(subgroups, (rows.subgroups * rows.counted).sum(axis=1, keepdims=True)),
+            rows.by_subgroup(subgroups),
             self._by_band(rows),
         ]
 
@@ -113,9 +116,9 @@ class MetricSums(SumStep):
         for k, pooled in reference.outputs.items():
             case, risk = target[:, k], predicted[:, k]
             terms[f"sensitivity {k}"] = case * called[:, k], case
-            terms[f"cases {k}"] = case * pooled.controls.below(risk) / pooled.controls.total, case
+            terms[f"cases {k}"] = case * pooled.controls.below(risk) / pooled.controls.rows, case
             terms[f"controls {k}"] = (
-                (1 - case) * (1 - pooled.cases.below(risk) / pooled.cases.total),
+                (1 - case) * (1 - pooled.cases.below(risk) / pooled.cases.rows),
                 1 - case,
             )
         if self.task == "binary":
@@ -157,16 +160,13 @@ def _calibration_terms(reference: Reference, y: Floats, score: Floats) -> Terms:
 
 
 def _wins(rows: Scored, run: int, output: int, pooled: Pooled) -> float:
-    """This site's part of the case-control pairs that are in the right order, over all controls.
-
-    Its cases are placed among the released controls, and exactly among its own. If it released no controls,
-    they are placed among the pooled cases instead.
-    """
-    risk, events = rows.predictions[run, :, output], rows.events(output)
-    wins = pooled.released_controls.below(risk[events]).sum()
-    if rows.releases(~events):
-        wins += Groups.exact(risk[~events]).below(risk[events]).sum()
-        wins -= rows.groups(risk, ~events)[0].below(risk[events]).sum()
-    else:
-        wins += (pooled.cases.total - pooled.cases.below(risk[~events])).sum()
-    return float(wins / pooled.all_controls)
+    """The summed placements of this site's cases: exact among its own controls, outlined among others'."""
+    risk, events, everyone = rows.predictions[run, :, output], rows.events(output), pooled.controls
+    cases, controls = risk[events], risk[~events]
+    own = everyone.replace(
+        groups=rows.groups(risk, ~events)[0],
+        rows=len(controls),
+        moments=everyone.ranks.moments(controls, everyone.count),
+    )
+    wins = everyone.below(cases) - own.below(cases) + Groups.exact(controls).below(cases)
+    return float(wins.sum() / everyone.rows)

@@ -53,6 +53,7 @@ class CalibrationSums(SumStep):
 class Calibration:
     intercept: Floats
     slopes: Floats
+    loss: float  # The lowest total that was tried, with its ridge.
 
 
 def recalibrate(
@@ -61,8 +62,12 @@ def recalibrate(
     slopes: list[float],
     firmness: float,
     rounds: int,
+    least: Floats | float = 0,
 ) -> Plan[Calibration]:
-    """Start from `slopes`, and hold on to them with a ridge of `firmness`. The moves' totals are added."""
+    """Start from `slopes`, and hold on to them with a ridge of `firmness`. The moves' totals are added.
+
+    No slope ends under `least`.
+    """
     prior = np.concatenate([outcome.start, slopes])
     ridge = np.concatenate([np.full(outcome.outputs, 1e-3), np.full(len(slopes), firmness)])
     size, points = len(prior), prior[None]
@@ -81,4 +86,4 @@ def recalibrate(
         points = point - STEP_SIZES[:, None] * step
     point = point - step / max(1.0, float(np.abs(step).max()))  # The last step goes untried, so bound it.
     # A negative slope would turn a model that learned nothing into one that points the wrong way.
-    return Calibration(point[: outcome.outputs], np.maximum(point[outcome.outputs :], 0))
+    return Calibration(point[: outcome.outputs], np.maximum(point[outcome.outputs :], least), lowest)

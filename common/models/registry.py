@@ -7,6 +7,9 @@ from wardround.common.models.family import Family
 KINDS = (
     "trees",
     "mart",
+    "gatan",
+    "linear",
+    "naive_bayes",
 )
 
 

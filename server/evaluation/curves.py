@@ -20,15 +20,16 @@ def _at_or_above(groups: Groups, thresholds: Floats) -> Floats:
 
 def curves(pooled: Pooled) -> dict[str, dict[str, list[float]]]:
     """ROC (which is also the DET curve), precision-recall and net benefit."""
-    both = Groups.pool([pooled.controls, pooled.cases])
+    controls, cases = pooled.sides
+    both = Groups.pool([controls, cases])
     shares = (1 - np.cos(np.linspace(0, np.pi, CURVE_POINTS))) / 2  # Denser at the ends, for the log scale.
-    thresholds = np.unique([*both.quantile(shares), *pooled.cases.quantile(shares[::3])])[::-1]
-    false, true = (_at_or_above(side, thresholds) for side in (pooled.controls, pooled.cases))
-    fpr, tpr = false / pooled.controls.total, true / pooled.cases.total
-    prevalence = pooled.cases.total / both.total
+    thresholds = np.unique([*both.quantile(shares), *cases.quantile(shares[::3])])[::-1]
+    false, true = (_at_or_above(side, thresholds) for side in (controls, cases))
+    fpr, tpr = false / controls.total, true / cases.total
+    prevalence = cases.total / both.total
     risks = np.linspace(0.005, min(0.95, max(0.2, 5 * prevalence)), 60)
     odds = risks / (1 - risks)
-    benefit = (_at_or_above(pooled.cases, risks) - odds * _at_or_above(pooled.controls, risks)) / both.total
+    benefit = (_at_or_above(cases, risks) - odds * _at_or_above(controls, risks)) / both.total
     found = {
         "roc": {"fpr": np.r_[0, fpr, 1], "tpr": np.r_[0, tpr, 1]},
         "precision_recall": {"recall": tpr, "precision": true / np.maximum(true + false, 1e-12)},
@@ -51,22 +52,28 @@ def average_precision(controls: Groups, cases: Groups) -> float:
 
 def det_score(controls: Groups, cases: Groups) -> float:
     """The median of FPR / FNR over the score's percentiles 1 to 99, leaving out those where either is 0."""
-    thresholds = Groups.pool([controls, cases]).quantile(np.arange(1, 100) / 100)
-    fpr, fnr = 1 - _share_below(controls, thresholds), _share_below(cases, thresholds)
-    # A rate under half a patient is 0.
-    both = (fpr * controls.total >= 0.5) & (fnr * cases.total >= 0.5)
-    return float(np.median(fpr[both] / fnr[both])) if both.any() else np.nan
-
-
-def _share_below(groups: Groups, thresholds: Floats) -> Floats:
-    shares = np.linspace(0, 1, 513)
-    return np.asarray(np.interp(thresholds, groups.quantile(shares), shares, left=0, right=1))
+    both, percentiles = Groups.pool([controls, cases]), np.arange(1, 100) / 100
+    # Each class's count rises smoothly with the percentile, since a group stands for patients on both sides.
+    false_negatives, true_negatives = (
+        np.interp(
+            percentiles * both.total,
+            [0, *both.below(side.means), both.total],
+            [0, *side.below(side.means), side.total],
+        )
+        for side in (cases, controls)
+    )
+    false_positives = controls.total - true_negatives
+    kept = (false_positives >= np.log(2)) & (
+        false_negatives >= np.log(2)
+    )  # Under that, 0 is likelier than not.
+    ratios = false_positives[kept] / controls.total / (false_negatives[kept] / cases.total)
+    return float(np.median(ratios)) if kept.any() else np.nan
 
 
 def resampled(pooled: Pooled) -> Floats:
     """(resamples, 2): average precision and DET score, with patients drawn anew from the distributions."""
     rng = np.random.default_rng(0)
-    sides = [side.coarsened(400) for side in (pooled.controls, pooled.cases)]
+    sides = [side.coarsened(400) for side in pooled.sides]
     rows = np.concatenate([side.rows for side in sides])
     found = []
     for draw in rng.multinomial(round(rows.sum()), rows / rows.sum(), RESAMPLES):
@@ -79,9 +86,10 @@ def resampled(pooled: Pooled) -> Floats:
 
 def approximate_calibration(pooled: Pooled) -> tuple[float, float, float]:
     """Logistic regressions of the outcome on the groups' log odds: with a free slope, and with slope 1."""
-    score = logit(np.append(pooled.controls.means, pooled.cases.means))
-    y = np.repeat([0, 1], [len(pooled.controls.means), len(pooled.cases.means)])
-    rows = np.append(pooled.controls.rows, pooled.cases.rows)
+    controls, cases = pooled.sides
+    score = logit(np.append(controls.means, cases.means))
+    y = np.repeat([0, 1], [len(controls.means), len(cases.means)])
+    rows = np.append(controls.rows, cases.rows)
 
     def fit(design: Floats, offset: Floats | float) -> Floats:
         weights = np.zeros(design.shape[1])

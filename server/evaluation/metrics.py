@@ -78,7 +78,7 @@ def _from_distributions(reference: Reference) -> dict[str, Interval]:
         resampled(pooled).T,
         strict=True,
     ):
-        value, draws = metric(pooled.controls, pooled.cases), draws[np.isfinite(draws)]
+        value, draws = metric(*pooled.sides), draws[np.isfinite(draws)]
         if np.isfinite(value) and len(draws):
             low, high = np.quantile(draws, [0.025, 0.975])
             found[name] = interval(value, min(low, value), max(high, value))

@@ -4,14 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardround.common.evaluation.distributions import (
-    MOST_MOMENTS,
-    ClassTotals,
-    RankMoments,
-    Ranks,
-    ScoreGroups,
-    SiteScores,
-)
+from wardround.common.evaluation.distributions import ClassTotals, RankMoments, ScoreGroups, SiteScores
+from wardround.common.evaluation.outline import MOST_MOMENTS, Outline, Ranks
 from wardround.common.evaluation.ratios import SUMS, Ratio
 from wardround.common.evaluation.scored import Scoring
 from wardround.common.evaluation.totals import MetricSums, Pooled, Reference
@@ -56,9 +50,7 @@ def evaluate(
         *(Relay(ScoreGroups(), view, site) for site, view in views.items()),
     ]
     sites = {site: reply for site, reply in zip(names, replies, strict=True) if reply}
-    rows, patients, leftover_rows, leftover_patients = counts.reshape(-1, outcome.outputs, 2, 4).transpose(
-        3, 0, 1, 2
-    )
+    rows, patients = np.moveaxis(counts.reshape(-1, outcome.outputs, 2, 2), 3, 0)
     result = Evaluation(
         outcome, sites, rows, 0, [], [], np.zeros((runs, 0)), [None] * subgroups, np.zeros((runs, 0, 4))
     )
@@ -71,17 +63,12 @@ def evaluate(
         result.references = [Reference(mean=outcome.mean + mean, bias=bias) for bias in biases]
         parts = [result.references[0] if count.sum() >= floor else None for count in patients[1:]]
     else:
-        usable = np.flatnonzero((patients[0] >= floor).all(axis=1)).tolist()
-        leftover, outlines = (
-            np.minimum(n // floor, MOST_MOMENTS).astype(int) for n in (leftover_patients[0], patients)
-        )
-        result.outlined = int((leftover_rows[0] * (leftover > 0)).sum(axis=1).max())
-        outlines = (
-            outlines[1:, 0] * (outcome.task == "binary") * (outlines[1:, 0] > 0).all(axis=1, keepdims=True)
-        )
-        result.references, parts = yield from _distributions(
-            result, views, usable, leftover, leftover_rows[0], outlines
-        )
+        # A class is outlined only where it and the rest both meet the floor.
+        moments = np.minimum(patients // floor, MOST_MOMENTS).astype(int)
+        moments *= moments.all(axis=2, keepdims=True)
+        moments[1:] *= outcome.task == "binary"
+        result.references, parts = yield from _outlines(result, views, moments)
+        result.outlined = round(rows[0, 0].sum() - sum(result.released(0, side).total for side in (0, 1)))
         if outcome.task == "multiclass":
             parts = [Reference() if count[0].sum() >= floor else None for count in patients[1:]]
 
@@ -108,56 +95,44 @@ def evaluate(
     return result
 
 
-def _distributions(
-    so_far: Evaluation,
-    views: dict[str, Scoring],
-    usable: list[int],
-    leftover: Ints,
-    rows: Floats,
-    subgroups: Ints,
+def _outlines(
+    so_far: Evaluation, views: dict[str, Scoring], counts: Ints
 ) -> Plan[tuple[list[Reference], list[Reference | None]]]:
-    """Complete the released groups with smooth outlines of what they leave out."""
-    runs, outputs = len(so_far.aucs), so_far.outcome.outputs
-    released = [
-        [[_released(so_far.sites, run, k, side) for side in (0, 1)] for k in range(outputs)]
-        for run in range(runs)
-    ]
+    """References for each run, and for each subgroup. `counts` of moments is shaped like `so_far.counts`."""
+    runs, outputs = range(len(so_far.aucs)), range(so_far.outcome.outputs)
+    released = [[[_released(so_far.sites, run, k, side) for side in (0, 1)] for k in outputs] for run in runs]
     ranks = [[Ranks.of(Groups.pool(pair)) for pair in run] for run in released]
-    step = RankMoments(ranks=ranks, leftover=leftover, subgroups=subgroups)
-    [(moments, by_subgroup)] = yield [Sum(step, views, tuple(views))]
-    moments = moments.reshape(runs, outputs, 2, MOST_MOMENTS)
+    step = RankMoments(ranks=ranks, counts=counts[0], subgroups=counts[1:, 0])
+    [(overall, by_subgroup)] = yield [Sum(step, views, tuple(views))]
+    overall = overall.reshape(len(runs), len(outputs), -1)
 
-    def whole(run: int, k: int, side: int) -> Groups:
-        known = [released[run][k][side]]
-        if leftover[k, side]:
-            known.append(ranks[run][k].distribution(moments[run, k, side], rows[k, side]))
-        return Groups.pool(known).coarsened(MOST_POINTS)
+    def pooled(run: int, output: int, subgroup: int, groups: list[Groups], moments: Floats) -> Pooled:
+        controls, cases = (
+            Outline(
+                ranks=ranks[run][output],
+                groups=groups[side].coarsened(MOST_POINTS),
+                rows=so_far.counts[subgroup, output, side],
+                moments=moments.reshape(2, -1)[side],
+                count=counts[subgroup, output, side],
+            )
+            for side in (0, 1)
+        )
+        return Pooled(controls=controls, cases=cases)
 
     references = []
-    for run in range(runs):
-        pooled = {
-            k: Pooled(
-                controls=whole(run, k, 0),
-                cases=whole(run, k, 1),
-                released_controls=released[run][k][0].coarsened(MOST_POINTS),
-                all_controls=so_far.counts[0, k, 0],
-            )
-            for k in usable
+    for run in runs:
+        found = {
+            k: pooled(run, k, 0, released[run][k], overall[run, k]) for k in outputs if counts[0, k].all()
         }
-        reference = Reference(outputs=pooled)
-        if so_far.outcome.task == "binary" and pooled:
-            reference = reference.replace(calibration=approximate_calibration(pooled[0]))
+        reference = Reference(outputs=found)
+        if so_far.outcome.task == "binary" and found:
+            reference = reference.replace(calibration=approximate_calibration(found[0]))
         references.append(reference)
-
-    parts: list[Reference | None] = []
-    for asked, sides, counts in zip(subgroups, by_subgroup, so_far.counts[1:, 0], strict=True):
-        if not asked.all() or not usable:
-            parts.append(None)
-            continue
-        controls, cases = map(ranks[0][0].distribution, sides.reshape(2, -1), counts)
-        outline = Pooled(controls=controls, cases=cases, released_controls=controls, all_controls=counts[0])
-        parts.append(Reference(outputs={0: outline}))
-    return references, parts
+    nothing = [Groups.pool([])] * 2
+    return references, [
+        Reference(outputs={0: pooled(0, 0, i, nothing, moments)}) if counts[i, 0].all() else None
+        for i, moments in enumerate(by_subgroup, start=1)
+    ]
 
 
 def _released(sites: dict[str, SiteScores], run: int, output: int, side: int) -> Groups:

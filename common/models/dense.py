@@ -1,0 +1,107 @@
+"""For the learners that relay weights: rows as a dense matrix, and the rule on which of them may teach."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from wardround.common.errors import InputError
+from wardround.common.layout import Layout, TargetScale
+from wardround.common.records import Flags, Floats, Ints, Record
+from wardround.common.rows import Rows
+
+NUMBER, MISSING = -2, -1  # What a column holds, where it is not the flag of a level.
+LIMIT = 10  # Standard deviations, beyond which a number counts no further.
+
+
+class Encoding(Record):
+    """Standardized numbers and centred flags, the same at every site.
+
+    A missing value gives zeros, which is the average patient, with a flag beside them if any training row
+    lacked the variable.
+    """
+
+    variables: int
+    variable: Ints  # Of each column, in rising order.
+    holds: Ints
+    centre: Floats
+    spread: Floats
+
+    @model_validator(mode="after")
+    def _columns_agree(self) -> Self:
+        shapes = {each.shape for each in (self.variable, self.holds, self.centre, self.spread)}
+        if shapes != {(self.variable.size,)} or (self.spread <= 0).any():
+            raise ValueError("each column needs a variable, a centre and a positive spread")
+        return self
+
+    @classmethod
+    def of(cls, layout: Layout) -> "Encoding":
+        columns: list[tuple[int, int, float, float]] = []
+        for j, (scale, levels) in enumerate(zip(layout.scales, layout.grid.levels, strict=True)):
+            if j in layout.unused:
+                continue
+            if levels > 2:
+                shares = scale.shares[1:] / scale.shares[1:].sum()
+                columns += [(j, int(level), shares[level], 1) for level in np.flatnonzero(shares)]
+            else:  # One contrast serves two levels.
+                columns.append((j, NUMBER, scale.mean, 1 if levels else scale.spread))
+            if scale.shares[0]:
+                columns.append((j, MISSING, scale.shares[0], 1))
+        variable, holds, centre, spread = np.array(columns).T
+        return cls(variables=len(layout.scales), variable=variable, holds=holds, centre=centre, spread=spread)
+
+    @property
+    def width(self) -> int:
+        return len(self.variable)
+
+    def encode(self, values: Floats) -> Floats:
+        """(rows, variables) -> (rows, columns)."""
+        x = values.T[self.variable]
+        missing, flags, levels = np.isnan(x), self.holds == MISSING, self.holds >= 0
+        x[levels] = x[levels] == self.holds[levels, None]
+        x[flags] = missing[flags]
+        x -= self.centre[:, None]
+        x /= self.spread[:, None]
+        x[missing & ~flags[:, None]] = 0
+        return np.ascontiguousarray(x.clip(-LIMIT, LIMIT, out=x).T)
+
+    def by_variable(self, by_column: Floats) -> Floats:
+        """Add up each variable's columns along the last axis."""
+        totals = np.zeros((*by_column.shape[:-1], self.variables))
+        used, starts = np.unique(self.variable, return_index=True)
+        totals[..., used] = np.add.reduceat(by_column, starts, axis=-1)
+        return totals
+
+
+def labelled(rows: Rows, y: Floats) -> Flags:
+    """The teaching rows that have a label in `y` and any weight."""
+    return np.asarray(~np.isnan(y[rows.train]) & (rows.weight[rows.train] > 0))
+
+
+def may_relay(rows: Rows, x: Floats, y: Floats, target: TargetScale) -> tuple[Flags, float]:
+    """Which teaching rows may shape a weight update that leaves in the open, and how many patients they hide.
+
+    An update is a weighted sum of rows. With no more patients than the rows have independent columns, it
+    spans those very rows, so a site needs the floor more than that. And the update sets each class against
+    the others, so a class under the floor would stand out in it, and stays out.
+    """
+    y, counted = y[rows.train], rows.counted[rows.train]
+    allowed = ~np.isnan(y)
+    if target.task != "regression":
+        classes = np.nan_to_num(y).astype(int)
+        allowed &= np.bincount(classes, counted * allowed)[classes] >= rows.floor
+    patients = float(counted[allowed].sum())
+    if patients < x.shape[1] + rows.floor:
+        real = x[rows.train][allowed & rows.real[rows.train]]
+        if patients < rows.floor or patients < np.linalg.matrix_rank(real - real[0]) + rows.floor:
+            return np.zeros_like(allowed), 0
+    return allowed & (rows.weight[rows.train] > 0), patients
+
+
+def require_more_patients_than_columns(patients: float, encoding: Encoding) -> None:
+    """Masks hide a site among the others. They cannot help where all sites' gradient spans its rows."""
+    if patients <= encoding.width:
+        raise InputError(
+            f"Only {patients:.0f} patients would teach weights for {encoding.width} input columns, so the "
+            "updates could give their rows away. Use fewer variables or levels, or the model kind trees."
+        )

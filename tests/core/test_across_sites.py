@@ -1,0 +1,70 @@
+"""Faults that only show across sites must stop a study, and real differences must not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from simulated import notes, sites, study, table
+
+import wardround
+
+
+def run(tables, **more):
+    return wardround.run(study(scheme="none", **more), tables)
+
+
+def with_marker(frame, median, spread=0.3):
+    return frame.assign(
+        marker=np.random.default_rng(len(frame)).lognormal(np.log(median), spread, len(frame))
+    )
+
+
+@pytest.mark.parametrize("medians", [(1, 88, 1), (1, 1 / 18, 1), (1, 88), (1, 88, 1, 88)])
+def test_another_unit_stops_the_study_until_it_is_declared(medians):
+    tables = sites((300, 200, 150, 100)[: len(medians)])
+    tables = {
+        name: with_marker(frame, median)
+        for (name, frame), median in zip(tables.items(), medians, strict=True)
+    }
+    with pytest.raises(wardround.InputError, match=r"site s1, `marker`.*`unit` or `factor`"):
+        run(tables)
+    assert run(tables, harmonization={"trust_scale": ["marker"]}).results["rounds"] > 2
+
+
+@pytest.mark.parametrize("count", [2, 3, 6])
+def test_a_reversed_outcome_stops_the_study(count):
+    tables = sites([700] * count, shift=0)
+    tables["s1"] = tables["s1"].assign(y=1 - tables["s1"].y)[:400]
+    with pytest.raises(wardround.InputError, match=r"site s1.*other way round"):
+        run(tables)
+
+
+def test_real_differences_pass():
+    tables = {name: with_marker(frame, 5, 1.2) for name, frame in sites((600, 500, 400)).items()}
+    tables["sicker ward"] = with_marker(table(200, 1, shift=2), 60, 1.0)
+    tables["only cases"] = with_marker(table(600, 2).query("y == 1"), 5, 1.2)
+    assert (run(tables).sites.role == "trained").all()
+
+
+def test_a_minimum_overlap_drops_variables_that_few_sites_have():
+    tables = sites()
+    tables["s0"] = tables["s0"].drop(columns="marker")
+    assert run(tables).importance.marker > 0
+    result = run(tables, harmonization={"min_overlap": 0.8})
+    assert result.importance.marker == 0
+    assert result.results["variables"][1]["overlap"] == pytest.approx(2 / 3)
+    assert "Not used by the model" in notes(result)
+
+
+def test_one_class_everywhere_is_refused():
+    with pytest.raises(wardround.InputError, match="one class only"):
+        run({name: frame.assign(y=0) for name, frame in sites().items()})
+
+
+@pytest.mark.parametrize("site", ["cleveland", "hungarian", "va"])
+def test_the_heart_sites_pass_until_one_is_reversed(data, site):
+    tables = {path.stem: pd.read_csv(path, na_values="?") for path in (data / "heart").glob("*.csv")}
+    overrides = {"model.kind": "mart", "validation.scheme": "none"}
+    assert len(wardround.run("examples/heart.toml", tables, overrides=overrides).sites) == 4
+    tables[site]["num"] = (tables[site].num == 0).astype(int)
+    with pytest.raises(wardround.InputError, match=f"site {site}"):
+        wardround.run("examples/heart.toml", tables, overrides=overrides)

@@ -1,0 +1,229 @@
+"""Pooled metrics against scikit-learn and statsmodels on the same rows' predictions."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy.special import expit, logit
+from simulated import QUICK_TREES, drive, notes, risks, sites, study, table, with_events
+from sklearn import metrics as sk
+from statsmodels.stats.meta_analysis import combine_effects
+from statsmodels.stats.proportion import proportion_confint
+
+import wardround
+from wardround.common.evaluation.scored import FoldModel, Scoring
+from wardround.common.layout import TargetScale
+from wardround.common.models import registry
+from wardround.common.models.family import Fitted
+from wardround.common.models.mart import FAMILY
+from wardround.common.models.predictor import Predictor
+from wardround.server.evaluation.curves import curves
+from wardround.server.evaluation.heterogeneity import summarize
+from wardround.server.evaluation.intervals import Estimate
+from wardround.server.evaluation.metrics import run_metrics
+from wardround.server.evaluation.plan import evaluate
+
+BINARY = TargetScale(task="binary", mean=0, spread=1, shares=[0.5, 0.5])
+
+
+class GivenScores(Fitted):
+    def scores(self, values):
+        return values[:, :1]
+
+
+@pytest.fixture
+def judge(monkeypatch):
+    """Evaluate given risks, as {site: (risks, outcomes)}, through the real sites and rounds."""
+    monkeypatch.setattr(f"{registry.__package__}.mart.FAMILY", replace(FAMILY, fitted=GivenScores))
+    predictor = Predictor(kind="mart", outcome=BINARY, threshold=0.3, unused=[], fitted=GivenScores())
+    view = Scoring(runs=[[FoldModel(predictor=predictor, test=None)]])
+
+    def judge(given):
+        tables = {name: pd.DataFrame({"score": logit(risk), "y": y}) for name, (risk, y) in given.items()}
+        content = study(variables={"score": {"type": "number"}})
+        return drive(
+            content, tables, lambda _: evaluate(dict.fromkeys(tables, view), BINARY, np.eye(1), 0, 5)
+        )
+
+    return judge
+
+
+def random_sites(seed, sizes, rate=-1.5):
+    rng, given = np.random.default_rng(seed), {}
+    for i, size in enumerate(sizes):
+        score = rng.normal(rate + rng.normal(0, 0.4), 1.3, size)
+        given[f"s{i}"] = expit(score), (rng.random(size) < expit(0.8 * score)).astype(int)
+    return given, *map(np.concatenate, zip(*given.values(), strict=True))
+
+
+def test_auc_is_pooled_and_no_mean_of_sites(judge):
+    y = np.repeat([0, 1], 10)
+    found = judge({"a": (np.where(y, 0.2, 0.1), y), "b": (np.where(y, 0.9, 0.8), y)})
+    assert run_metrics(found, 0)["auc"]["value"] == pytest.approx(0.75, abs=1e-6)
+    assert [site.metrics["auc"][0] for site in found.sites.values()] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [(300, 300, 200, 120), (80,), (60, 70, 50), (2500, 40, 12), (20,) * 50, (7,) * 120],
+    ids=lambda sizes: f"{len(sizes)} sites",
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_auc_matches_scikit_learn_for_any_partition(judge, sizes, seed):
+    given, risk, y = random_sites(seed, sizes)
+    assert run_metrics(judge(given), 0)["auc"]["value"] == pytest.approx(sk.roc_auc_score(y, risk), abs=0.002)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_binary_metrics_match_references(judge, seed):
+    given, risk, y = random_sites(seed, (900, 600, 400, 100, 15))
+    evaluation = judge(given)
+    found, called = run_metrics(evaluation, 0), risk >= 0.3
+    line = sm.Logit(y, sm.add_constant(logit(risk))).fit(disp=0)
+    offset = sm.GLM(y, np.ones(len(y)), family=sm.families.Binomial(), offset=logit(risk)).fit()
+    cuts = np.percentile(risk, range(1, 100))
+    fpr, fnr = (risk[y == 0, None] >= cuts).mean(0), (risk[y == 1, None] < cuts).mean(0)
+    for name, expected, tolerance in [
+        ("accuracy", sk.accuracy_score(y, called), 1e-6),
+        ("sensitivity", sk.recall_score(y, called), 1e-6),
+        ("specificity", sk.recall_score(y, called, pos_label=0), 1e-6),
+        ("brier", sk.brier_score_loss(y, risk), 1e-6),
+        ("log_loss", sk.log_loss(y, risk), 1e-6),
+        ("calibration_slope", line.params[1], 1e-3),
+        ("calibration_intercept", offset.params[0], 1e-3),
+        ("average_precision", sk.average_precision_score(y, risk), 0.01),
+    ]:
+        assert found[name]["value"] == pytest.approx(expected, abs=tolerance), name
+        assert found[name]["low"] < expected < found[name]["high"]
+    assert found["det_score"]["value"] == pytest.approx(
+        np.median((fpr / np.maximum(fnr, 1e-9))[fpr * fnr > 0]), rel=0.1
+    )
+
+    def bounds(name):
+        return found[name]["low"], found[name]["high"]
+
+    assert bounds("calibration_slope") == pytest.approx(line.conf_int()[1], abs=0.003)
+    assert bounds("sensitivity") == pytest.approx(
+        proportion_confint(called[y == 1].sum(), y.sum(), method="wilson"), abs=1e-5
+    )
+    wins = risk[y == 1, None] > risk[y == 0]
+    delong = np.sqrt(wins.mean(1).var(ddof=1) / y.sum() + wins.mean(0).var(ddof=1) / (1 - y).sum())
+    assert np.ptp(bounds("auc")) == pytest.approx(2 * 1.96 * delong, rel=0.03)
+
+    drawn = curves(evaluation.references[0].outputs[0])
+    exact_fpr, exact_tpr, _ = sk.roc_curve(y, risk)
+    assert np.interp([0.1, 0.3, 0.6], drawn["roc"]["fpr"], drawn["roc"]["tpr"]) == pytest.approx(
+        np.interp([0.1, 0.3, 0.6], exact_fpr, exact_tpr), abs=0.025
+    )
+    at = np.array(drawn["net_benefit"]["threshold"][:30])
+    benefit = ((risk[:, None] >= at) * (y[:, None] - (1 - y[:, None]) * at / (1 - at))).mean(0)
+    assert drawn["net_benefit"]["model"][:30] == pytest.approx(benefit, abs=0.006)
+
+
+def test_tied_scores(judge):
+    given, _, y = random_sites(0, (400, 300, 200))
+    given = {name: (np.clip(risk.round(1), 0.05, 0.95), y) for name, (risk, y) in given.items()}
+    risk, found = np.concatenate([risk for risk, _ in given.values()]), run_metrics(judge(given), 0)
+    assert found["auc"]["value"] == pytest.approx(sk.roc_auc_score(y, risk), abs=0.002)
+    assert found["average_precision"]["value"] == pytest.approx(sk.average_precision_score(y, risk), abs=0.02)
+
+
+def held_out(task, **more):
+    tables = sites((400, 300, 500, 400), task)
+    content = study(task, QUICK_TREES, validation={"scheme": "holdout", "site": ["s2", "s3"]}, **more)
+    return wardround.run(content, tables), pd.concat([tables["s2"], tables["s3"]], ignore_index=True)
+
+
+def test_regression_metrics_match_scikit_learn():
+    result, test = held_out("regression")
+    predicted, found = risks(result, test), result.metrics.value
+    assert found.mse == pytest.approx(sk.mean_squared_error(test.y, predicted), rel=1e-6)
+    assert found.r2 == pytest.approx(sk.r2_score(test.y, predicted), rel=1e-6)
+    assert found.explained_variance == pytest.approx(sk.explained_variance_score(test.y, predicted), rel=1e-6)
+    assert found.median_absolute_error == pytest.approx(sk.median_absolute_error(test.y, predicted), rel=0.02)
+    assert found.r2 > 0.5
+
+
+def test_multiclass_metrics_match_scikit_learn():
+    result, test = held_out("multiclass")
+    scored, found = result.predict(test), result.metrics.value
+    probabilities = scored[["p_high", "p_low", "p_mid"]]
+    assert found.auc == pytest.approx(sk.roc_auc_score(test.y, probabilities, multi_class="ovr"), abs=0.002)
+    assert found.accuracy == pytest.approx(sk.accuracy_score(test.y, scored.prediction))
+    assert found.balanced_accuracy == pytest.approx(sk.balanced_accuracy_score(test.y, scored.prediction))
+    assert found.log_loss == pytest.approx(sk.log_loss(test.y, probabilities))
+    assert found.auc > 0.68
+
+
+def test_subgroups_bands_and_characteristics_match_pooled_rows():
+    result, test = held_out("binary", subgroups={"smoker": [], "age": [60]})
+    risk = risks(result, test)
+    masks = [test.smoker == "no", test.smoker == "yes", test.age < 60, test.age >= 60]
+    for entry, rows in zip(result.results["subgroups"], masks, strict=True):
+        assert (entry["rows"], entry["events"]) == (rows.sum(), test.y[rows].sum())
+        assert entry["metrics"]["auc"]["value"] == pytest.approx(
+            sk.roc_auc_score(test.y[rows], risk[rows]), abs=0.01
+        )
+        assert entry["metrics"]["brier"]["value"] == pytest.approx(
+            sk.brier_score_loss(test.y[rows], risk[rows])
+        )
+    bands = result.results["curves"]["calibration"]
+    assert sum(band["rows"] * band["observed"]["value"] for band in bands) == pytest.approx(test.y.sum())
+    assert [band["predicted"] for band in bands] == pytest.approx(
+        np.sort(risk).reshape(10, -1).mean(1), abs=0.01
+    )
+
+    everyone = pd.concat(sites((400, 300, 500, 400)).values())
+    age, marker, _, _, stage = result.results["variables"]
+    assert stage["levels"] == everyone.stage.value_counts().to_dict()
+    assert marker["missing"] == everyone.marker.isna().sum()
+    assert age["mean"] == pytest.approx(everyone.age.mean())
+    assert age["quartiles"] == pytest.approx(everyone.age.quantile([0.25, 0.5, 0.75]).tolist(), abs=0.2)
+
+
+def test_random_effects_match_statsmodels():
+    aucs, variances = np.array([0.7, 0.85, 0.78, 0.9]), np.array([0.001, 0.0004, 0.002, 0.0003])
+    expected = combine_effects(logit(aucs), variances / (aucs * (1 - aucs)) ** 2, method_re="dl")
+    found = summarize("auc", list(map(Estimate, aucs, variances)))
+    assert found["summary"]["value"] == pytest.approx(expit(expected.mean_effect_re))
+    assert (found["tau2"], found["i2"]) == pytest.approx((expected.tau2, expected.i2))
+    assert found["new_site"]["low"] < found["summary"]["low"]
+
+
+def test_repeating_every_patient_does_not_narrow_an_interval():
+    tables = {name: frame.assign(id=name + frame.index.astype(str)) for name, frame in sites().items()}
+    content = study(id="id", validation={"scheme": "holdout", "site": "s2"})
+    once = wardround.run(content, tables).metrics
+    thrice = wardround.run(content, tables | {"s2": pd.concat([tables["s2"]] * 3)}).metrics
+    for name in ("auc", "brier", "accuracy"):
+        assert thrice.loc[name].tolist() == pytest.approx(once.loc[name].tolist(), abs=0.003)
+
+
+def test_a_site_without_events_has_no_auc_and_the_pool_has_one():
+    tables = sites()
+    result = wardround.run(study(), tables | {"none": with_events(table(80, 9), 0)})
+    assert np.isfinite(result.metrics.to_numpy()).all()
+    site = result.results["sites"][0]
+    assert (site["name"], site["events"], site["metrics_hidden"]) == ("none", 0, False)
+    assert "auc" not in site["metrics"]
+
+
+def test_a_site_with_three_events_trains_and_is_pooled_but_hidden():
+    tables = sites() | {"few": with_events(table(80, 9), 3)}
+    result = wardround.run(study(), tables)
+    by_name = {site["name"]: site for site in result.results["sites"]}
+    assert by_name["few"]["role"] == "trained"
+    assert (by_name["few"]["events"], by_name["few"]["metrics"]) == (None, {})
+    assert result.results["tested"]["events"] == sum(frame.y.sum() for frame in tables.values())
+    assert sum(site["events"] is None for site in by_name.values()) == 2  # Or the total would give it back.
+    assert "few" in notes(result)
+
+
+def test_a_holdout_with_three_events_shows_nothing():
+    content = study(validation={"scheme": "holdout", "site": "few"})
+    result = wardround.run(content, sites() | {"few": with_events(table(80, 9), 3)})
+    assert result.metrics.isna().all(axis=None)
+    assert result.results["tested"]["events"] is None
+    assert "every metric is hidden" in notes(result)

@@ -1,0 +1,227 @@
+"""Validation schemes, resuming, and what a run refuses."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from simulated import MART, QUICK_TREES, cli, journal_lines, notes, on_disk, sites, study, table, with_events
+
+import wardround
+from wardround.client.site import Site
+from wardround.common.errors import StudyStopped
+from wardround.common.rows import Part
+from wardround.common.study import Study
+from wardround.server.folds import design
+from wardround.simulations import local
+from wardround.simulations.sites import prepare_sites
+
+MODELS = [MART | {"laps": 3}, QUICK_TREES]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_folds_add_no_rounds_and_do_not_change_the_model(model):
+    alone, validated = (
+        wardround.run(study(model=model, scheme=s), sites()) for s in ("none", "leave-site-out")
+    )
+    assert validated.results["rounds"] == alone.results["rounds"] + 2  # Evaluation's.
+    assert validated.model.to_json() == alone.model.to_json()
+    assert (
+        wardround.run(study(model=model, scheme="kfold"), sites()).results["rounds"]
+        == validated.results["rounds"]
+    )
+    assert alone.results["metrics"] == {}
+
+
+@pytest.mark.parametrize("count", [10, 100])
+def test_a_validated_default_study_takes_sixty_rounds_at_most(count):
+    content = study(model={}, validation={"folds": 2})
+    assert wardround.run(content, sites([12_000 // count] * count)).results["rounds"] <= 60
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_site_that_forgets_everything_between_messages_gives_the_same_model(model, monkeypatch):
+    cached = wardround.run(study(model=model), sites())
+    respond = Site.respond
+
+    def afresh(site, *message):
+        return respond(Site(site.name, site._prepare, site._gate.key, site._gate.record), *message)
+
+    monkeypatch.setattr(Site, "respond", afresh)
+    monkeypatch.setattr(local.LocalCourier, "sites_remember", False)
+    fresh = wardround.run(study(model=model), sites())
+    assert fresh.model.to_json() == cached.model.to_json()
+    assert fresh.results["metrics"] == cached.results["metrics"]
+
+
+def interrupted(content, tables, folder, after):
+    def progress(done, _):
+        if done == after:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        wardround.run(content, tables, folder, progress=progress)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("after", [1, 2, 7, 13, 19])
+def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, model, after):
+    whole = wardround.run(study(model=model), sites(), tmp_path / "whole")
+    interrupted(study(model=model), sites(), tmp_path / "run", after)
+    journal = tmp_path / "run/journal.jsonl"
+    journal.write_bytes(journal.read_bytes()[:-40])  # The last reply was only half written.
+    with pytest.raises(wardround.InputError, match="--resume"):
+        wardround.run(study(model=model), sites(), tmp_path / "run")
+    resumed = wardround.run(study(model=model), sites(), tmp_path / "run", resume=True)
+    assert (tmp_path / "run/model.json").read_bytes() == (tmp_path / "whole/model.json").read_bytes()
+    assert [resumed.results[key] for key in ("metrics", "rounds")] == [
+        whole.results[key] for key in ("metrics", "rounds")
+    ]
+    assert len(journal_lines(tmp_path / "run")) == len(journal_lines(tmp_path / "whole"))
+
+
+def test_resuming_refuses_another_study_other_data_or_other_sites(tmp_path):
+    interrupted(study(), sites(), tmp_path, 4)
+    before = (tmp_path / "journal.jsonl").read_bytes()
+    for content, tables, complaint in [
+        (study(seed=1), sites(), "another study"),
+        (study(), sites() | {"s1": table(200, 99)}, "Site s1"),
+        (study(), sites((300, 200)), "Site s2"),
+    ]:
+        with pytest.raises(wardround.InputError, match=complaint):
+            wardround.run(content, tables, tmp_path, resume=True)
+    assert (tmp_path / "journal.jsonl").read_bytes() == before
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_test_rows_shape_nothing(model):
+    content = study(model=model, validation={"scheme": "holdout", "site": "s2"})
+    one = wardround.run(content, sites())
+    other = wardround.run(
+        content, sites() | {"s2": table(90, 5, shift=1).assign(noise=lambda f: f.noise * 2)}
+    )
+    assert one.model.to_json() == other.model.to_json()
+    assert one.sites.role.tolist() == ["trained", "trained", "held out"]
+
+
+def test_kfold_never_trains_on_the_rows_that_it_tests():
+    rng = np.random.default_rng(0)
+    patients = table(250, 0).assign(id=range(250), y=rng.integers(2, size=250))
+    memorizing = {
+        "kind": "mart",
+        "loss": "logistic",
+        "leaves": 40,
+        "dropout": 0,
+        "learning_rate": 0.5,
+        "trees": 40,
+    }
+    visits = {"a": pd.concat([patients] * 4)}
+    assert wardround.run(study(model=memorizing, id="id"), visits).metrics.value.auc < 0.6
+    assert (
+        wardround.run(study(model=memorizing), visits).metrics.value.auc > 0.85
+    )  # The leak that `id` prevents.
+
+
+@pytest.mark.parametrize("key", [None, "id"])
+def test_parts_divide_the_rows(key):
+    [data] = prepare_sites({"a": table(503, 0).assign(id=np.arange(503) // 2)}, Study.load(study(id=key)))
+    parts = np.array([data.in_part(Part(count=5, index=i, seed=3)) for i in range(5)])
+    assert (parts.sum(axis=0) == 1).all()
+    assert parts.sum(axis=1).min() > 70
+
+
+def test_leave_site_out_groups_many_sites_and_falls_back_for_two():
+    chosen = design(Study.load(study()), {f"s{i}": 20 + i for i in range(37)} | {"tiny": None})
+    final, *folds = chosen.folds
+    assert (len(folds), len(final.train)) == (10, 37)
+    assert sorted(site for fold in folds for site in fold.test) == sorted(final.train)
+    assert all(set(fold.train) == set(final.train) - set(fold.test) for fold in folds)
+    result = wardround.run(study(), sites((200, 200)))
+    assert result.results["validation"]["scheme"] == "kfold"
+    assert "fewer than three sites" in notes(result)
+
+
+def test_site_order_is_by_name_or_as_the_study_says():
+    def visited(content):
+        backwards = dict(reversed(sites().items()))
+        return [name for name, _ in wardround.run(content, backwards).results["model"]["progress"]["points"]]
+
+    assert visited(study(scheme="none")) == ["s0", "s1", "s2"]
+    assert visited(study(scheme="none", sites={"order": ["s2"]})) == ["s2", "s0", "s1"]
+    with pytest.raises(wardround.InputError, match=r"sites\.order.*s0, s1, s2"):
+        visited(study(sites={"order": ["typo"]}))
+
+
+def test_a_site_never_misses_its_turn_silently(monkeypatch):
+    result = wardround.run(study(scheme="none"), sites((300, 7, 3)))
+    assert "on their turn: s1." in notes(result)
+    assert "Left out, with fewer patients than the floor: s2." in notes(result)
+
+    def losing(self, grid, messages):
+        return grid.send_and_receive([m for m in messages if m.metadata.group_id != "4"])
+
+    monkeypatch.setattr(local.LocalCourier, "deliver", losing)
+    with pytest.raises(StudyStopped, match="No reply came from s1"):
+        wardround.run(study(scheme="none"), sites())
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_odd_sites_break_nothing(model):
+    tables = sites((3000, 12, 6, 5)) | {
+        "only cases": table(400, 1).query("y == 1"),
+        "no cases": with_events(table(60, 2), 0),
+        "lacks two": table(200, 3).drop(columns=["marker", "stage"]),
+        "constant": table(40, 4).assign(age=60, marker=np.nan, noise=0, smoker="no", stage="A"),
+        "../a b": table(100, 5),
+    }
+    for scheme in ("leave-site-out", "kfold"):
+        result = wardround.run(study(model=model, scheme=scheme), tables)
+        assert result.metrics.value.auc > 0.7
+        assert result.results["tested"]["rows"] == sum(map(len, tables.values()))
+
+
+def test_outlier_removal_touches_training_rows_only_and_a_twin_can_be_dropped():
+    tables = {name: frame.assign(noise=frame.age * 2 + 1) for name, frame in sites().items()}
+    kept = wardround.run(study(), tables)
+    removed = wardround.run(study(quality={"outliers": "remove"}), tables)
+    dropped = wardround.run(study(quality={"correlated": "drop"}), tables)
+    assert removed.results["tested"]["rows"] == kept.results["tested"]["rows"] == 650
+    assert [v["name"] for v in dropped.results["variables"] if not v["used"]] == ["noise"]
+    assert dropped.importance.noise == 0 < kept.importance.noise
+
+
+def test_the_commands_run_a_study_and_refuse_bad_input(tmp_path):
+    study_file, folder = on_disk(tmp_path, study(), sites((300, 200, 150, 3)))
+    done = cli(
+        "run", study_file, "--sites", folder, "--out", tmp_path / "run", "--set", "seed=3", "--baselines"
+    )
+    assert done.returncode == 0, done.stderr
+    for expected in ("AUC", "than the floor: s3", "Pooled LightGBM", "s0 alone"):
+        assert expected in done.stdout
+    files = {path: path.read_bytes() for path in (tmp_path / "run").glob("*.*")}
+    assert {path.name for path in files} == {"model.json", "results.json", "report.html", "journal.jsonl"}
+
+    def refused(*options, out="new"):
+        done = cli("run", study_file, "--sites", folder, "--out", tmp_path / out, *options)
+        assert (done.returncode, done.stdout) == (2, "")
+        assert "Traceback" not in done.stderr
+        assert not (tmp_path / "new").exists()
+        return done.stderr
+
+    assert "Choose another folder" in refused(out="run")
+    assert files == {path: path.read_bytes() for path in files}
+    assert "unknown key `model.leafs`" in refused("--set", "model.leafs=3")
+    assert "s0, s1, s2" in refused("--set", "validation.scheme=holdout", "--set", "validation.site=nowhere")
+    table(50, 0).drop(columns="y").to_csv(folder / "s3.csv", index=False)
+    assert "s3.csv has no outcome column `y`" in refused()
+    (folder / "s3.csv").write_text("")
+    assert "s3.csv" in refused()
+
+
+def test_baselines_use_the_studys_folds():
+    result = wardround.run(study(model=QUICK_TREES), sites((500, 400, 60)), baselines=True)
+    by_name = {entry["name"]: entry for entry in result.results["baselines"]}
+    assert by_name["Pooled LightGBM"]["rows"] == 960
+    assert by_name["s0 alone"]["rows"] == 460
+    assert by_name["Pooled logistic regression"]["metrics"]["auc"] == pytest.approx(
+        result.metrics.value.auc, abs=0.04
+    )
+    assert by_name["s2 alone"]["metrics"]["auc"] < result.metrics.value.auc

@@ -1,0 +1,104 @@
+"""Small simulated federations, and ways to look inside a run."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+
+import wardround
+from wardround.common.records import derive_seed
+from wardround.common.study import Study
+from wardround.server.journal import Journal
+from wardround.server.strategy import WardRound
+from wardround.simulations.local import LocalCourier, LocalGrid
+from wardround.simulations.sites import prepare_sites, simulated_site
+
+VARIABLES = {
+    "age": {"type": "number"},
+    "marker": {"type": "number"},
+    "noise": {"type": "number"},
+    "smoker": {"type": "binary"},
+    "stage": {"type": "category", "levels": ["A", "B", "C"]},
+}
+MART = {"kind": "mart", "trees": 30}
+QUICK_TREES = {"kind": "trees", "rounds": 3}
+
+
+def study(task="binary", model=MART, scheme="leave-site-out", **more):
+    outcome = {"name": "y", "type": task} | (
+        {"levels": ["low", "mid", "high"]} if task == "multiclass" else {}
+    )
+    return {
+        "outcome": outcome,
+        "variables": VARIABLES,
+        "model": model,
+        "validation": {"scheme": scheme},
+    } | more
+
+
+def table(rows, seed, task="binary", shift=-1.0):
+    rng = np.random.default_rng(seed)
+    age, marker, noise = rng.normal(size=(3, rows))
+    smoker, stage = rng.random(rows) < 0.4, rng.integers(3, size=rows)
+    score = shift + 1.2 * age + 0.8 * np.abs(marker) + 0.7 * smoker + 0.8 * (stage == 1) - 1.2
+    latent = score + rng.logistic(size=rows)
+    y = {
+        "binary": (latent > 0).astype(int),
+        "multiclass": np.array(["low", "mid", "high"])[np.digitize(latent, [-2, 0])],
+        "regression": 100 + 10 * (score + rng.normal(size=rows)),
+    }[task]
+    return pd.DataFrame(
+        {
+            "age": 60 + 10 * age,
+            "marker": np.where(rng.random(rows) < 0.15, np.nan, marker),
+            "noise": noise,
+            "smoker": np.where(smoker, "yes", "no"),
+            "stage": np.array(["A", "B", "C"])[stage],
+            "y": y,
+        }
+    )
+
+
+def sites(sizes=(300, 200, 150), task="binary", seed=0, **options):
+    return {f"s{i}": table(rows, derive_seed(seed, i), task, **options) for i, rows in enumerate(sizes)}
+
+
+def with_events(frame, events):
+    """The same patients, of whom only the oldest few have the event."""
+    return frame.assign(y=(frame.age.rank(ascending=False) <= events).astype(int))
+
+
+def on_disk(folder, content, tables):
+    import tomlkit
+
+    (folder / "sites").mkdir()
+    for name, frame in tables.items():
+        frame.to_csv(folder / "sites" / f"{name}.csv", index=False)
+    (folder / "study.toml").write_text(tomlkit.dumps(content))
+    return folder / "study.toml", folder / "sites"
+
+
+def cli(*arguments, **options):
+    command = [sys.executable, "-m", "wardround", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def drive(content, tables, plan, journal=None):
+    """Run any plan, which is given the sites' greetings, over the local engine."""
+    loaded = Study.load(content)
+    grid = LocalGrid([simulated_site(data) for data in prepare_sites(tables, loaded)])
+    return WardRound(loaded, plan, journal or Journal(None, ""), LocalCourier()).start(grid)
+
+
+def journal_lines(folder):
+    return [json.loads(line) for line in (folder / "journal.jsonl").read_text().splitlines()[1:]]
+
+
+def notes(result):
+    return " ".join(note["text"] for note in result.results["attention"])
+
+
+def risks(result, frame):
+    return wardround.predict(result.model, frame).prediction.to_numpy()
