@@ -72,6 +72,12 @@ def test_every_format_reads_like_the_csv(tmp_path, suffix):
     assert_is_clean(read_table(path))
 
 
+def test_a_cell_merged_down_a_column_holds_for_each_row(tmp_path):
+    index = pd.MultiIndex.from_product([["A", "B"], [1, 2]], names=["patient", "visit"])
+    pd.DataFrame({"crp": [1, 2, 3, 4]}, index).to_excel(tmp_path / "a.xlsx", merge_cells=True)
+    assert read_table(tmp_path / "a.xlsx").frame["patient"].tolist() == ["A", "A", "B", "B"]
+
+
 def test_labels_of_a_statistics_file_are_kept(tmp_path):
     labels = {"sex": {1: "male", 2: "female"}, "kg": {999: "Refused"}}
     frame = pd.DataFrame({"sex": [1, 2], "kg": [70, 999]})

@@ -81,7 +81,7 @@ def draft_target(column: Pooled, floor: int, positive: list[str]) -> Drafted:
     if positive:
         return _described(column, _with_positive(column, floor, positive), floor)
     if _is_number(column, floor) and not _are_classes(column, floor):
-        if column.sources and column.ordered[0] == column.ordered[-1]:
+        if column.sources and len(np.unique(column.ordered)) < 2:
             raise InputError(f"Column `{column.name}` has one value only. Add tables in which it varies.")
         return _described(column, Drafted({"type": "regression"}), floor)
     common = column.common(floor)

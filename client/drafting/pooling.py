@@ -35,7 +35,7 @@ class Pooled:
     def profiles(self) -> list[Profile]:
         """One for each table in which the column has a value."""
         profiles = (Profile(s.table, name, [*self.missing, *s.settings.missing]) for s, name in self.sources)
-        return [profile for profile in profiles if profile.kind != "empty"]
+        return [profile for profile in profiles if not profile.missing.all()]
 
     @cached_property
     def ordered(self) -> NDArray[np.float64]:

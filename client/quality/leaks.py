@@ -83,6 +83,7 @@ def _bins(values: Column) -> NDArray[np.intp]:
 
 
 def _explained_by_groups(groups: NDArray[np.intp], outcome: Column) -> float:
+    outcome = outcome / (np.abs(outcome).max() or 1)
     means = np.bincount(groups, outcome) / np.bincount(groups)
     spare = len(outcome) - len(means)
     if spare < _MIN_ROWS / 2 or not outcome.var():

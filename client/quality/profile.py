@@ -59,7 +59,6 @@ class Profile:
         self.table, self.name, self.entry, self.cells = table, name, table.entry(name), table.cells[name]
         self._codes = [*missing, *self.entry.missing]
         self.numbers: Numbers | None = None if as_text else self._as_numbers()
-        self.kind: Kind = self._kind()
 
     @cached_property
     def missing(self) -> NDArray[np.bool_]:
@@ -114,7 +113,8 @@ class Profile:
             return None  # Bands, such as <50, 50-70 and >70.
         return numbers if good > 1.5 * bad else None
 
-    def _kind(self) -> Kind:
+    @cached_property
+    def kind(self) -> Kind:
         stated = self.entry.type
         if self.missing.all():
             return "empty"

@@ -48,7 +48,9 @@ def read_delimited(path: Path, settings: SiteSettings, keep_blank_rows: bool) ->
     except csv.Error as error:
         raise InputError(f"{source} is no valid CSV ({error}). Look for a stray quotation mark.") from None
     table = assemble(source, header, body, at, keep_blank_rows)
-    table.separator = separator
+    # Commas between cells promise decimal points, unless some cell says otherwise.
+    decimal_commas = separator == "," and re.search(r'"-?[\d.]+,\d\d?"', "".join(lines))
+    table.separator = "" if decimal_commas else separator
     if short:
         table.notes.append(f"{short} row(s) end early; their last cells count as missing.")
     return table

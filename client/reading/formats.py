@@ -19,8 +19,13 @@ def read_workbook(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> 
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     def rows_of(name: str) -> list[list[str]]:
-        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-        return [[stored_text(cell) for cell in row] for row in rows]
+        merges = path.suffix.lower() != ".ods"  # Calamine cannot read them there.
+        sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+        rows = [[stored_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges and rows else []:
+            for row in rows[top + 1 : bottom + 1] if left == right < len(rows[0]) else []:
+                row[left] = rows[top][left]  # A value that is merged down a column holds for each row.
+        return rows
 
     def table_of(name: str, rows: list[list[str]]) -> Table:
         source = f"{path} (sheet {name})" if len(book.sheet_names) > 1 else str(path)

@@ -1,15 +1,12 @@
 """Writing part of a table so that it reads to the same values as the whole."""
 
-import csv
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from wardround.client.reading.cells import Cells
 from wardround.client.reading.table import Table
@@ -38,20 +35,19 @@ def with_plain_numbers(table: Table) -> Table:
     return replace(table, cells=cells, separator=",", decimal=None)
 
 
-def as_text(table: Table) -> pa.Table:
-    columns = {}
-    for name, cells in table.cells.items():
-        text = cells.array.cast(pa.string())
-        if cells.plain is None:
-            text = pc.replace_substring_regex(text, _FORMULA, r"'\1")
-        columns[name] = text
-    return pa.table(columns)
+def as_lines(table: Table) -> pa.Array:
+    """Each row as a line of CSV."""
+    columns = [cells.array.cast(pa.string()) for cells in table.cells.values()]
+    columns = [
+        _safe(text) if cells.plain is None else text
+        for text, cells in zip(columns, table.cells.values(), strict=True)
+    ]
+    return _join(columns)
 
 
-def write_rows(path: Path, text: pa.Table, rows: NDArray[np.intp]) -> None:
-    body = zip(*(column.to_pylist() for column in text.take(rows).columns), strict=True)
-    # A row of empty cells would be read as no row at all.
-    _write(path, text.column_names, (row if any(row) else ("NA", *row[1:]) for row in body))
+def write_rows(path: Path, names: Sequence[str], lines: pa.Array) -> None:
+    header = ",".join(_safe(pa.array(names)).to_pylist())
+    path.write_text("\n".join([header, *lines.to_pylist(), ""]), encoding="utf-8", newline="")
 
 
 def write_dictionary(path: Path, table: Table) -> None:
@@ -59,14 +55,22 @@ def write_dictionary(path: Path, table: Table) -> None:
     for name, entry in table.entries.items():
         labels = "".join(f"{code}, {label.replace('|', '/')} | " for code, label in entry.labels.items())
         low, high = map(number_text, entry.range) if entry.range else ("", "")
-        row = [name, entry.description, entry.type, entry.unit, labels, low, high, "|".join(entry.missing)]
-        rows.append([re.sub(_FORMULA, r"'\1", cell) for cell in row])
+        rows.append(
+            [name, entry.description, entry.type, entry.unit, labels, low, high, "|".join(entry.missing)]
+        )
     path.parent.mkdir(exist_ok=True)
-    _write(path, ["name", "description", "type", "unit", "values", "min", "max", "missing"], rows)
+    lines = _join([_safe(pa.array(column)) for column in zip(*rows, strict=True)])
+    write_rows(path, ["name", "description", "type", "unit", "values", "min", "max", "missing"], lines)
 
 
-def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[str | None]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(re.sub(_FORMULA, r"'\1", name) for name in header)
-        writer.writerows(rows)
+def _safe(texts: pa.Array) -> pa.Array:
+    """Escape formulas and add quotation marks, once for each distinct cell."""
+    encoded = texts.dictionary_encode()
+    cells = pc.replace_substring_regex(encoded.dictionary, _FORMULA, r"'\1")
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(cells, r'[",;|\t\r\n]'), quoted, cells).take(encoded.indices)
+
+
+def _join(columns: Sequence[pa.Array]) -> pa.Array:
+    lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
+    return pc.replace_substring_regex(lines, r"^([\s,]*)$", r"NA\1")  # Empty cells alone would be no row.

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardround.client.reading.cells import Cells, Entry, unpadded
+from wardround.client.reading.cells import Cells, Entry
 from wardround.client.reading.numbers import Numbers, beyond_doubt, parse
 from wardround.client.reading.words import is_missing, number_text
 from wardround.client.units import split_unit
@@ -38,7 +38,7 @@ class Table:
     entries: dict[str, Entry] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     decimal: str | None = None
-    separator: str = ""  # Of delimited text.
+    separator: str = ""  # Of delimited text, where it hints at the decimal mark.
 
     def __len__(self) -> int:
         return len(next(iter(self.cells.values())))
@@ -219,13 +219,14 @@ def _as_arrow(series: "pd.Series[Any]") -> pa.Array:
 
 def _as_series(cells: Cells) -> "pd.Series[Any]":
     array = cells.array
-    if cells.is_text:
-        array = unpadded(array)
-        array = pc.if_else(pc.equal(array, ""), None, array)
+    if cells.is_text and (numbers := cells.plain) is not None:
+        if not (numbers == np.floor(numbers))[np.isfinite(numbers)].all():
+            return pd.Series(numbers.copy())
         # Identifiers with leading zeros or very many digits would not survive as numbers.
-        if cells.plain is not None and not pc.match_substring_regex(array, r"^(0\d|-?\d{16})").true_count:
-            whole = np.isfinite(cells.plain).all() and not pc.match_substring_regex(array, "[.eE]").true_count
-            return pd.Series(cells.plain.astype(np.int64) if whole else cells.plain.copy())
+        if not pc.match_substring_regex(cells.distinct, r"^(0\d|-?\d{16}|.*[eE])").true_count:
+            return pd.Series(numbers.astype(np.int64) if np.isfinite(numbers).all() else numbers.copy())
+    if cells.is_text:
+        array = pc.if_else(pc.equal(cells.distinct, ""), None, cells.distinct).take(cells.codes)
     wide = pa.types.is_integer(array.type) and array.null_count
     series: pd.Series[Any] = array.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get if wide else None)
     return series

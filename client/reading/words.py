@@ -70,6 +70,7 @@ def is_missing(text: str, *, among_levels: bool = False) -> bool:
     return key in _MISSING or bool(_MARKS.fullmatch(key) or _SPREADSHEET_ERROR.fullmatch(key))
 
 
+@lru_cache(maxsize=1 << 16)
 def meaning(text: str, pair: tuple[str, str]) -> int | None:
     """Which of the pair, `NO_YES` or `SEXES`, a value spells, also after a code as in `1_yes`."""
     key = _CODE_BEFORE_LABEL.sub("", value_key(text))

@@ -14,7 +14,7 @@ from wardround.client.mapping import find_column
 from wardround.client.patients import patient_keys
 from wardround.client.quality.profile import Profile, patient_column
 from wardround.client.reading import Site, Table
-from wardround.client.reading.saving import as_text, with_plain_numbers, write_dictionary, write_rows
+from wardround.client.reading.saving import as_lines, with_plain_numbers, write_dictionary, write_rows
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_used_folder
 from wardround.simulations.partition import MAX_SITES, Indices, deal, file_names, shared_patients
@@ -125,13 +125,13 @@ def _write_folder(out: Path, whole: Site, rows: dict[str, Indices]) -> None:
     )
     if not any(name.isidentifier() for name in whole.table.cells):
         own["header_row"] = 1
-    text = as_text(whole.table)
+    lines = as_lines(whole.table)
     try:
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:
             draft = Path(scratch)
             for name, positions in rows.items():
-                write_rows(draft / f"{name}.csv", text, positions)
+                write_rows(draft / f"{name}.csv", list(whole.table.cells), lines.take(positions))
                 if whole.table.entries:
                     write_dictionary(draft / "labels" / f"{name}.csv", whole.table)
                 if own:
