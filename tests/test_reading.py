@@ -174,11 +174,14 @@ def test_patients_who_resemble_other_rows_are_kept(tmp_path):
     assert len(read(tmp_path, CLEAN + "?,?,?,?,?\n5,,,,\n")) == 6
     assert len(read(tmp_path, "hip,age\nPartial,70\nTotal,64\nPartial,81\nTotal,77\n")) == 4
     assert len(read(tmp_path, "ward,crp\nA,haemolysed\nB,4\nA,5\nB,6\n")) == 4
+    assert len(read(tmp_path, "crp,age\n1,50\n2,60\n3,70\nhaemolysed,\n")) == 4
 
 
 def test_blank_rows_between_patients_are_kept_for_scoring(tmp_path):
     (tmp_path / "a.csv").write_text("a,b\n1,2\n,\n\n3,4\n,\n")
     assert_array_equal(read_table(tmp_path / "a.csv", keep_blank_rows=True).numbers("a").values, [1, NAN, 3])
+    (tmp_path / "a.csv").write_text("a\n1\n\n3\n\n")
+    assert len(read_table(tmp_path / "a.csv", keep_blank_rows=True)) == 3
 
 
 @pytest.mark.parametrize(

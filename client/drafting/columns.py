@@ -83,7 +83,9 @@ def draft_target(column: Pooled, floor: int, positive: list[str]) -> Drafted:
     if _is_number(column, floor) and not _are_classes(column, floor):
         if column.sources and len(np.unique(column.ordered)) < 2:
             raise InputError(f"Column `{column.name}` has one value only. Add tables in which it varies.")
-        return _described(column, Drafted({"type": "regression"}), floor)
+        few = 0 < len(np.unique(column.ordered)) <= _MAX_CLASSES
+        remarks = ["It is drafted as a number. If its values are classes, say so, or use --positive."] * few
+        return _described(column, Drafted({"type": "regression"}, remarks), floor)
     common = column.common(floor)
     if column.is_no_yes(floor) or {meaning(name, NO_YES) for name in column.levels} == {0}:
         return _described(column, Drafted({"type": "binary"}), floor)

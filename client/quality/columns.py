@@ -104,7 +104,7 @@ def _findings(quality: ColumnQuality, profile: Profile, flags: Flags) -> list[st
         findings.append(f"{quality.unreadable:,} not understood ({examples(profile, flags.unreadable)})")
     if quality.impossible:
         findings.append(f"{quality.impossible:,} impossible ({examples(profile, flags.impossible)})")
-    findings += [f"{code} may mean missing ({rows:,} rows)" for code, rows in quality.suspected_codes.items()]
+    findings += [f"{rows:,} may mean missing ({code})" for code, rows in quality.suspected_codes.items()]
     if quality.bounds:
         findings.append(f"{quality.bounds:,} bounds, each read as its limit")
     if quality.extreme:

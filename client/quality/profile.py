@@ -32,6 +32,7 @@ _ID_NAME = re.compile(
     r"\b(id|identifier|mrn|ssn|seqn|uuid|guid|phone|zip|postcode|e ?mail|unnamed 0)\b"
     r"|\b(u?p|pt|pat|u?subj?|subject|case|record|study|site|cent(er|re)|hospital|ward|visit|unique\w*)id\b"
     r"|(patient|stay|encounter|person)id\b|^((first|last|full|patient|sur) ?)?name$"
+    r"|^(patient|subject|participant|record)$"
     r"|\b(patient|pat|hosp|hospital|record|case|subject|sequence|cent(er|re)|nhs|chart)"
     r" ?(no|nr|nbr|num|number)$"
 )

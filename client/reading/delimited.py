@@ -114,7 +114,7 @@ def _read_regular(data: memoryview, separator: str, width: int, keep_blank_rows:
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=len(data) > _BLOCK, block_size=_BLOCK),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=keep_blank_rows
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=keep_blank_rows and width > 1
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,

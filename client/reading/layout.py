@@ -47,8 +47,8 @@ def find_header(head: Sequence[Row], source: str, header_row: int | None = None)
             headings.append(at)
         elif headings and at - 1 in rows:
             break
-    if headings:  # Group names above, and units below, repeat themselves more than names do.
-        return max(headings, key=lambda at: (len(set(rows[at]) - {""}), at + 1 in rows))
+    if headings:
+        return max(headings, key=lambda at: _likeness_to_names(rows[at], at + 1 in rows))
     top, below = rows[wide[0]], [rows[at] for at in wide[1:]]
     words = [(at, cell) for at, cell in enumerate(top) if _is_word(cell)]
     recurs = any(cell in _pick(row, [at]) for at, cell in words for row in below)
@@ -103,6 +103,12 @@ def _is_plain_header(head: Sequence[Row]) -> bool:
     """The usual case: the first row is a full row of distinct names."""
     names = {cell.strip() for cell in head[0]} - {""}
     return len(names) == max(map(len, head)) > 3 and not any(map(parse, names))
+
+
+def _likeness_to_names(row: Row, followed: bool) -> tuple[int, ...]:
+    """Group names repeat themselves, a title has a gap below it, and labels are sentences."""
+    units = sum(is_unit(cell.strip("()[]")) for cell in row)
+    return len(set(row) - {""}), followed, -units, -sum(" " in cell for cell in row)
 
 
 def _pick(row: Row, columns: Sequence[int]) -> list[str]:
@@ -190,7 +196,7 @@ def _is_summary(row: Row, patients: Sequence[Row], apart: bool) -> bool:
         )
     if len(others) <= (len(row) > 4) and len(row) > 1 and _is_word(label):
         sentence = " " in label and not any(" " in cell for cell in above)
-        if sentence or label.startswith(("```", "#", "*")) or not any(map(_is_word, above)):
+        if sentence or label.startswith(("```", "#", "*")) or (apart and not any(map(_is_word, above))):
             return not others or apart or label.endswith(":")
     # Unlabelled totals stand apart, and leave empty most of what every patient fills, the first column too.
     always = [column for column in range(len(row)) if all(patient[column] for patient in patients)]
