@@ -227,7 +227,11 @@ def _variables(found: Findings) -> list[Json]:
             entry["levels"] = dict(zip(variable.labels, counts.astype(int).tolist(), strict=True))
         elif groups.total:
             entry["mean"] = float(np.average(groups.means, weights=groups.rows))
-            entry["quartiles"] = groups.quantile(np.array([0.25, 0.5, 0.75])).tolist()
+            # Without interpolation, which would give a number with few values one that nobody has.
+            quartiles = np.quantile(
+                groups.means, [0.25, 0.5, 0.75], weights=groups.rows, method="inverted_cdf"
+            )
+            entry["quartiles"] = quartiles.tolist()
         entries.append(entry)
     return entries
 

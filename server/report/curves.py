@@ -65,7 +65,7 @@ def _roc(arms: Arms) -> Panel:
 
 def _classes(classes: list[Json]) -> list[Panel]:
     series = [
-        Series(f"{each['class']}: AUC {number(each['auc'])}", each["roc"]["fpr"], each["roc"]["tpr"], i)
+        Series(f"{each['class']} (AUC {number(each['auc'])})", each["roc"]["fpr"], each["roc"]["tpr"], i)
         for i, each in enumerate(classes[: len(COLOURS)])
     ]
     return [_roc_panel(series)] if series else []

@@ -1,16 +1,19 @@
 """The site-by-variable map: how each column was matched, and how much of it is missing."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import chain
+from math import ceil
+from typing import TypeVar
 
 from markupsafe import Markup
 
-from wardround.server.report.blocks import Block, Cell, Figure, Json, Panel, Table, floored
+from wardround.server.report.blocks import Block, Cell, Figure, Json, Panel, Table, floored, percent
 from wardround.server.report.svg import INK, MUTED, ORANGE, Drawing, element, label, text_width
 
-MOST_ACROSS, MOST_DOWN = 30, 100
-ROWS_A_PAGE, ROW, WIDTH, NAME_ROOM = 34, 21, 900, 150
+MOST_SITES, MOST_VARIABLES, MOST_TILES = 100, 100, 2500
+DOWN, ACROSS = 34, 25  # Sites and variables in one panel, which fits a printed page.
+ROW, WIDTH, NAME_ROOM = 21, 930, 150
 SHADES = [(0, "#f1f4f7", "none"), (0.1, "#d3e6f4", "to 10%"), (0.3, "#9cc8e6", "to 30%")]
 SHADES += [(0.6, "#5aa5d4", "to 60%"), (1, "#0a65a0", "more")]
 GAPS = {"absent": "–", "misfit": "×"}
@@ -25,10 +28,7 @@ MATCHES = {
 }
 CORNERS = {"alias": INK, "confirmed": INK, "stringent": ORANGE, "flexible": ORANGE}
 
-
-class Tile(NamedTuple):
-    status: str
-    missing: float | None
+T = TypeVar("T")
 
 
 def harmonization(results: Json) -> Iterator[Block]:
@@ -49,9 +49,8 @@ def harmonization(results: Json) -> Iterator[Block]:
         note = "Unreadable cells and values out of range were treated as missing."
         yield Table("conversions", title, header, notable, note, words=range(5), grouped=True)
     every = [
-        [*_row(site, name, note), site["missing"].get(name) or 0.0]
+        [*_row(site, name, note), "" if (share := site["missing"].get(name)) is None else share]
         for site, name, note in notes
-        if name in site["missing"]
     ]
     yield Table("columns", "Every column", [*header, "Share missing"], every, in_page=False)
 
@@ -63,66 +62,66 @@ def _row(site: Json, name: str, note: Json) -> list[Cell]:
 
 
 def _map(results: Json, sites: list[Json]) -> Figure:
-    variables = results["variables"]
-    turned = len(variables) > max(MOST_ACROSS, len(sites))  # The variables then run down the page.
-    most_variables, most_sites = (MOST_DOWN, MOST_ACROSS) if turned else (MOST_ACROSS, MOST_DOWN)
-    note = "Numbers are the percentage missing. Missing values under the floor at a site count as none."
-    if len(variables) > most_variables:
-        note += f" Of {len(variables):,} variables, the {most_variables} with most missing values are shown."
-        variables = sorted(variables, key=lambda variable: -variable["missing"])[:most_variables]
-    if len(sites) > most_sites:
-        note += f" Of {len(sites):,} sites, the {most_sites} largest are shown."
-        sites = sorted(sites, key=lambda site: -(site["rows"] or 0))[:most_sites]
-    across, down = [variable["name"] for variable in variables], [site["name"] for site in sites]
-    tiles = [[Tile(site["columns"][v]["status"], site["missing"][v]) for v in across] for site in sites]
-    if turned:
-        across, down, tiles = down, across, [list(row) for row in zip(*tiles, strict=True)]
-    left = min(max(map(text_width, down)), NAME_ROOM) + 12
+    note = (
+        "Numbers are the percentage missing. Where a site's missing values are under the floor they count as none,"
+        " and where its known values are, as all."
+    )
+    if len(sites) > MOST_SITES:
+        note += f" Of {len(sites):,} sites, the {MOST_SITES} largest are shown."
+        sites = sorted(sites, key=lambda site: -(site["rows"] or 0))[:MOST_SITES]
+    variables, most = results["variables"], min(MOST_VARIABLES, MOST_TILES // len(sites))
+    if len(variables) > most:
+        note += f" Of {len(variables):,} variables, the {most} with most missing values are shown."
+        variables = sorted(variables, key=lambda variable: -variable["missing"])[:most]
+    groups = _pieces([variable["name"] for variable in variables], ACROSS)
+    left = round(min(max(text_width(site["name"]) for site in sites), NAME_ROOM)) + 12
+    parts = [(some, names) for names in groups for some in _pieces(sites, DOWN)]
     panels = []
-    for page, start in enumerate(range(0, len(down), ROWS_A_PAGE), 1):
-        part = slice(start, start + ROWS_A_PAGE)
-        panels.append(Panel(f"map-{page}", "", _draw(across, down[part], tiles[part], left)))
+    for i, (some, names) in enumerate(parts, 1):
+        drawing = _draw(some, names, left, len(groups[0]))
+        if i == len(parts) or len(some) > DOWN / 2:  # Panels that share a page share a legend.
+            statuses = {site["columns"][name]["status"] for site in sites for name in chain(*groups)}
+            shapes = [*drawing.shapes, *_legend(drawing.height + 16, statuses)]
+            drawing = Drawing(max(drawing.width, 620), drawing.height + 46, shapes)
+        panels.append(Panel(f"map-{i}", "", drawing))
     return Figure("map", "Matching and missing values, by site and variable", panels, note, "whole")
 
 
-def _draw(
-    across: Sequence[str], down: Sequence[str], tiles: Sequence[Sequence[Tile]], left: float
-) -> Drawing:
-    longest = min(max(map(text_width, across)), NAME_ROOM)
-    width = int(min((WIDTH - left) / len(across), 76))
-    slanted = longest > width - 4
-    overhang = 0.65 * longest if slanted else 0
-    width = int(min(width, (WIDTH - left - overhang) / len(across)))
-    top = round(0.77 * longest) + 16 if slanted else 22
-    shapes = [
-        label(name, left - 8, top + ROW * (i + 0.45), "end", NAME_ROOM, fill=INK)
-        for i, name in enumerate(down)
-    ]
-    for j, name in enumerate(across):
-        place = f"translate({left + width * (j + 0.5):.0f} {top - 10})" + (" rotate(-50)" if slanted else "")
-        shapes.append(
-            label(name, 0, 0, "start" if slanted else "middle", NAME_ROOM, transform=place, fill=INK)
-        )
+def _pieces(items: list[T], most: int) -> list[list[T]]:
+    """As few as can be, and of about one size."""
+    size = ceil(len(items) / ceil(len(items) / most))
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
-    fills, marks = defaultdict[str, str](str), []  # One path for each shade keeps a large map small.
-    for i, row in enumerate(tiles):
-        for j, (status, missing) in enumerate(row):
-            x, y = round(left) + width * j, top + ROW * i
+
+def _draw(sites: list[Json], names: list[str], left: int, columns: int) -> Drawing:
+    longest = min(max(map(text_width, names)), NAME_ROOM)
+    width, top, overhang, turn = min((WIDTH - left) // columns, 76), 22, 0, ""
+    if longest > width - 4:
+        top, overhang, turn = round(0.77 * longest) + 16, round(0.65 * longest), " rotate(-50)"
+        width = min(width, (WIDTH - left - overhang) // columns)
+    texts = []
+    for j, name in enumerate(names):
+        place = f"translate({left + width * (j + 0.5):.0f} {top - 10}){turn}"
+        texts.append(label(name, 0, 0, "start" if turn else "middle", NAME_ROOM, transform=place, fill=INK))
+    fills = defaultdict[str, str](str)  # One path for each shade keeps a large map small.
+    for i, site in enumerate(sites):
+        y = top + ROW * i
+        texts.append(label(site["name"], left - 8, y + ROW / 2 - 1, "end", NAME_ROOM, fill=INK))
+        for j, name in enumerate(names):
+            x, status, missing = left + width * j, site["columns"][name]["status"], site["missing"][name]
             middle = x + width / 2 - 1, y + ROW / 2 - 1
             if status in GAPS or missing is None:
-                marks.append(label(GAPS.get(status, ""), *middle, "middle"))
+                texts.append(label(GAPS.get(status, ""), *middle, "middle"))
                 continue
             shade = next(shade for limit, shade, _ in SHADES if missing <= limit)
             fills[shade] += f"M{x} {y}h{width - 2}v{ROW - 2}h{2 - width}z"
             if missing:
-                text = "<1" if missing < 0.005 else f"{100 * missing:.0f}"
-                marks.append(label(text, *middle, "middle", fill="#fff" if missing > 0.6 else INK))
+                text = percent(missing).removesuffix("%")
+                texts.append(label(text, *middle, "middle", fill="#fff" if shade == SHADES[-1][1] else INK))
             if status in CORNERS:
-                marks.append(_corner(x + width - 2, y, status))
-    shapes += [*(element("path", d=path, fill=shade) for shade, path in fills.items()), *marks]
-    bottom = top + ROW * len(down)
-    shapes += _legend(bottom + 18, {tile.status for row in tiles for tile in row})
-    return Drawing(max(left + width * len(across) + overhang, 600), bottom + 50, shapes)
+                texts.append(_corner(x + width - 2, y, status))
+    shapes = [*(element("path", d=path, fill=shade) for shade, path in fills.items()), *texts]
+    return Drawing(left + width * len(names) + overhang, top + ROW * len(sites), shapes)
 
 
 def _corner(x: float, y: float, status: str) -> Markup:

@@ -180,5 +180,5 @@ def _without_none(section: Json) -> Json:
     return {
         key: _without_none(value) if isinstance(value, dict) else value
         for key, value in section.items()
-        if value is not None and value != {}
+        if value is not None
     }

@@ -52,13 +52,13 @@ def model(results: Json) -> Iterator[Block]:
 
 def _effects(results: Json, shaped: list[Json], scale: str) -> Figure:
     heights = [0, *(point["contribution"] for each in shaped for point in each["effect"])]
-    panels = []
+    shared, panels = Axis.snug("Contribution", heights, 6), []
     for place, each in enumerate(shaped, 1):
         name, points = each["variable"], each["effect"]
         variable = results["study"]["variables"][name]
         known = [point for point in points if point["at"] is not None]
         if variable["type"] == "number" and known:
-            x = Axis.around(variable["unit"] or "Value", [point["at"] for point in known], 4)
+            x = Axis.snug(variable["unit"] or "Value", [point["at"] for point in known])
             series = [
                 Series(
                     "",
@@ -73,7 +73,7 @@ def _effects(results: Json, shaped: list[Json], scale: str) -> Figure:
                     if p["at"] is None
                 ),
             ]
-            drawing = plot(x, Axis.around("Contribution", heights, 4), series, *SMALL)
+            drawing = plot(x, shared, series, *SMALL)
         else:
             common = sorted(points, key=lambda point: -point["rows"])[:MOST_LEVELS]
             levels = [
@@ -81,7 +81,7 @@ def _effects(results: Json, shaped: list[Json], scale: str) -> Figure:
                 for p in sorted(points, key=lambda p: not p["at"])
                 if p in common
             ]
-            drawing = bars(Axis.around("Contribution", heights, 4), levels, *SMALL)
+            drawing = bars(shared, levels, *SMALL)
         panels.append(Panel(f"effect-{place}", name, drawing))
     note = (
         f"The mean contribution, in {scale}, of patients with each value or with one of the {MOST_LEVELS} commonest"

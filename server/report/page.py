@@ -46,7 +46,8 @@ def _render(template: str, results: Json, **more: object) -> str:
             facts=summary.facts(results),
             answers=summary.answers(results),
             attention=results["attention"],
-            glance=figure.panels[:2] if figure else [],
+            floor=results["privacy"]["floor"],
+            glance=figure.panels if figure else [],
             **more,
         )
     )

@@ -1,8 +1,8 @@
 """Who took part: the flow of patients, the sites, and the patients' characteristics."""
 
+import math
 from collections.abc import Iterator
 
-from wardround.common.wording import number
 from wardround.server.report.blocks import (
     Block,
     Cell,
@@ -25,12 +25,8 @@ BOX_WIDTH, BOX_HEIGHT, GAP = 212, 70, 22
 def patients(results: Json) -> Iterator[Block]:
     yield _flow(results)
     yield _sites(results)
-    if classes := (results["tested"] or {}).get("classes"):
-        rows: list[list[Cell]] = [[name, "hidden" if n is None else n] for name, n in classes.items()]
-        note = "A class under the floor is hidden, and so is another if the total would give it back."
-        yield Table(
-            "classes", "Outcome classes in the test data", ["Class", count_heading(results)], rows, note
-        )
+    if "classes" in results["curves"]:
+        yield _classes(results)
     yield _characteristics(results)
 
 
@@ -105,6 +101,17 @@ def _sites(results: Json) -> Table:
     return Table("sites", "Patients and exclusions by site", list(columns), rows, note, words=(0, 1))
 
 
+def _classes(results: Json) -> Table:
+    tested, aucs = results["tested"], {each["class"]: each["auc"] for each in results["curves"]["classes"]}
+    rows: list[list[Cell]] = [
+        [name, *(("hidden", "") if n is None else (n, percent(n / tested["rows"]))), aucs.get(name, "–")]
+        for name, n in tested["classes"].items()
+    ]
+    note = "A class under the floor is hidden, and so is another if the total would give it back."
+    header = ["Class", count_heading(results), "Share", "AUC against the rest"]
+    return Table("classes", "Outcome classes in the test data", header, rows, note)
+
+
 def _characteristics(results: Json) -> Table:
     rows: list[list[Cell]] = []
     for variable in results["variables"]:
@@ -119,8 +126,7 @@ def _characteristics(results: Json) -> Table:
                 value = f"{count:,} ({percent(count / known)})" if count else "none, or merged"
                 rows.append([name, level, value, "" if i else lacking])
         else:
-            low, median, high = (_plain(value) for value in variable["quartiles"])
-            rows.append([name, "median (quartiles)", f"{median} ({low} to {high})", lacking])
+            rows.append([name, "median (quartiles)", _quartiles(variable["quartiles"]), lacking])
     where = "a site's part of a fold" if results["validation"]["scheme"] == "kfold" else "a site"
     note = (
         f"Of the {counted(results['flow']['analysed']['rows'], unit_of_count(results))} analysed. Levels are counts "
@@ -132,6 +138,9 @@ def _characteristics(results: Json) -> Table:
     return Table("characteristics", "Patient characteristics", header, rows, note, words=(0, 1), grouped=True)
 
 
-def _plain(value: float) -> str:
-    """Three digits, without trailing zeros."""
-    return (number(value) if abs(value) >= 100 else f"{value:.3g}").replace("-", "−")
+def _quartiles(values: list[float]) -> str:
+    """To three digits of the largest, without trailing zeros."""
+    largest = max(map(abs, values)) or 1
+    decimals = max(2 - math.floor(math.log10(largest)), 0)
+    low, median, high = (f"{round(value, decimals) + 0.0:,.12g}".replace("-", "−") for value in values)
+    return f"{median} ({low} to {high})"

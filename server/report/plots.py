@@ -101,7 +101,7 @@ def bars(x: Axis, levels: Sequence[tuple[str, float]], width: float, height: flo
 
 def _across(x: Axis, left: float, span: float, bottom: float) -> Iterator[Markup]:
     """The horizontal axis. Where labels would touch, every other one is left out."""
-    pitch = span / max(len(x.ticks) - 1, 1)
+    pitch = span * (x.share(x.ticks[1][0]) - x.share(x.ticks[0][0]))
     every = 1 if max(text_width(text) for _, text in x.ticks) + 4 < pitch else 2
     for i, (value, text) in enumerate(x.ticks):
         at = left + span * x.share(value)

@@ -46,9 +46,10 @@ def strip(axis: Axis, mark: Mark) -> list[Markup]:
     low, high = (at if end is None else _place(axis, end) for end in (mark.low, mark.high))
     if mark.shape == "diamond":
         tip = 10 * (at - low) / (high - low or 1)
-        diamond = element("polygon", points=f"0,5 {tip:.1f},2.5 10,5 {tip:.1f},7.5", fill=INK)
-        box = {"x": _percent(low), "width": _percent(max(high - low, 0.01)), "height": "100%"}
-        return [*shapes, element("svg", diamond, viewBox="0 0 10 10", preserveAspectRatio="none", **box)]
+        diamond = element("polygon", points=f"0,5 {tip:.1f},0 10,5 {tip:.1f},10", fill=INK)
+        box = {"x": _percent(low), "y": "50%", "width": _percent(max(high - low, 0.01)), "height": "12"}
+        stretched = element("svg", diamond, viewBox="0 0 10 10", preserveAspectRatio="none", **box)
+        return [*shapes, element("g", stretched, transform="translate(0 -6)")]
     if mark.shape == "bar":
         low = _place(axis, 0)
     colour, thickness = {"point": (BLUE, 2), "range": (ORANGE, 5), "bar": (BLUE, 12)}[mark.shape]

@@ -89,6 +89,8 @@ def _how_sure(results: Json) -> Answer:
     spread = results["heterogeneity"]
     if results["validation"]["scheme"] == "kfold":
         sentences.append("It holds for these hospitals only.")
+    elif tested["sites"] == 1:
+        sentences.append("It holds for this hospital only; another may differ by far more.")
     elif spread and (new := spread["new_site"])["value"] is not None:
         sentences.append(
             f"At any one new hospital, {METRICS[spread['metric']].replace('Accuracy', 'accuracy')} could lie between"

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple, Self
 from unicodedata import east_asian_width
 
@@ -17,11 +18,14 @@ BLUE, ORANGE = COLOURS[:2]
 FONT, FONT_SIZE = "Inter, 'Helvetica Neue', Arial, sans-serif", 12
 
 # What XML cannot hold, and what would turn the text around it backwards.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("\ufffd", text)
+    """They are spelled out as in TOML, so that the study file in the report stays true."""
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def element(tag: str, *content: str, **attributes: str | float) -> Markup:
@@ -42,7 +46,10 @@ def label(
     return element("text", shown, hint, x=x, y=y + 4, text_anchor=anchor, **{"fill": MUTED} | style)
 
 
+@cache
 def _letter_width(letter: str) -> float:
+    if _UNPRINTABLE.match(letter):
+        return FONT_SIZE * 3.3
     if letter in "mwMW@%" or east_asian_width(letter) in "WF":
         return FONT_SIZE
     return FONT_SIZE * (0.32 if letter in " .,:;'()iljtf" else 0.72 if letter.isupper() else 0.58)
@@ -102,11 +109,19 @@ class Axis:
         return cls(title, first * step, last * step, ticks, reference=reference)
 
     @classmethod
+    def snug(cls, title: str, values: Sequence[float], steps: int = 5) -> Self:
+        """Hardly wider than its values, for a plot with no room to spare."""
+        wide = cls.around(title, values, steps)
+        margin = (wide.high - wide.low) / 25
+        low, high = min(values) - margin, max(values) + margin
+        ticks = [(value, text) for value, text in wide.ticks if low <= value <= high]
+        return cls(title, low, high, ticks) if len(ticks) > 1 else wide
+
+    @classmethod
     def rates(cls, title: str, smallest: float) -> Self:
         """A log scale up to 1."""
-        decades = 2 if smallest > 0.002 else 3
-        ticks = [(10.0**-i, f"{10.0**-i:g}") for i in range(decades + 1)]
-        return cls(title, 10.0**-decades, 1, ticks, log=True)
+        ticks = (0.01, 0.03, 0.1, 0.3, 1) if smallest > 0.002 else (0.001, 0.01, 0.1, 1)
+        return cls(title, ticks[0], 1, [(tick, f"{tick:g}") for tick in ticks], log=True)
 
     def share(self, value: float) -> float:
         """How far along the axis a value lies, from 0 to 1."""
