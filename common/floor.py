@@ -40,8 +40,13 @@ def merge_rare(values: Floats, levels: Sequence[int], counted: Floats, floor: in
         if count:
             codes = np.fmax(column + 1, 0).astype(np.intp)
             patients = np.bincount(codes, counted, count + 1)
-            commonest = int(patients.argmax())
-            column[(patients < floor)[codes]] = commonest - 1 if commonest else np.nan
+            if not (rare := patients < floor)[codes].any():
+                continue
+            # Unusual levels tend to resemble each other, so a rare one joins the next rarest. A few missing
+            # values say little, and join the commonest.
+            moved = np.where(rare, np.where(rare, np.inf, patients)[1:].argmin() + 1, np.arange(count + 1))
+            moved[0] = patients.argmax() if rare[0] else 0
+            column[:] = np.nan if rare[1:].all() else np.append(np.nan, np.arange(count))[moved][codes]
         elif (missing := np.isnan(column)).any():
             if counted[~missing].sum() < floor:
                 column[:] = np.nan

@@ -3,9 +3,10 @@
 from wardround.common.models.boosting.ensemble import Ensemble
 from wardround.common.models.family import Family
 from wardround.common.models.trees.additive import AdditiveGradient
+from wardround.common.models.trees.averaging import MemberSpread
 from wardround.common.models.trees.plan import TreesSettings, plan, rounds
 from wardround.common.models.trees.steps import GrowShapes, HeldOutCalibration, LeafSums
 
 FAMILY = Family(
-    TreesSettings, Ensemble, (AdditiveGradient, GrowShapes, LeafSums, HeldOutCalibration), plan, rounds
+    TreesSettings, Ensemble, (AdditiveGradient, GrowShapes, LeafSums, HeldOutCalibration, MemberSpread), plan, rounds
 )

@@ -12,9 +12,10 @@ from pydantic import Field
 
 from wardround.common.models.boosting.ensemble import Ensemble
 from wardround.common.models.boosting.forest import Forest, Shapes
-from wardround.common.models.calibration import recalibrate
+from wardround.common.models.calibration import Calibration, recalibrate
 from wardround.common.models.family import Fit, Job, ModelSettings
 from wardround.common.models.trees.additive import ADDITIVE_ROUNDS, fit_additive
+from wardround.common.models.trees.averaging import MemberSpread, for_the_average
 from wardround.common.models.trees.steps import (
     ADDITIVE_SHARE,
     Additive,
@@ -23,9 +24,10 @@ from wardround.common.models.trees.steps import (
     HeldOutCalibration,
     LeafSums,
 )
-from wardround.common.moves import Move, Plan, Relay, Sum, together
+from wardround.common.moves import Move, Plan, Relay, Sum, both, once, together
 from wardround.common.records import Floats, derive_seed
 from wardround.common.rows import Part, View
+from wardround.common.variables import Augmentation
 
 GROWERS, SHAPES_EACH = 2, 3  # In each round, for each member.
 PATIENCE = 6
@@ -113,12 +115,7 @@ def plan(settings: TreesSettings, job: Job) -> Plan[Fit]:
     for member in members:
         member.draft = member.draft.replace(batches=member.draft.batches[:kept])
 
-    def ask(points: Floats) -> list[Move]:
-        return [Sum(HeldOutCalibration(draft=m.draft, points=points), m.view, job.sites) for m in members]
-
-    calibration = yield from recalibrate(
-        ask, outcome, [ADDITIVE_SHARE, 1], firmness=5, rounds=CALIBRATION_ROUNDS
-    )
+    calibration = yield from _calibrate(members, job)
     additive_slope, tree_slope = calibration.slopes
     forest = Forest.join([batch for member in members for batch in member.forest()], outcome.outputs)
     fitted = Ensemble(
@@ -136,6 +133,19 @@ def plan(settings: TreesSettings, job: Job) -> Plan[Fit]:
     )
     progress = [(f"Round {turn}", value) for turn, value in enumerate(losses[1:])]
     return Fit(fitted, method, "Loss on held-out training patients", progress)
+
+
+def _calibrate(members: list[_Member], job: Job) -> Plan[Calibration]:
+    def ask(points: Floats) -> list[Move]:
+        return [Sum(HeldOutCalibration(draft=m.draft, points=points), m.view, job.sites) for m in members]
+
+    fitting = recalibrate(ask, job.layout.outcome, [ADDITIVE_SHARE, 1], firmness=5, rounds=CALIBRATION_ROUNDS)
+    if len(members) == 1:
+        return (yield from fitting)
+    real = job.view.replace(augmentation=Augmentation(), remove_outliers=False)
+    measuring = once([Sum(MemberSpread(drafts=[member.draft for member in members]), real, job.sites)])
+    [(spread,)], calibration = yield from both(measuring, fitting)
+    return for_the_average(calibration, spread)
 
 
 def rounds(settings: TreesSettings, job: Job) -> int:
