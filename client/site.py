@@ -46,11 +46,14 @@ class Site:
                 self._library.add(part)
             self._library.begin_round(request.round)
             self._open_study(request)
-            bodies = {digest(step): step for step in steps}
-            answers = self._answer([self._read(task, bodies[task.step]) for task in request.tasks])
-            return self._gate.release(request, answers, self._data.floor)
+            return self._reply(request, steps)
         except Exception as error:
             return self._gate.fail(request, error)
+
+    def _reply(self, request: Request, steps: Sequence[bytes]) -> bytes:
+        bodies = {digest(step): step for step in steps}
+        answers = self._answer([self._read(task, bodies[task.step]) for task in request.tasks])
+        return self._gate.release(request, answers, self._data.floor)
 
     def _open_study(self, request: Request) -> None:
         if request.brief != self._brief:

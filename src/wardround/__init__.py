@@ -18,6 +18,17 @@ if TYPE_CHECKING:
     from wardround.api.augment import augment as augment
     from wardround.api.checking import check as check
     from wardround.api.demo import demo as demo
+    from wardround.api.deploy import make_keys as make_keys
+    from wardround.api.deploy import provision as provision
+    from wardround.api.deploy import serve_coordinator as serve_coordinator
+    from wardround.api.deploy import serve_site as serve_site
+    from wardround.api.deploy import status as status
+    from wardround.api.deploy_steward import approvals as approvals
+    from wardround.api.deploy_steward import approve as approve
+    from wardround.api.deploy_steward import audit as audit
+    from wardround.api.deploy_steward import audit_entry as audit_entry
+    from wardround.api.deploy_steward import review as review
+    from wardround.api.deploy_steward import withdraw as withdraw
     from wardround.api.matching import match as match
     from wardround.api.predict import predict as predict
     from wardround.api.report import report as report
@@ -46,6 +57,17 @@ _HOMES = {
     "predict": "api.predict",
     "report": "api.report",
     "run": "api.studies",
+    "make_keys": "api.deploy",
+    "provision": "api.deploy",
+    "serve_coordinator": "api.deploy",
+    "serve_site": "api.deploy",
+    "status": "api.deploy",
+    "approvals": "api.deploy_steward",
+    "approve": "api.deploy_steward",
+    "audit": "api.deploy_steward",
+    "audit_entry": "api.deploy_steward",
+    "review": "api.deploy_steward",
+    "withdraw": "api.deploy_steward",
 }
 __all__ = list(_HOMES)
 

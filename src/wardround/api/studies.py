@@ -1,11 +1,12 @@
 """Running a study, or a comparison of arms."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from wardround.api.deploy_studies import Remote
 from wardround.api.result import Result
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_used_folder
@@ -16,7 +17,7 @@ from wardround.simulations.ray_engine import run_ray
 from wardround.simulations.sites import Tables, forget_keys, prepare_sites
 
 StudySource = Study | Mapping[str, Any] | str | Path
-ENGINES = ("local", "ray")
+ENGINES = ("local", "ray", "remote")
 
 
 def run(
@@ -29,16 +30,20 @@ def run(
     resume: bool = False,
     baselines: bool = False,
     ray_address: str | None = None,
+    kit: str | Path | None = None,
+    wait: float | None = None,
+    without: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Result:
     """Train and validate.
 
     `sites` is a folder with one table for each site, or a mapping of names to DataFrames or paths.
     `overrides` replaces keys of the study, as in `{"model.kind": "mart"}`. Without `out`, nothing is written.
+    The remote engine takes the coordinator's `kit` in place of `sites`. It waits `wait` seconds for an absent site,
+    and leaves out the sites in `without`.
     """
-    return _conduct(
-        _assign(study, overrides, False, engine, out), sites, resume, baselines, ray_address, progress
-    )
+    assignment, remote = _assign(study, overrides, False, engine, out), Remote(kit, wait, tuple(without))
+    return _conduct(assignment, sites, resume, baselines, ray_address, remote, progress)
 
 
 def compare(
@@ -51,12 +56,14 @@ def compare(
     resume: bool = False,
     baselines: bool = False,
     ray_address: str | None = None,
+    kit: str | Path | None = None,
+    wait: float | None = None,
+    without: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Result:
     """Like `run`, for the study's arms; by default, real against augmented training."""
-    return _conduct(
-        _assign(study, overrides, True, engine, out), sites, resume, baselines, ray_address, progress
-    )
+    assignment, remote = _assign(study, overrides, True, engine, out), Remote(kit, wait, tuple(without))
+    return _conduct(assignment, sites, resume, baselines, ray_address, remote, progress)
 
 
 def _assign(
@@ -85,14 +92,18 @@ def _conduct(
     resume: bool,
     baselines: bool,
     ray_address: str | None,
+    remote: Remote,
     progress: Progress | None,
 ) -> Result:
     if ray_address and assignment.engine != "ray":
         raise InputError("Only the ray engine joins a cluster. Add --engine ray, or drop --ray-address.")
+    remote.check(assignment.engine, simulated=sites is not None or baselines)
     progress = progress or (lambda *_: None)
     with _run_folder(assignment.folder, resume):
-        prepared = prepare_sites(sites, assignment.study)
-        if assignment.engine == "ray":
+        prepared = [] if assignment.engine == "remote" else prepare_sites(sites, assignment.study)
+        if assignment.engine == "remote":
+            finished = remote.run(assignment, progress)
+        elif assignment.engine == "ray":
             finished = run_ray(assignment, prepared, progress, ray_address)
         else:
             finished = run_local(assignment, prepared, progress)

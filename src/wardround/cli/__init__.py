@@ -6,6 +6,8 @@ import typer
 
 from wardround.cli.augment import augment
 from wardround.cli.checking import check
+from wardround.cli.deploy import coordinator, keys, provision, site, status
+from wardround.cli.deploy_steward import approve, audit
 from wardround.cli.matching import match
 from wardround.cli.report import BareExport, report
 from wardround.cli.studies import compare, demo, predict, run
@@ -30,6 +32,13 @@ app.command(cls=BareExport)(report)
 app.command()(predict)
 app.command()(augment)
 app.command()(match)
+app.command()(provision)
+app.command()(keys)
+app.command()(coordinator)
+app.command()(site)
+app.command()(status)
+app.command()(approve)
+app.command()(audit)
 
 
 def main() -> None:

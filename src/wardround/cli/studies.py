@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from wardround.cli.deploy import CoordinatorKit, Wait, Without, show_news
 from wardround.cli.tables import Sheet
 from wardround.cli.terminal import say
 
@@ -29,6 +30,9 @@ def run(
     resume: Resume = False,
     baselines: Baselines = False,
     ray_address: RayAddress = None,
+    kit: CoordinatorKit = None,
+    wait: Wait = None,
+    without: Without = None,
 ) -> None:
     """Train a model across sites, and validate it."""
     _conduct(
@@ -41,6 +45,9 @@ def run(
         resume=resume,
         baselines=baselines,
         ray_address=ray_address,
+        kit=kit,
+        wait=wait,
+        without=without or [],
     )
 
 
@@ -53,6 +60,9 @@ def compare(
     resume: Resume = False,
     baselines: Baselines = False,
     ray_address: RayAddress = None,
+    kit: CoordinatorKit = None,
+    wait: Wait = None,
+    without: Without = None,
 ) -> None:
     """Compare real with augmented training, or the study's own arms."""
     _conduct(
@@ -65,6 +75,9 @@ def compare(
         resume=resume,
         baselines=baselines,
         ray_address=ray_address,
+        kit=kit,
+        wait=wait,
+        without=without or [],
     )
 
 
@@ -76,6 +89,7 @@ def _conduct(
     from wardround.common.study import parse_overrides
 
     overrides = parse_overrides(assignments or [])
+    show_news()
     with progress_bar() as progress:
         result = getattr(studies, command)(
             study, sites, out, overrides=overrides, progress=progress, **options

@@ -1,0 +1,88 @@
+"""The studies that a site's steward has approved, and those that were asked for without approval."""
+
+import getpass
+import re
+from pathlib import Path
+
+from wardround.client.deployed.kit import SiteKit
+from wardround.common.errors import InputError, Refusal
+from wardround.common.files import write_text
+from wardround.common.study import Study
+
+SHORT = 12  # The digits of a study's hash that people see and type. Approval goes by all 64.
+MOST_WAITING = 20
+
+
+class Approvals:
+    def __init__(self, kit: SiteKit) -> None:
+        # In a container, the running site can write to its state only, so it cannot approve anything.
+        self._kit, self._approved, self._waiting = kit, kit.folder / "approved", kit.state / "waiting"
+
+    def has(self, study: Study) -> bool:
+        return _file(self._approved, study).is_file()
+
+    def require(self, study: Study) -> None:
+        """Refuse a study that is not approved, and keep it for the steward to read."""
+        if self.has(study):
+            return
+        write_text(_file(self._waiting, study), study.model_dump_json(indent=1), overwrite=True)
+        for stale in _newest_first(self._waiting)[MOST_WAITING:]:
+            stale.unlink()
+        raise Refusal(
+            f"its steward has not approved this study. Ask them to run: wardround approve {study.digest[:SHORT]}"
+        )
+
+    def grant(self, study: Study, **shown: object) -> None:
+        """The log keeps the study, and what the steward was shown."""
+        self._kit.log().note("approved", study, by=_user(), content=study.model_dump(mode="json"), **shown)
+        write_text(_file(self._approved, study), study.model_dump_json(indent=1), overwrite=True)
+        _file(self._waiting, study).unlink(missing_ok=True)
+
+    def withdraw(self, study: Study) -> None:
+        if not self.has(study):
+            raise InputError(
+                f"The study {study.digest[:SHORT]} is not approved here, so nothing was withdrawn."
+            )
+        try:
+            _file(self._approved, study).unlink()
+        except OSError as error:
+            raise InputError(f"Cannot change {self._approved}: {error.strerror}. Run as its owner.") from None
+        self._kit.log().note("withdrawn", study, by=_user())
+
+    def known(self) -> list[Study]:
+        studies = map(_read, [*_newest_first(self._waiting), *_newest_first(self._approved)])
+        return list({study.digest: study for study in studies if study}.values())
+
+    def find(self, text: str) -> Study | None:
+        """The known study with this hash, or None if the text is no hash."""
+        if not re.fullmatch(f"[0-9a-fA-F]{{{SHORT},64}}", text):
+            return None
+        found = [study for study in self.known() if study.digest.startswith(text.lower())]
+        if len(found) != 1:
+            raise InputError(
+                f"{len(found)} studies at this site have the hash {text}. "
+                "List them with `wardround approve`, or give the study's file."
+            )
+        return found[0]
+
+
+def _file(folder: Path, study: Study) -> Path:
+    return folder / f"{study.digest}.json"
+
+
+def _newest_first(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[0-9a-f]*.json"), key=lambda path: -path.stat().st_mtime)
+
+
+def _read(path: Path) -> Study | None:
+    try:
+        return Study.model_validate_json(path.read_bytes())
+    except ValueError:  # Of another release, whose approval no longer fits any request.
+        return None
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "unnamed"

@@ -1,0 +1,43 @@
+"""A site's folder, as `wardround provision` wrote it and the hospital filled it."""
+
+from functools import cached_property
+from pathlib import Path
+
+from wardround.client.deployed.log import SiteLog
+from wardround.client.masks import MaskingKey
+from wardround.common.deployment.federation import FEDERATION, SERVER_CERTIFICATE, Federation
+from wardround.common.deployment.keys import PrivateKeys
+from wardround.common.deployment.processes import scratch_of
+from wardround.common.errors import InputError
+
+
+class SiteKit:
+    def __init__(self, folder: Path | str, data: Path | str | None = None) -> None:
+        self.folder = Path(folder).absolute()
+        self.federation = Federation.of_kit(self.folder)
+        if (self.folder / SERVER_CERTIFICATE).exists():
+            raise InputError(f"{self.folder} is the coordinator's kit. Name a site's with --kit.")
+        self.data = Path(data).absolute() if data else self.folder / "data"
+        self.state, self.scratch = self.folder / "state", scratch_of(self.folder)
+        self.heartbeat = self.scratch / "heartbeat"  # Touched whenever the coordinator answers one.
+
+    @cached_property
+    def _keys(self) -> PrivateKeys:
+        return PrivateKeys.read(self.folder)
+
+    @cached_property
+    def name(self) -> str:
+        """A site is whoever the federation lists with its keys."""
+        for name, public in self.federation.sites.items():
+            if public == self._keys.public:
+                return name
+        raise InputError(
+            f"{self.folder / FEDERATION} does not list this site's keys. Ask the coordinator for the current file."
+        )
+
+    def masking_key(self) -> MaskingKey:
+        pinned = {name: public.masking_key for name, public in self.federation.sites.items()}
+        return MaskingKey(self._keys.masking, pinned)
+
+    def log(self) -> SiteLog:
+        return SiteLog(self.state)

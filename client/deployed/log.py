@@ -1,0 +1,108 @@
+"""A deployed site's log. Each entry holds the hash of the one before, and each reply is kept whole."""
+
+import fcntl
+import hashlib
+import json
+import mmap
+import os
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from wardround import __version__
+from wardround.client.record import LOG_FORMAT, SiteRecord
+from wardround.common.errors import InputError
+from wardround.common.files import atomic
+from wardround.common.messages import Request
+from wardround.common.study import Study
+
+Entry = dict[str, Any]
+LONGEST_ERROR = 20_000
+
+
+class SiteLog(SiteRecord):
+    def __init__(self, folder: Path) -> None:
+        try:
+            super().__init__(folder, deployed=True)
+        except OSError as error:
+            raise InputError(f"Cannot create {folder}: {error.strerror}. Run as the kit's owner.") from None
+        self.path, self.replies = folder / "log.jsonl", folder / "replies"
+        self.study: Study | None = None  # The one that the present request belongs to.
+
+    def append(self, request: Request | None, reply: bytes, details: str = "") -> None:
+        digest = hashlib.sha256(reply).hexdigest()
+        with atomic(self.reply_path(digest), overwrite=True, mode=0o600) as draft, draft.open("wb") as file:
+            file.write(reply)
+            _flush(file)
+        facts: Entry = {"bytes": len(reply), "sha256": digest}
+        if request:
+            asked = Counter(task.name[:60] for task in request.tasks).most_common(100)
+            facts |= {"run": request.run, "round": request.round, "asked": dict(asked)}
+        if details:
+            facts |= {"told": json.loads(reply)["failure"]["message"], "error": details[-LONGEST_ERROR:]}
+        self.note("refused" if details else "answered", self.study, **facts)
+
+    def note(self, event: str, study: Study | None = None, **facts: object) -> None:
+        entry: Entry = {"format": LOG_FORMAT, "time": datetime.now(UTC).isoformat(timespec="seconds")}
+        entry |= {"event": event, "version": __version__}
+        if study:
+            entry |= {"study": study.digest, "name": study.name[:200]}
+        try:
+            file = os.fdopen(os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "a+b")
+        except OSError as error:
+            raise InputError(f"Cannot write {self.path}: {error.strerror}. Run as its owner.") from None
+        with file:
+            fcntl.flock(file, fcntl.LOCK_EX)  # A steward may approve while the site answers.
+            last = _last_line(file)
+            entry |= facts | {"previous": seal(last.removesuffix(b"\n")) if last else ""}
+            cut_short = last and not last.endswith(b"\n")
+            file.write((b"\n" if cut_short else b"") + json.dumps(entry).encode() + b"\n")
+            _flush(file)
+
+    def reply_path(self, digest: str) -> Path:
+        return self.replies / f"{digest}.json"
+
+    def lines(self) -> list[bytes]:
+        try:
+            return self.path.read_bytes().splitlines() if self.path.exists() else []
+        except OSError as error:
+            raise InputError(f"Cannot read {self.path}: {error.strerror}. Run as its owner.") from None
+
+    def verified(self) -> Iterator[tuple[Entry, list[str]]]:
+        """Each entry, with what is wrong with it."""
+        previous = ""
+        for number, line in enumerate(self.lines(), 1):
+            faults = []
+            try:
+                entry = {"event": "unknown", **json.loads(line), "entry": number}
+            except (ValueError, TypeError):  # A crash while writing, before the reply could leave.
+                entry = {"event": "cut short", "entry": number, "previous": previous}
+            if entry.get("previous") != previous:
+                faults.append(f"The log was changed at or just before entry {number}.")
+            if "sha256" in entry and _hash_of(self.reply_path(entry["sha256"])) != entry["sha256"]:
+                faults.append(f"The stored reply of entry {number} is missing or was changed.")
+            previous = seal(line)
+            yield entry, faults
+
+
+def seal(line: bytes) -> str:
+    """Vouches for this entry and, through it, for all before."""
+    return hashlib.sha256(line).hexdigest()
+
+
+def _last_line(file: BinaryIO) -> bytes:
+    if not file.seek(0, os.SEEK_END):
+        return b""
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content[content.rfind(b"\n", 0, len(content) - 1) + 1 :]
+
+
+def _hash_of(path: Path) -> str | None:
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+
+
+def _flush(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())

@@ -1,0 +1,1 @@
+"""What the two sides of a real deployment share."""

@@ -1,0 +1,62 @@
+"""A site's two private keys, whoever makes them."""
+
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+    load_ssh_private_key,
+)
+
+from wardround.common.deployment.federation import PublicKeys
+from wardround.common.errors import InputError
+from wardround.common.files import write_text
+
+NODE_KEY, MASKING_KEY = "keys/node.key", "keys/masking.key"
+PRIVATE = 0o600
+
+
+class PrivateKeys:
+    def __init__(self, node: bytes | None = None, masking: bytes | None = None) -> None:
+        """New keys, unless given. Flower accepts ECDSA only."""
+        self._node = node or ec.generate_private_key(ec.SECP384R1()).private_bytes(
+            Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()
+        )
+        self.masking = masking or X25519PrivateKey.generate().private_bytes_raw()
+        node_half = load_ssh_private_key(self._node, None).public_key()
+        self.public = PublicKeys(
+            node_key=node_half.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode(),
+            masking_key=X25519PrivateKey.from_private_bytes(self.masking)
+            .public_key()
+            .public_bytes_raw()
+            .hex(),
+        )
+
+    @classmethod
+    def read(cls, kit: Path) -> "PrivateKeys":
+        node, masking = (read_private(kit / name) for name in (NODE_KEY, MASKING_KEY))
+        try:
+            return cls(node, bytes.fromhex(masking.decode()))
+        except ValueError:
+            raise InputError(f"A key in {kit / 'keys'} is damaged. Restore it, or make new keys.") from None
+
+    def write(self, kit: Path) -> None:
+        write_text(kit / NODE_KEY, self._node.decode(), mode=PRIVATE)
+        write_text(kit / MASKING_KEY, self.masking.hex(), mode=PRIVATE)
+
+
+def read_private(path: Path) -> bytes:
+    """Copying a kit often widens its permissions, so they are checked on every use."""
+    try:
+        content, mode = path.read_bytes(), path.stat().st_mode
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the private key {path}: {error.strerror}. Put it there, and run as its owner."
+        ) from None
+    if mode & 0o077:
+        raise InputError(f"Other users can read the private key {path}. Run: chmod 600 {path}")
+    return content

@@ -1,0 +1,99 @@
+"""Starting Flower's processes and nginx, so that none calls out and none outlives its parent."""
+
+import ctypes
+import fcntl
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from wardround.common.errors import InputError
+from wardround.common.files import write_text
+
+LOOPBACK = "127.0.0.1"
+_PR_SET_PDEATHSIG = 1
+
+
+def free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def python(module: str, function: str, *arguments: object) -> list[str]:
+    """A command that calls a function. With -P, no file in the working folder can pass for a module."""
+    return [
+        sys.executable,
+        "-P",
+        "-c",
+        f"from {module} import {function}; {function}()",
+        *map(str, arguments),
+    ]
+
+
+@contextmanager
+def child(command: Sequence[str], scratch: Path, **variables: str) -> Iterator["subprocess.Popen[bytes]"]:
+    """Importing wardround has already switched off Flower's calls out in the environment that it inherits."""
+    direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), LOOPBACK]))
+    environment = {"FLWR_LOG_LEVEL": "WARNING", **os.environ, "FLWR_HOME": str(scratch), "no_proxy": direct}
+    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+    process = subprocess.Popen(
+        command,
+        env=environment | variables,
+        stdin=subprocess.DEVNULL,
+        stdout=sys.__stderr__,
+        preexec_fn=prctl and (lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)),
+    )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(6)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+@contextmanager
+def exclusive(lock: Path, otherwise: str) -> Iterator[None]:
+    """The system releases the lock however its holder ends."""
+    try:
+        lock.parent.mkdir(mode=0o700, exist_ok=True)
+        file = lock.open("a")
+    except OSError as error:
+        raise InputError(f"Cannot write in {lock.parent}: {error.strerror}. Run as its owner.") from None
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(otherwise) from None
+        yield
+
+
+def scratch_of(kit: Path) -> Path:
+    return kit / "state" / "scratch"
+
+
+def secret_of(kit: Path) -> Path:
+    """Flower hands a task only to whoever can read this file, and so to no other user of the machine."""
+    return scratch_of(kit) / "task.secret"
+
+
+@contextmanager
+def running(kit: Path) -> Iterator[Path]:
+    """Claim a kit, and give a private folder that lasts as long as its service."""
+    scratch = scratch_of(kit)
+    with exclusive(kit / "state" / "service.lock", f"The kit {kit} is already running. Stop it first."):
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir(mode=0o700)
+        write_text(secret_of(kit), secrets.token_hex(32), mode=0o600)
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Writing the kits of a federation."""

@@ -1,0 +1,123 @@
+"""A folder of kits, new or changed. The coordinator's `federation.toml` is the record of who belongs."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+from wardround import __version__
+from wardround.common.deployment.federation import (
+    AUTHORITY,
+    FEDERATION,
+    SERVER_CERTIFICATE,
+    SERVER_KEY,
+    Federation,
+    PublicKeys,
+    Roster,
+    split_address,
+)
+from wardround.common.deployment.keys import PRIVATE, PrivateKeys, read_private
+from wardround.common.errors import InputError
+from wardround.common.files import refuse_used_folder, write_text
+from wardround.server.provision.certificates import Pair, new_authority, new_server
+
+COORDINATOR, SITES, AUTHORITY_KEY = "coordinator", "sites", "authority.key"
+
+_TEMPLATES = Environment(
+    loader=FunctionLoader(lambda name: (files(__package__) / name).read_text(encoding="utf-8")),
+    undefined=StrictUndefined,
+    keep_trailing_newline=True,
+    trim_blocks=True,
+)
+
+
+def write_kits(
+    folder: Path, address: str | None, names: Sequence[str], rosters: Sequence[Path], revoke: Sequence[str]
+) -> tuple[Federation, list[str]]:
+    """Gives the federation and its new sites. Everything is checked before anything is written."""
+    home = folder / COORDINATOR
+    if (home / FEDERATION).exists():
+        before = Federation.of_kit(home)
+    elif address is None:
+        raise InputError(f"{folder} holds no federation yet. To start one, give its --address HOST:PORT.")
+    else:
+        refuse_used_folder(folder)
+        before = None
+    host = split_address(address)[0] if address else None
+    made = [(name, PrivateKeys()) for name in names]
+    joining = [(name, keys.public) for name, keys in made]
+    for path in rosters:
+        if not (sent := Roster.read(path).sites):
+            raise InputError(f"{path} names no site. Give the file that `wardround keys` wrote.")
+        joining += sent.items()
+    federation = _changed(before or Federation(address=address or ""), address, joining, revoke)
+    for name, _ in joining:
+        refuse_used_folder(folder / SITES / name, "Move that earlier kit away first.")
+
+    if host:
+        _write_certificates(folder, host, first=before is None)
+    authority = (home / AUTHORITY).read_text()
+    for name, _ in joining:
+        kit, keys = folder / SITES / name, dict(made).get(name)
+        _write_kit(kit, "site", federation, ["data", "approved", "state"], name=name, has_keys=bool(keys))
+        write_text(kit / AUTHORITY, authority)
+        if keys:
+            keys.write(kit)
+    if before is None:
+        _write_kit(home, "coordinator", federation, ["state", "runs"])
+    for kit in [*(folder / SITES / name for name in federation.sites), home]:
+        if kit.is_dir():  # Those that were handed over get the new file by hand.
+            federation.write(kit / FEDERATION, overwrite=True)
+    return federation, [name for name, _ in joining]
+
+
+def _changed(
+    federation: Federation,
+    address: str | None,
+    joining: Sequence[tuple[str, PublicKeys]],
+    revoke: Sequence[str],
+) -> Federation:
+    sites, revoked = dict(federation.sites), list(federation.revoked)
+    for name in dict.fromkeys(revoke):
+        if name not in sites:
+            raise InputError(f"There is no site {name!r} to revoke. The sites are: {', '.join(sites)}.")
+        revoked.append(sites.pop(name).node_key)
+    for name, keys in joining:
+        if name in sites:
+            raise InputError(f"The site {name!r} exists already. To give it new keys, also --revoke it.")
+        if keys.node_key in revoked:
+            raise InputError(f"The keys of {name!r} were revoked. It needs new ones from `wardround keys`.")
+        sites[name] = keys
+    content = {
+        "address": address or federation.address,
+        "revoked": revoked,
+        "sites": dict(sorted(sites.items())),
+    }
+    return Federation.of(content, "The federation")
+
+
+def _write_certificates(folder: Path, host: str, *, first: bool) -> None:
+    """The authority's key stays outside every kit, and is needed only to renew the certificate."""
+    home, key_path = folder / COORDINATOR, folder / AUTHORITY_KEY
+    authority: Pair = (
+        new_authority() if first else (read_private(key_path).decode(), (home / AUTHORITY).read_text())
+    )
+    try:
+        key, certificate = new_server(host, authority)
+    except ValueError:
+        raise InputError(f"{key_path} is not the key of {home / AUTHORITY}. Restore it.") from None
+    if first:
+        write_text(key_path, authority[0], mode=PRIVATE)
+        write_text(home / AUTHORITY, authority[1])
+    write_text(home / SERVER_KEY, key, overwrite=True, mode=PRIVATE)
+    write_text(home / SERVER_CERTIFICATE, certificate, overwrite=True)
+
+
+def _write_kit(kit: Path, side: str, federation: Federation, folders: list[str], **facts: object) -> None:
+    facts |= {"side": side, "address": federation.address, "version": __version__}
+    facts["port"] = split_address(federation.address)[1]
+    write_text(kit / "README.md", _TEMPLATES.get_template(f"{side}.md.jinja").render(facts))
+    write_text(kit / "docker-compose.yml", _TEMPLATES.get_template("compose.yml.jinja").render(facts))
+    for name in folders:
+        (kit / name).mkdir(mode=0o700)

@@ -1,0 +1,1 @@
+"""The coordinator in a real deployment: its SuperLink, its proxy and the `remote` engine."""

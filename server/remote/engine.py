@@ -1,0 +1,72 @@
+"""The `remote` engine: a study over the SuperLink of a running coordinator."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import httpx
+from flwr.supercore.constant import NodeStatus
+
+from wardround.common.deployment.bundle import bundle
+from wardround.common.deployment.federation import FEDERATION, Federation
+from wardround.common.deployment.processes import exclusive
+from wardround.common.errors import InputError, StudyStopped
+from wardround.common.wording import brief
+from wardround.server.coordinator import Assignment, Finished, Progress, coordinate
+from wardround.server.remote.courier import RemoteCourier
+from wardround.server.remote.link import Link, coordinator_kit
+
+LONGEST_WAIT = 86400
+
+
+def run_remote(
+    assignment: Assignment,
+    folder: Path | str,
+    wait: float,
+    without: Sequence[str],
+    progress: Progress,
+    say: Callable[[str], None],
+) -> Finished:
+    kit = coordinator_kit(folder)
+    federation = Federation.of_kit(kit)
+    if not 0 <= wait <= LONGEST_WAIT:
+        raise InputError(f"--wait is {wait:g}. Choose 0 to {LONGEST_WAIT} seconds.")
+    if unknown := sorted(set(without) - set(federation.sites)):
+        raise InputError(f"--without: {kit / FEDERATION} has no site {unknown[0]!r}. See `wardround status`.")
+    if not (chosen := sorted(set(federation.sites) - set(without))):
+        raise InputError(
+            "No site is left to take part. Add some with `wardround provision`, or drop --without."
+        )
+
+    busy = "Another study is running on this coordinator. Wait for it to end."
+    with Link.open(kit) as link, exclusive(kit / "state" / "study.lock", busy):
+        try:
+            names = _node_ids(link, federation, chosen)
+            courier = RemoteCourier(names, lambda: _online(link, names), wait, say)
+            with link.grid(bundle()) as grid:
+                finished = coordinate(assignment, grid, courier, progress)
+        except httpx.HTTPError:
+            raise StudyStopped(
+                "The coordinator's SuperLink stopped answering. Once it runs again, continue with --resume."
+            ) from None
+    if without:
+        text = f"The study lead chose to run without these sites: {brief(sorted(set(without)))}."
+        finished.results["attention"].insert(0, {"topic": "sites", "text": text})
+    return finished
+
+
+def _node_ids(link: Link, federation: Federation, chosen: list[str]) -> dict[int, str]:
+    for _ in range(10):  # The coordinator takes a moment to register a site that was just added.
+        nodes = link.sites(federation)
+        names = {node.node_id: name for name in chosen if (node := nodes[name])}
+        if len(names) == len(chosen):
+            return names
+        time.sleep(0.5)
+    raise StudyStopped("Not every site is registered. See `wardround status` and the coordinator's log.")
+
+
+def _online(link: Link, names: dict[int, str]) -> dict[int, str]:
+    nodes = {node.node_id: node for node in link.nodes()}
+    if revoked := [name for node, name in names.items() if node not in nodes]:
+        raise StudyStopped(f"Revoked during the study: {brief(revoked)}. Start a new run, in another folder.")
+    return {key: node.last_activated_at for key, node in nodes.items() if node.status == NodeStatus.ONLINE}

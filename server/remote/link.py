@@ -1,0 +1,141 @@
+"""Talking to the coordinator's own SuperLink, on its private port.
+
+This is the only module of the coordinator that reaches into Flower's internals. `flwr run` would start the study in
+another process, and exits with 0 when that crashes. Here the study runs in the caller's.
+"""
+
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+from flwr.common.serde import fab_to_proto, run_from_proto
+from flwr.proto import control_pb2 as control
+from flwr.proto import runtime_pb2 as runtime
+from flwr.proto.node_pb2 import NodeInfo
+from flwr.serverapp import Grid
+from flwr.supercore.constant import NodeStatus, TaskType
+from flwr.supercore.control.control_http_client import ControlHttpClient
+from flwr.supercore.fab import Fab
+from flwr.supercore.heartbeat import HeartbeatSender
+from flwr.supercore.retry import RetryInvoker
+from flwr.supercore.task_identity import TaskIdentity
+from flwr.superlink.grid import HttpGrid
+
+from wardround.common.deployment.federation import AUTHORITY, SERVER_CERTIFICATE, Federation
+from wardround.common.deployment.processes import LOOPBACK, scratch_of, secret_of
+from wardround.common.deployment.flower import acquire, pull_promptly
+from wardround.common.errors import InputError, StudyStopped
+
+
+def coordinator_kit(folder: Path | str) -> Path:
+    kit = Path(folder).absolute()
+    Federation.of_kit(kit)
+    if not (kit / SERVER_CERTIFICATE).exists():
+        raise InputError(f"{kit} is a site's kit. Name the coordinator's with --kit.")
+    return kit
+
+
+def address_file(kit: Path) -> Path:
+    return scratch_of(kit) / "superlink"
+
+
+def _briefly() -> RetryInvoker:
+    """Flower's own would retry for ever, and answers a lost run by interrupting this process."""
+    return RetryInvoker(lambda: (0.2 for _ in itertools.count()), httpx.TransportError, 3, None)
+
+
+class Link:
+    def __init__(self, kit: Path, address: str) -> None:
+        # A web proxy in the environment must not see loopback traffic, and Flower's clients offer no other switch.
+        if LOOPBACK not in (direct := os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")).split(
+            ","
+        ):
+            os.environ["no_proxy"] = f"{direct},{LOOPBACK}".lstrip(",")
+        self.kit, self._address, self._authority = kit, address, (kit / AUTHORITY).read_bytes()
+        self.control = ControlHttpClient.from_server_address(
+            address, False, self._authority, [], retry_invoker=_briefly()
+        )
+
+    @classmethod
+    @contextmanager
+    def open(cls, kit: Path) -> Iterator["Link"]:
+        try:
+            link = cls(kit, address_file(kit).read_text())
+            link.nodes()
+        except (OSError, httpx.HTTPError):
+            raise StudyStopped(
+                f"The coordinator of {kit} is not running here. Start it with `wardround coordinator`, as this user."
+            ) from None
+        with link.control:
+            yield link
+
+    def nodes(self) -> list[NodeInfo]:
+        listed = self.control.ListNodes(control.ListNodesRequest()).nodes_info
+        return [node for node in listed if node.status != NodeStatus.UNREGISTERED]
+
+    def sites(self, federation: Federation) -> dict[str, NodeInfo | None]:
+        """A node is a site by its key, whatever name it was registered under."""
+        by_key = {node.public_key: node for node in self.nodes()}
+        return {name: by_key.get(keys.node_pem) for name, keys in sorted(federation.sites.items())}
+
+    def admit_only(self, federation: Federation) -> None:
+        names = {keys.node_pem: name for name, keys in federation.sites.items()}
+        for node in self.nodes():
+            if names.pop(node.public_key, None) is None:
+                self.control.UnregisterNode(control.UnregisterNodeRequest(node_id=node.node_id))
+        for key, name in names.items():
+            self.control.RegisterNode(control.RegisterNodeRequest(public_key=key, name=name))
+
+    @contextmanager
+    def grid(self, fab: Fab) -> Iterator[Grid]:
+        """A new Flower run. Any other is stopped first, so that its messages do not hold up the sites."""
+        for run_id, run in self.control.ListRuns(control.ListRunsRequest()).run_dict.items():
+            if run.status.status != "finished":
+                self._stop(run_id)
+        run_id = self.control.StartRun(control.StartRunRequest(fab=fab_to_proto(fab))).run_id
+        try:
+            task = acquire(
+                TaskType.SERVER_APP, self._address, self._authority, secret_of(self.kit).read_bytes()
+            )
+            if task.task.run_id != run_id:
+                raise StudyStopped(
+                    "Another program is submitting runs on this machine. Stop it, and try again."
+                )
+            with (
+                closing(HttpGrid(self._address, False, self._authority, token=task.token)) as grid,
+                _alive(grid),
+            ):
+                yield grid
+        finally:
+            self._stop(run_id)
+
+    def _stop(self, run_id: int) -> None:
+        with suppress(httpx.HTTPError):  # It has ended already, or the SuperLink has.
+            self.control.StopRun(control.StopRunRequest(run_id=run_id))
+
+
+@contextmanager
+def _alive(grid: HttpGrid) -> Iterator[None]:
+    """What Flower does for a ServerApp: start its task, and keep up its heartbeat."""
+    pull_promptly()
+    grid._retry_invoker = _briefly()
+    client = grid._runtime_client
+    given = client.PullTaskInput(runtime.PullTaskInputRequest())
+    TaskIdentity.task_id, TaskIdentity.run_id = given.task_id, given.run.run_id
+    TaskIdentity.node_id = given.context.node_id
+    grid.set_run(run_from_proto(given.run))
+
+    def beat() -> bool:
+        with suppress(httpx.HTTPError):  # The study meets the same error, and reports it.
+            client.SendTaskHeartbeat(runtime.SendTaskHeartbeatRequest())
+        return True
+
+    sender = HeartbeatSender(beat)
+    sender.start()
+    try:
+        yield
+    finally:
+        sender.stop()

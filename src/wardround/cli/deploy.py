@@ -1,0 +1,120 @@
+"""The commands `provision`, `keys`, `coordinator`, `site` and `status`."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from wardround.cli.terminal import say, show, show_table
+
+Kit = Annotated[
+    Path, Option(metavar="DIR", envvar="WARDROUND_KIT", help="The kit that `wardround provision` wrote.")
+]
+Data = Annotated[
+    Path | None,
+    Option(metavar="PATH", help="The site's table or its TOML, if it is not in the kit's data folder."),
+]
+CoordinatorKit = Annotated[Path | None, Option(metavar="DIR", help="Remote: the coordinator's kit.")]
+Wait = Annotated[
+    float | None,
+    Option(metavar="SECONDS", help="Remote: how long to wait for an absent site, by default 600."),
+]
+Without = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Remote: leave a site out, and say so in the results.")
+]
+
+
+def provision(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new folder, or that of a federation to change.")],
+    address: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Where sites reach the coordinator.")
+    ] = None,
+    site: Annotated[list[str] | None, Option(metavar="NAME", help="Add a site, and make its keys.")] = None,
+    public_keys: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Add a site that made its own with `wardround keys`.")
+    ] = None,
+    revoke: Annotated[list[str] | None, Option(metavar="NAME", help="Shut a site out.")] = None,
+) -> None:
+    """Write the kits of a real federation, or add and revoke sites."""
+    from wardround.api.deploy import provision
+
+    existed = (folder / "coordinator").exists()
+    kits = provision(folder, address, site or [], public_keys=public_keys or [], revoke=revoke or [])
+    show_table(["Kit", "Folder"], [("the coordinator", kits.coordinator), *kits.sites.items()])
+    show(f"Fingerprint: {kits.fingerprint}")
+    if site:
+        say("Site kits hold private keys. Hand each over by a secure channel, then delete it here.")
+    if existed and (kits.sites or address):
+        say(f"Send {kits.coordinator / 'federation.toml'} to every site that already has its kit.")
+    if existed and address:
+        say("Restart the coordinator, so that it uses its new certificate.")
+    if revoke:
+        say(
+            f"Revoked: {', '.join(revoke)}. A coordinator that runs from {kits.coordinator} applies it at once."
+        )
+
+
+def keys(
+    name: Annotated[str, Argument(metavar="NAME", help="The site's name in the federation.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write them.")] = Path(),
+) -> None:
+    """Make a site's own keys, so that nobody else ever holds them."""
+    from wardround.api.deploy import make_keys
+
+    say(
+        f"Send {make_keys(name, out)} to the coordinator. Keep {out / 'keys'} secret, and move it into your kit."
+    )
+
+
+def coordinator(
+    kit: Kit = Path(),
+    listen: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Where to listen, if not on the federation's port.")
+    ] = None,
+) -> None:
+    """Run the coordinator's SuperLink and proxy, until stopped."""
+    from wardround.api.deploy import serve_coordinator
+
+    _as_service()
+    serve_coordinator(kit, listen)
+
+
+def site(kit: Kit = Path(), data: Data = None) -> None:
+    """Run a site's SuperNode, until stopped."""
+    from wardround.api.deploy import serve_site
+
+    _as_service()
+    serve_site(kit, data)
+
+
+def status(kit: Kit = Path()) -> None:
+    """Show who is online. Exits with 1 if this kit's own service is not."""
+    from wardround.api.deploy import status
+
+    found = status(kit)
+    show(f"Coordinator: {found.address}\nFingerprint: {found.fingerprint}")
+    show_table(["Site", "State"], found.states.items())
+    if not found.coordinator and "online" not in found.states.values():
+        raise Exit(1)
+
+
+def _as_service() -> None:
+    def stop(*_: object) -> None:
+        raise SystemExit(0)
+
+    show_news()
+    signal.signal(signal.SIGTERM, stop)
+
+
+def show_news() -> None:
+    """Print what the Python functions tell the logger `wardround`."""
+    import logging
+
+    class Teller(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            say(record.getMessage())
+
+    logger = logging.getLogger("wardround")
+    logger.setLevel(logging.INFO)
+    logger.handlers, logger.propagate = [Teller()], False
