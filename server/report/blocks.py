@@ -40,7 +40,6 @@ class Table:
     minor: Sequence[int] = ()  # The columns that a phone leaves out.
     grouped: bool = False  # Whether a first cell that repeats the one above is left blank.
     most: int = 500  # Rows in the page. The export has all.
-    in_page: bool = True
 
     @property
     def axis(self) -> Axis | None:
@@ -72,7 +71,6 @@ class Figure:
     layout: Literal["plots", "small", "whole"] = (
         "plots"  # Three or four panels abreast, or each at full size.
     )
-    in_page: bool = True
 
 
 @dataclass
@@ -81,7 +79,6 @@ class Text:
     paragraphs: Sequence[str]
     title: str = ""
     code: bool = False
-    in_page: bool = True
 
 
 Block = Table | Figure | Text

@@ -82,11 +82,14 @@ def _det(arms: Arms) -> Panel:
 
 
 def _precision_recall(arms: Arms, results: Json) -> Panel:
-    rate = results["metrics"]["event_rate"]["value"]
-    series = [
-        *_lines(arms, "precision_recall", "recall", "precision"),
-        _guide([0, 1], [rate, rate], "event rate"),
-    ]
+    rate, series = (
+        results["metrics"]["event_rate"]["value"],
+        _lines(arms, "precision_recall", "recall", "precision"),
+    )
+    for each in series:  # Until a first case is found, precision says nothing.
+        start = list(each.x).count(0)
+        each.x, each.y = each.x[start:], each.y[start:]
+    series.append(_guide([0, 1], [rate, rate], "event rate"))
     return Panel(
         "precision-recall", "Precision and recall", plot(_unit("Recall"), _unit("Precision"), series)
     )

@@ -8,6 +8,7 @@ import pandas as pd
 from wardround.common.files import write_text
 from wardround.common.spreadsheet import write_csv
 from wardround.server.report.blocks import Figure, Json, Table, cell_text
+from wardround.server.report.harmonization import every_column
 from wardround.server.report.outline import outline
 from wardround.server.report.strips import HEIGHT, Mark, ruler, strip
 from wardround.server.report.svg import GUIDE, INK, Axis, Drawing, element, label, printable, text_width
@@ -18,7 +19,8 @@ STRIP_WIDTH, WIDEST_COLUMN, MARGIN, HEAD = 300, 260, 12, 40
 def export(results: Json, folder: Path) -> list[Path]:
     """Each file is named for its key, never for a user's text."""
     written = []
-    for block in (block for section in outline(results).sections for block in section.blocks):
+    blocks = [block for section in outline(results).sections for block in section.blocks]
+    for block in (*blocks, every_column(results)):
         drawings = []
         if isinstance(block, Figure):
             drawings = [(panel.key, panel.title or block.title, panel.drawing) for panel in block.panels]

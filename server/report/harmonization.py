@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
 from math import ceil
 from typing import TypeVar
 
@@ -26,7 +25,8 @@ MATCHES = {
     "absent": "absent",
     "misfit": "values do not fit",
 }
-CORNERS = {"alias": INK, "confirmed": INK, "stringent": ORANGE, "flexible": ORANGE}
+HEADER = ["Site", "Variable", "Site's column", "Match", "Conversion", "Unreadable", "Out of range"]
+CORNERS = {"alias": MUTED, "confirmed": MUTED, "stringent": ORANGE, "flexible": ORANGE}
 
 T = TypeVar("T")
 
@@ -34,25 +34,29 @@ T = TypeVar("T")
 def harmonization(results: Json) -> Iterator[Block]:
     sites = [site for site in results["sites"] if site["missing"]]
     yield _map(results, sites)
-    header = ["Site", "Variable", "Site's column", "Match", "Conversion", "Unreadable", "Out of range"]
-    notes = [(site, name, note) for site in sites for name, note in site["columns"].items()]
     notable = [
         _row(site, name, note)
-        for site, name, note in notes
-        if note["status"] not in ("exact", "absent")
+        for site in sites
+        for name, note in site["columns"].items()
+        if note["status"] in ("stringent", "flexible", "misfit")
         or note["suggestion"]
         or note["conversion"]
         or (note["unreadable"], note["impossible"]) != (0, 0)
     ]
     if notable:
-        title = "Columns that were renamed, converted or cleaned"
+        title = "Columns that are unconfirmed, converted or cleaned"
         note = "Unreadable cells and values out of range were treated as missing."
-        yield Table("conversions", title, header, notable, note, words=range(5), grouped=True)
-    every = [
+        yield Table("conversions", title, HEADER, notable, note, words=range(5), grouped=True)
+
+
+def every_column(results: Json) -> Table:
+    """The whole map as a table, which only the export has room for."""
+    rows = [
         [*_row(site, name, note), "" if (share := site["missing"].get(name)) is None else share]
-        for site, name, note in notes
+        for site in results["sites"]
+        for name, note in site["columns"].items()
     ]
-    yield Table("columns", "Every column", [*header, "Share missing"], every, in_page=False)
+    return Table("columns", "Every column", [*HEADER, "Share missing"], rows)
 
 
 def _row(site: Json, name: str, note: Json) -> list[Cell]:
@@ -63,8 +67,8 @@ def _row(site: Json, name: str, note: Json) -> list[Cell]:
 
 def _map(results: Json, sites: list[Json]) -> Figure:
     note = (
-        "Numbers are the percentage missing. Where a site's missing values are under the floor they count as none,"
-        " and where its known values are, as all."
+        "Numbers are the percentage missing. A site with fewer missing values than the floor shows none,"
+        " and one with fewer known values shows 100."
     )
     if len(sites) > MOST_SITES:
         note += f" Of {len(sites):,} sites, the {MOST_SITES} largest are shown."
@@ -78,11 +82,9 @@ def _map(results: Json, sites: list[Json]) -> Figure:
     parts = [(some, names) for names in groups for some in _pieces(sites, DOWN)]
     panels = []
     for i, (some, names) in enumerate(parts, 1):
-        drawing = _draw(some, names, left, len(groups[0]))
-        if i == len(parts) or len(some) > DOWN / 2:  # Panels that share a page share a legend.
-            statuses = {site["columns"][name]["status"] for site in sites for name in chain(*groups)}
-            shapes = [*drawing.shapes, *_legend(drawing.height + 16, statuses)]
-            drawing = Drawing(max(drawing.width, 620), drawing.height + 46, shapes)
+        width, height, shapes = _draw(some, names, left, len(groups[0]))
+        legend = _legend(height + 16, {site["columns"][name]["status"] for site in some for name in names})
+        drawing = Drawing(max(width, 620), height + 46, [*shapes, *legend])
         panels.append(Panel(f"map-{i}", "", drawing))
     return Figure("map", "Matching and missing values, by site and variable", panels, note, "whole")
 
@@ -126,7 +128,7 @@ def _draw(sites: list[Json], names: list[str], left: int, columns: int) -> Drawi
 
 def _corner(x: float, y: float, status: str) -> Markup:
     """An unconfirmed match differs in shape as well as in colour."""
-    shape = "h-6l6 6z" if CORNERS[status] == INK else "h-7v7h7z"
+    shape = "h-5l5 5z" if CORNERS[status] == MUTED else "h-7v7h7z"
     return element("path", d=f"M{x} {y}{shape}", fill=CORNERS[status])
 
 

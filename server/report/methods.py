@@ -17,11 +17,12 @@ def _data(results: Json) -> Iterator[str]:
     study, flow, versions = results["study"], results["flow"], results["versions"]
     outcome, used = study["outcome"], sum(variable["used"] for variable in results["variables"])
     kind = {"binary": "binary", "multiclass": f"{len(outcome['levels'])} classes", "regression": "continuous"}
-    event = f"; an event is {brief(outcome['positive'])}" if outcome["positive"] else ""
+    event = f"; values counted as an event: {brief(outcome['positive'])}" if outcome["positive"] else ""
     yield (
-        f"We developed a model to predict {outcome['description'] or outcome['name']} ({kind[results['task']]}{event})"
-        f" from {counted(used, 'variable')}, with {counted(flow['analysed']['patients'], 'patient')} at"
-        f" {counted(flow['analysed']['sites'], 'site')}, by federated learning in wardround {versions['wardround']}"
+        f"We developed a model to predict “{outcome['description'] or outcome['name']}”"
+        f" ({kind[results['task']]}{event})"
+        f" from {counted(used, 'variable')}, with {counted(flow['trained']['patients'], 'patient')} at"
+        f" {counted(flow['trained']['sites'], 'site')}, by federated learning in wardround {versions['wardround']}"
         f" on Flower {versions['flwr']}."
     )
     if results["engine"] != "remote":
@@ -108,7 +109,7 @@ def _validation(results: Json) -> Iterator[str]:
             f" Laird's random-effects method{extra}."
         )
     if results["subgroups"]:
-        yield f"The study declared subgroups of {brief(results['study']['subgroups'])}."
+        yield f"The study declared subgroups by {brief(results['study']['subgroups'])}."
 
 
 def _comparison(results: Json) -> Iterator[str]:

@@ -47,7 +47,7 @@ def outline(results: Json) -> Outline:
 def _numbers(sections: list[Section]) -> dict[str, str]:
     numbers, counts = {}, Counter[str]()
     for block in (block for section in sections for block in section.blocks):
-        if isinstance(block, Figure | Table) and block.in_page:
+        if isinstance(block, Figure | Table):
             kind = "Figure" if isinstance(block, Figure) or block.axis else "Table"
             counts[kind] += 1
             numbers[block.key] = f"{kind} {counts[kind]}"

@@ -115,7 +115,10 @@ def _classes(results: Json) -> Table:
 def _characteristics(results: Json) -> Table:
     rows: list[list[Cell]] = []
     for variable in results["variables"]:
-        name = described(variable["name"], results["study"]["variables"][variable["name"]])
+        name, declared = variable["name"], results["study"]["variables"][variable["name"]]
+        if declared["description"].lower() not in ("", name.lower().replace("_", " ")):
+            name += f": {declared['description']}"
+        name = described(name, declared)
         name += "" if variable["used"] else " (not used)"
         known, missing = variable["rows"], variable["missing"]
         lacking = f"{missing:,} ({percent(missing / (known + missing))})" if missing else "0"

@@ -100,13 +100,14 @@ def bars(x: Axis, levels: Sequence[tuple[str, float]], width: float, height: flo
 
 
 def _across(x: Axis, left: float, span: float, bottom: float) -> Iterator[Markup]:
-    """The horizontal axis. Where labels would touch, every other one is left out."""
+    """The horizontal axis. Where labels would touch, every other one is left out, but never 0."""
     pitch = span * (x.share(x.ticks[1][0]) - x.share(x.ticks[0][0]))
     every = 1 if max(text_width(text) for _, text in x.ticks) + 4 < pitch else 2
+    zero = next((i for i, (value, _) in enumerate(x.ticks) if value == 0), 0)
     for i, (value, text) in enumerate(x.ticks):
         at = left + span * x.share(value)
         yield element("path", d=f"M{at:.1f} {TOP}V{bottom}", stroke=GRID)
-        if i % every == 0:
+        if (i - zero) % every == 0:
             overhang = at + text_width(text) / 2 - (left + span + RIGHT)
             yield label(text, at - max(overhang, 0), bottom + 12, "middle")
     yield element("path", d=f"M{left:.1f} {bottom}h{span:.1f}", stroke=GUIDE)

@@ -203,3 +203,17 @@ def test_long_names_keep_the_ends_that_tell_them_apart():
     short = [shorten(f"University Hospital of the Region, ward {ward}", 150) for ward in "AB"]
     assert short[0] != short[1]
     assert max(map(text_width, short)) <= 150
+
+
+def test_doubtful_columns_are_listed_and_plain_renames_are_not(finished):
+    results = copy.deepcopy(finished("binary").results)
+    a, b, c = (site["columns"]["age"] for site in results["sites"])
+    a |= {"status": "confirmed", "source": "Alter"}
+    b |= {"status": "flexible", "source": "Leeftijd", "impossible": None}
+    c |= {"status": "absent", "source": None, "suggestion": "Edad"}
+    text = render_page(results)
+    assert rows(text, "conversions") == {
+        "b": ["age", "Leeftijd", "automatic, unconfirmed", "", "0", "<5"],
+        "c": ["age", "", "not used; may be Edad", "", "0", "0"],
+    }
+    assert all(key in part(text, "map") for key in ("declared", "unconfirmed", "absent"))
