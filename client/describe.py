@@ -12,7 +12,7 @@ from wardround.common.records import Floats, derive_seed
 from wardround.common.rows import Patients
 
 MOST_GROUPS = 128
-ASSOCIATION_ROWS = 2000
+ASSOCIATION_ROWS = 1000
 
 
 def greet(data: Prepared, key: MaskingKey) -> Release:
@@ -88,10 +88,10 @@ def _associations(values: Floats, counted: Floats, data: Prepared) -> list[float
         pair = values[:, [j, inputs]][~np.isnan(values[:, j])].T
         if data.levels[j] > 2 or pair.shape[1] < 4 * floor:
             continue
-        spreads = [Groups.exact(side) for side in pair]
-        if all(spread.total - spread.rows.max() >= floor for spread in spreads):
-            ranks = [spread.below(side) for spread, side in zip(spreads, pair, strict=True)]
-            found[j] = round(float(np.corrcoef(np.array(ranks)).flat[1]), 2)
+        sides = [np.unique(side, return_inverse=True, return_counts=True)[1:] for side in pair]
+        if all(len(index) - counts.max() >= floor for index, counts in sides):
+            ranks = np.array([(np.cumsum(counts) - counts / 2)[index] for index, counts in sides])
+            found[j] = round(float(np.corrcoef(ranks).flat[1]), 2)
     return found
 
 

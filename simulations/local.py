@@ -3,11 +3,14 @@
 It needs two of Flower's internals, the task identity and `deflate`/`inflate`, and is the only module that does.
 """
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import cast
 
 from flwr.app import Context, Message, RecordDict
 from flwr.serverapp import Grid
-from flwr.supercore.inflatable.inflatable_object import InflatableObject
+from flwr.supercore.inflatable.inflatable_object import InflatableObject, no_object_id_recompute
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
@@ -20,15 +23,22 @@ from wardround.server.strategy import Courier
 from wardround.simulations.sites import simulated_site
 
 _RUN_ID = _COORDINATOR = 1
+# Threads pay off once a site spends its time in numpy and LightGBM, which release the interpreter lock.
+CELLS_FOR_THREADS, MOST_THREADS = 150_000, 4
 
 
-def _over_the_wire(thing: InflatableObject) -> InflatableObject:
-    children = {key: _over_the_wire(child) for key, child in (thing.children or {}).items()}
-    return type(thing).inflate(thing.deflate(), children or None)
+def _over_the_wire(message: Message) -> Message:
+    def copy(thing: InflatableObject) -> InflatableObject:
+        children = {key: copy(child) for key, child in (thing.children or {}).items()}
+        return type(thing).inflate(thing.deflate(), children or None)
+
+    with no_object_id_recompute():
+        return cast(Message, copy(message))
 
 
 class LocalGrid(Grid):
-    def __init__(self, sites: Sequence[Site]) -> None:
+    def __init__(self, sites: Sequence[Site], threads: int = 1) -> None:
+        self._threads = threads
         TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = _RUN_ID, _COORDINATOR, 1
         self._run = Run.create_empty(_RUN_ID)
         self.sites = dict(enumerate(sites, start=_COORDINATOR + 1))
@@ -66,15 +76,15 @@ class LocalGrid(Grid):
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> Iterator[Message]:
-        return map(self._deliver, messages)
+        if self._threads == 1:
+            yield from map(self._deliver, messages)
+            return
+        with ThreadPoolExecutor(self._threads) as pool:
+            yield from pool.map(self._deliver, messages)
 
     def _deliver(self, message: Message) -> Message:
-        arrived = _over_the_wire(message)
-        assert isinstance(arrived, Message)
-        context = Context(_RUN_ID, arrived.metadata.dst_node_id, {}, RecordDict(), {})
-        reply = _over_the_wire(self._app(arrived, context))
-        assert isinstance(reply, Message)
-        return reply
+        context = Context(_RUN_ID, message.metadata.dst_node_id, {}, RecordDict(), {})
+        return _over_the_wire(self._app(_over_the_wire(message), context))
 
 
 class LocalCourier(Courier):
@@ -87,5 +97,7 @@ class LocalCourier(Courier):
 
 def run_local(assignment: Assignment, sites: Sequence[Prepared], progress: Progress) -> Finished:
     library = Library()  # Shared, so that what several sites are sent is decoded once.
-    grid = LocalGrid([simulated_site(data, assignment.folder, library) for data in sites])
+    large = sum(data.values.size for data in sites) >= CELLS_FOR_THREADS * len(sites)
+    threads = min(os.cpu_count() or 1, MOST_THREADS) if large else 1
+    grid = LocalGrid([simulated_site(data, assignment.folder, library) for data in sites], threads)
     return coordinate(assignment, grid, LocalCourier(), progress)

@@ -11,12 +11,23 @@ from typing import Any
 import numpy as np
 
 from wardround.common.models.boosting.forest import Shapes, Split
-from wardround.common.records import Floats
+from wardround.common.records import Floats, Ints
 from wardround.common.rows import Rows
 
-_DATA_OPTIONS = {"min_data_in_bin": 1, "feature_pre_filter": False, "num_threads": 1, "verbose": -1}
-_LINE = re.compile(r"^(split_feature|threshold|decision_type|left_child|right_child)=(.*)$", re.MULTILINE)
-_MISSING_GOES_LEFT, _HAS_MISSING = 2, 8  # Bits of LightGBM's `decision_type`.
+_OPTIONS = {
+    "min_data_in_bin": 1,
+    "feature_pre_filter": False,
+    "bin_construct_sample_cnt": 3000,  # Enough to meet every code of the grid.
+    "max_cat_to_onehot": 256,  # One level against the rest.
+    "objective": "none",
+    "metric": "none",
+    "force_col_wise": True,
+    "deterministic": True,
+    "num_threads": 1,
+    "verbose": -1,
+}
+_LINE = re.compile(r"^(\w+)=(.*)$", re.MULTILINE)
+_IS_CATEGORY, _MISSING_GOES_LEFT, _HAS_MISSING = 1, 2, 8  # Bits of LightGBM's `decision_type`.
 
 
 @dataclass
@@ -34,12 +45,17 @@ class Grower:
         import lightgbm
 
         if "dataset" not in rows.memo:
-            columns, table = _numeric_table(rows)
-            rows.memo["dataset"] = columns, lightgbm.Dataset(table, params=_DATA_OPTIONS).construct()
-        self._columns, dataset = rows.memo["dataset"]
-        self._rows, self._counted = rows, counted
-        fixed = {"objective": "none", "metric": "none", "force_col_wise": True, "deterministic": True}
-        self._booster = lightgbm.Booster(_DATA_OPTIONS | fixed | options, dataset)
+            # A number's missing code becomes NaN. To a category, missing is one more level.
+            is_category = np.array(rows.layout.grid.levels) > 2
+            codes = rows.codes[:, rows.train]
+            table = (
+                np.where((codes > 0) | is_category[:, None], codes, np.float32("nan")) - ~is_category[:, None]
+            )
+            categories = np.flatnonzero(is_category).tolist()
+            rows.memo["dataset"] = lightgbm.Dataset(table.T, categorical_feature=categories, params=_OPTIONS)
+        self._rows = rows
+        self._codes = rows.codes[:, rows.train] if counted.all() else rows.codes[:, np.flatnonzero(counted)]
+        self._booster = lightgbm.Booster(_OPTIONS | options, rows.memo["dataset"])
 
     def grow(self, count: int, derivatives: Callable[[Floats], tuple[Floats, Floats]]) -> Shapes:
         """Up to `count` trees. `derivatives` is given the sum of the trees grown so far."""
@@ -49,23 +65,27 @@ class Grower:
         if self._booster.current_iteration() == first:
             return Shapes.of([])
         text = self._booster.model_to_string(start_iteration=first).partition("end of trees")[0]
-        lines = [value.split() for _, value in _LINE.findall(text)]
-        trees = [self._read_tree(*lines[i : i + 5]) for i in range(0, len(lines), 5) if lines[i]]
+        trees = [self._read_tree(dict(_LINE.findall(tree))) for tree in text.split("Tree=")[1:]]
         return Shapes.of([splits for splits in map(self._above_floor, trees) if splits])
 
-    def _read_tree(self, *lines: list[str]) -> _Node | int:
-        codes = self._rows.codes[:, self._rows.train][:, self._counted > 0]
-        features, thresholds, kinds, lefts, rights = lines
+    def _read_tree(self, lines: dict[str, str]) -> _Node | int:
+        features, thresholds, kinds, lefts, rights, first_words, level_bits = (
+            lines.get(name, "").split()
+            for name in (
+                *("split_feature", "threshold", "decision_type", "left_child", "right_child"),
+                *("cat_boundaries", "cat_threshold"),
+            )
+        )
 
-        def read(node: int, rows: Any) -> _Node | int:
+        def read(node: int, rows: Ints) -> _Node | int:
             if node < 0:
                 return len(rows)
-            variable, level = self._columns[int(features[node])]
-            inside, outside, kind = int(lefts[node]), int(rights[node]), int(kinds[node])
-            here = codes[variable].take(rows)
-            if level is not None:
-                low, high, inside, outside = level, level, outside, inside
-                stays = here == level
+            variable, kind = int(features[node]), int(kinds[node])
+            here = self._codes[variable].take(rows)
+            if kind & _IS_CATEGORY:  # The level is the one bit that is set, in the last of its 32-bit words.
+                first, end = map(int, first_words[int(thresholds[node]) :][:2])
+                low = high = 32 * (end - first - 1) + int(level_bits[end - 1]).bit_length() - 1
+                stays = here == low
             else:
                 high = int(min(float(thresholds[node]), 254) + 1)
                 stays = here <= high
@@ -74,10 +94,10 @@ class Grower:
                     stays &= here >= low
                 else:  # This site has no missing value to go by. Others' follow the majority.
                     low = 0 if 2 * np.count_nonzero(stays) >= len(rows) else 1
-            children = read(inside, rows[stays]), read(outside, rows[~stays])
+            children = read(int(lefts[node]), rows[stays]), read(int(rights[node]), rows[~stays])
             return _Node(variable, low, high, children, len(rows))
 
-        return read(0, np.arange(codes.shape[1]))
+        return read(0 if features else -1, np.arange(self._codes.shape[1]))
 
     def _above_floor(self, root: _Node | int) -> list[Split]:
         """List the splits, leaving out each one that cuts off too few patients.
@@ -108,19 +128,3 @@ def can_split(rows: Rows, counted: Floats) -> bool:
     return bool(
         counted.sum() >= 2 * rows.floor and rows.weight[rows.train].any() and (codes != codes[:, :1]).any()
     )
-
-
-def _numeric_table(rows: Rows) -> tuple[list[tuple[int, int | None]], Any]:
-    """A column for each number or binary variable, and one for each level of any other category."""
-    columns: list[tuple[int, int | None]] = []
-    table = []
-    as_number = np.append(np.nan, np.arange(255)).astype(np.float32)
-    for variable, codes in enumerate(rows.codes[:, rows.train]):
-        if rows.layout.grid.levels[variable] > 2:
-            for level in np.flatnonzero(np.bincount(codes)).tolist():
-                columns.append((variable, level))
-                table.append(codes == level)
-        else:
-            columns.append((variable, None))
-            table.append(as_number[codes])
-    return columns, np.array(table, dtype=np.float32).T
