@@ -1,7 +1,10 @@
 """From a site's rows to virtual ones: draw, correct the correlations, match the margins, remove copies."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -20,6 +23,8 @@ MAX_BLUR = 4.0
 CORRECTIONS = 8
 STEP = 0.9
 RIDGE = 2.0
+
+_LIMITING = RLock()  # The limit is the whole process's, and simulated sites may run in threads.
 
 
 @dataclass(frozen=True)
@@ -48,9 +53,11 @@ def imitate(groups: Groups, study: Study, floor: int, rng: np.random.Generator) 
     return virtual[rng.permutation(len(virtual))]
 
 
-def one_thread() -> Any:
+@contextmanager
+def one_thread() -> Iterator[None]:
     """Ranks magnify the last bit of a sum, which would otherwise depend on the number of threads."""
-    return _thread_pools().limit(limits=1)
+    with _LIMITING, _thread_pools().limit(limits=1):
+        yield
 
 
 @cache

@@ -40,22 +40,24 @@ class _Node:
 
 
 class Grower:
-    def __init__(self, rows: Rows, counted: Floats, **options: Any) -> None:
-        """`counted` marks the teaching rows that count toward a leaf's floor."""
+    def __init__(
+        self, rows: Rows, counted: Floats, variables: list[int] | None = None, **options: Any
+    ) -> None:
+        """`counted` marks the teaching rows that count toward a leaf's floor. `variables` limits the splits."""
         import lightgbm
 
-        if "dataset" not in rows.memo:
-            # A number's missing code becomes NaN. To a category, missing is one more level.
-            is_category = np.array(rows.layout.grid.levels) > 2
-            codes = rows.codes[:, rows.train]
-            table = (
-                np.where((codes > 0) | is_category[:, None], codes, np.float32("nan")) - ~is_category[:, None]
-            )
-            categories = np.flatnonzero(is_category).tolist()
-            rows.memo["dataset"] = lightgbm.Dataset(table.T, categorical_feature=categories, params=_OPTIONS)
-        self._rows = rows
+        self._floor, self._variables = rows.floor, variables or list(range(len(rows.codes)))
         self._codes = rows.codes[:, rows.train] if counted.all() else rows.codes[:, np.flatnonzero(counted)]
-        self._booster = lightgbm.Booster(_OPTIONS | options, rows.memo["dataset"])
+        dataset = None if variables else rows.memo.get("dataset")
+        if dataset is None:
+            # A number's missing code becomes NaN. To a category, missing is one more level.
+            is_category = np.array(rows.layout.grid.levels)[self._variables, None] > 2
+            codes = rows.codes[self._variables, rows.train]
+            table = np.where((codes > 0) | is_category, codes, np.float32("nan")) - ~is_category
+            categories = np.flatnonzero(is_category).tolist()
+            dataset = lightgbm.Dataset(table.T, categorical_feature=categories, params=_OPTIONS)
+            rows.memo["dataset"] = None if variables else dataset
+        self._booster = lightgbm.Booster(_OPTIONS | options, dataset)
 
     def grow(self, count: int, derivatives: Callable[[Floats], tuple[Floats, Floats]]) -> Shapes:
         """Up to `count` trees. `derivatives` is given the sum of the trees grown so far."""
@@ -80,7 +82,7 @@ class Grower:
         def read(node: int, rows: Ints) -> _Node | int:
             if node < 0:
                 return len(rows)
-            variable, kind = int(features[node]), int(kinds[node])
+            variable, kind = self._variables[int(features[node])], int(kinds[node])
             here = self._codes[variable].take(rows)
             if kind & _IS_CATEGORY:  # The level is the one bit that is set, in the last of its 32-bit words.
                 first, end = map(int, first_words[int(thresholds[node]) :][:2])
@@ -111,7 +113,7 @@ class Grower:
             if isinstance(node, int):
                 continue
             small, large = sorted(node.children, key=_patients)
-            if _patients(small) < self._rows.floor:
+            if _patients(small) < self._floor:
                 pending.append((large, leaf))
             else:
                 splits.append((leaf, node.variable, node.low, node.high))
@@ -123,8 +125,8 @@ def _patients(node: _Node | int) -> int:
     return node if isinstance(node, int) else node.patients
 
 
-def can_split(rows: Rows, counted: Floats) -> bool:
-    codes = rows.codes[:, rows.train]
+def can_split(rows: Rows, counted: Floats, variables: list[int] | None = None) -> bool:
+    codes = rows.codes[variables or slice(None), rows.train]
     return bool(
         counted.sum() >= 2 * rows.floor and rows.weight[rows.train].any() and (codes != codes[:, :1]).any()
     )

@@ -8,5 +8,9 @@ from wardround.common.models.trees.plan import TreesSettings, plan, rounds
 from wardround.common.models.trees.steps import GrowShapes, HeldOutCalibration, LeafSums
 
 FAMILY = Family(
-    TreesSettings, Ensemble, (AdditiveGradient, GrowShapes, LeafSums, HeldOutCalibration, MemberSpread), plan, rounds
+    TreesSettings,
+    Ensemble,
+    (AdditiveGradient, GrowShapes, LeafSums, HeldOutCalibration, MemberSpread),
+    plan,
+    rounds,
 )

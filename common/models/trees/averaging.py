@@ -45,7 +45,8 @@ def for_the_average(calibration: Calibration, spread: Floats) -> Calibration:
     weight = np.maximum(sums[0], 1e-9)
     centre = slopes @ sums[1:3] / weight
     of_average, of_members = (
-        (np.outer(slopes, slopes).ravel() @ squares - weight * centre**2).sum() for squares in (sums[3:7], sums[7:])
+        (np.outer(slopes, slopes).ravel() @ squares - weight * centre**2).sum()
+        for squares in (sums[3:7], sums[7:])
     )
     gain = float(np.clip(of_members / max(of_average, 1e-9), 1, MOST_GAIN))
     return replace(calibration, intercept=calibration.intercept + (1 - gain) * centre, slopes=gain * slopes)

@@ -63,11 +63,12 @@ class GrowShapes(RelayStep):
     count: int = Field(ge=1, le=20)
     leaves: int = Field(ge=2, le=MAX_LEAVES)
     output: int
+    variables: list[int] | None = None
     seed: int
 
     def answer(self, rows: Rows) -> Release:
         counted, weight = rows.counted[rows.train], rows.weight[rows.train]
-        if not can_split(rows, counted):
+        if not can_split(rows, counted, self.variables):
             return Release(Shapes.of([]), counted.sum())
         scores = self.draft.scores(rows)[rows.train]
         both = derivatives(rows.layout.outcome.task, scores, rows.y[rows.train])
@@ -77,6 +78,7 @@ class GrowShapes(RelayStep):
         grower = Grower(
             rows,
             counted,
+            self.variables,
             num_leaves=self.leaves,
             min_data_in_leaf=rows.floor,
             lambda_l2=5 * float(even.max()),
