@@ -9,6 +9,7 @@ from wardround.common.errors import InputError
 from wardround.common.layout import Layout, TargetScale
 from wardround.common.records import Flags, Floats, Ints, Record
 from wardround.common.rows import Rows
+from wardround.common.variables import DEFAULT_FLOOR
 
 NUMBER, MISSING = -2, -1  # What a column holds, where it is not the flag of a level.
 LIMIT = 10  # Standard deviations, beyond which a number counts no further.
@@ -73,11 +74,6 @@ class Encoding(Record):
         return totals
 
 
-def labelled(rows: Rows, y: Floats) -> Flags:
-    """The teaching rows that have a label in `y` and any weight."""
-    return np.asarray(~np.isnan(y[rows.train]) & (rows.weight[rows.train] > 0))
-
-
 def may_relay(rows: Rows, x: Floats, y: Floats, target: TargetScale) -> tuple[Flags, float]:
     """Which teaching rows may shape a weight update that leaves in the open, and how many patients they hide.
 
@@ -98,10 +94,13 @@ def may_relay(rows: Rows, x: Floats, y: Floats, target: TargetScale) -> tuple[Fl
     return allowed & (rows.weight[rows.train] > 0), patients
 
 
-def require_more_patients_than_columns(patients: float, encoding: Encoding) -> None:
-    """Masks hide a site among the others. They cannot help where all sites' gradient spans its rows."""
-    if patients <= encoding.width:
+def require_enough_patients(patients: float, encoding: Encoding, outcome: TargetScale) -> None:
+    """Masks hide a site among the others, which is no help if all sites together are too small."""
+    rarer = patients * (1 - outcome.shares.max(initial=0))
+    if patients <= encoding.width or round(rarer) < DEFAULT_FLOOR:
+        classes = f", {rarer:.0f} of them outside the commonest class," if outcome.shares.size else ""
         raise InputError(
-            f"Only {patients:.0f} patients would teach weights for {encoding.width} input columns, so the "
-            "updates could give their rows away. Use fewer variables or levels, or the model kind trees."
+            f"Only {patients:.0f} patients{classes} would teach the weights of {encoding.width} input columns, "
+            "so the updates could give a patient's row away. Add patients, use fewer variables, or choose the "
+            "model kind trees."
         )

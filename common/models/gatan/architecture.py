@@ -1,0 +1,112 @@
+"""A network in training: its weights as one flat vector, which is what travels from site to site."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from math import prod
+
+import numpy as np
+
+from wardround.common.errors import Refusal
+from wardround.common.layout import Layout, TargetScale
+from wardround.common.models.gatan.network import Network
+from wardround.common.models.gatan.settings import GatanSettings
+from wardround.common.records import Singles
+from wardround.common.variables import Task
+
+# Training sees each hidden unit as GAIN * (sigmoid - 1/2), which is centred and has slope 1 at 0. That only
+# shifts and scales the next layer's weights, and `network` undoes it.
+GAIN = 4
+# Each model's share of a batched array is a whole number of these blocks. Vector instructions round the
+# remainder of an array differently, which would let a model's result depend on its neighbours.
+BLOCK = 32
+MOST_WEIGHTS = 5_000_000
+LARGEST_WEIGHT = 1e4
+
+
+def padded(size: int) -> int:
+    return -(-size // BLOCK) * BLOCK
+
+
+def targets(settings: GatanSettings, layout: Layout) -> list[TargetScale]:
+    """The primary task first. With ω = 0 it is the only one."""
+    return [layout.outcome, *(layout.auxiliary if settings.omega else [])]
+
+
+def check_finite(weights: Singles) -> None:
+    if not (np.abs(weights) < LARGEST_WEIGHT).all():
+        raise Refusal("training diverged. Lower `model.learning_rate`.")
+
+
+@dataclass(frozen=True)
+class Architecture:
+    columns: int
+    hidden: tuple[int, ...]
+    tasks: tuple[tuple[Task, int], ...]  # Each with its number of outputs.
+
+    @classmethod
+    def of(cls, settings: GatanSettings, layout: Layout, columns: int) -> "Architecture":
+        tasks = tuple((target.task, target.outputs) for target in targets(settings, layout))
+        found = cls(columns, tuple(settings.hidden), tasks)
+        if found.size > MOST_WEIGHTS:
+            raise Refusal(
+                f"The network would have {found.size:,} weights, and the most is {MOST_WEIGHTS:,}. "
+                "Use fewer variables or auxiliary targets, or a smaller `model.hidden`."
+            )
+        return found
+
+    @property
+    def towers(self) -> int:
+        return len(self.tasks) + 1 if len(self.tasks) > 1 else 1
+
+    @cached_property
+    def outputs(self) -> list[slice]:
+        """Where each task's outputs lie."""
+        return [slice(*ends) for ends in pairwise(np.cumsum([0, *(n for _, n in self.tasks)]).tolist())]
+
+    @cached_property
+    def tower(self) -> list[int]:
+        """Of each output."""
+        return [min(k + 1, self.towers - 1) for k, (_, count) in enumerate(self.tasks) for _ in range(count)]
+
+    @cached_property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """A weight and a bias for each hidden layer, and then for the heads."""
+        shapes: list[tuple[int, ...]] = []
+        for inputs, units in pairwise([self.columns, *self.hidden]):
+            shapes += [(self.towers, inputs, units), (self.towers, 1, units)]
+        return [*shapes, (len(self.tower), self.hidden[-1]), (len(self.tower),)]
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return [prod(shape) for shape in self.shapes]
+
+    @property
+    def size(self) -> int:
+        return padded(sum(self.sizes))
+
+    def split(self, flat: Singles) -> list[Singles]:
+        pieces = np.split(flat, np.cumsum(self.sizes))
+        return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes, strict=False)]
+
+    def start(self, seed: int, spread: float) -> Singles:
+        """Random towers under heads of zero, so that training starts from the best constant.
+
+        `spread` scales the first layer. The smaller it is, the longer the network stays near a linear model.
+        """
+        rng, flat = np.random.default_rng(seed), np.zeros(self.size, np.float32)
+        for depth, weight in enumerate(self.split(flat)[:-2:2]):
+            weight[:] = rng.normal(0, (1 if depth else spread) / np.sqrt(weight.shape[1]), weight.shape)
+        return flat
+
+    def network(self, flat: Singles) -> Network:
+        """In the paper's terms. Its scores are relative to each task's best constant."""
+        *layers, head, head_bias = self.split(flat)
+        weights, biases = layers[::2], layers[1::2]
+        for depth in range(1, len(weights)):
+            weights[depth] = GAIN * weights[depth]
+            biases[depth] = biases[depth] - weights[depth].sum(axis=1, keepdims=True) / 2
+        head_bias = head_bias - GAIN * head.sum(axis=1) / 2
+        return Network(
+            weights=weights, biases=biases, head=GAIN * head, head_bias=head_bias, tower=np.array(self.tower)
+        )

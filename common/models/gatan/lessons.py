@@ -1,0 +1,103 @@
+"""What one network gets to learn from at one site, and in which batches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from wardround.common.models.dense import Encoding, may_relay
+from wardround.common.models.gatan.architecture import padded, targets
+from wardround.common.models.gatan.network import squash
+from wardround.common.models.gatan.settings import GatanSettings
+from wardround.common.models.losses import as_target
+from wardround.common.records import Floats, Ints, Record, Singles
+from wardround.common.rows import Rows
+
+LARGEST_BATCH = 4096
+
+
+class Pace(Record):
+    """How to train during one visit."""
+
+    epochs: int = Field(ge=1, le=10_000)
+    batch: int | None = Field(ge=1, le=LARGEST_BATCH)  # None for all of the site's rows, up to that limit.
+    rate: float = Field(gt=0)
+    decay: float = Field(ge=0)
+    noise: float = Field(ge=0)  # The standard deviation of what is added to the inputs,
+    auxiliary_noise: float = Field(ge=0)  # and the same for a row that has auxiliary labels only.
+
+
+class Batches(NamedTuple):
+    x: Singles  # (steps, rows, columns)
+    y: Singles  # (steps, outputs, rows)
+    weight: Singles  # Likewise, and 0 without a label.
+
+
+@dataclass
+class Lesson:
+    x: Singles  # (rows, columns)
+    y: Singles  # (rows, outputs), with classes one-hot.
+    weight: Singles  # (rows, outputs): 1 for the primary task, ω for the others, and 0 without a label.
+    start: Singles  # Each output's best constant.
+    patients: list[float]  # Behind each task.
+
+    @classmethod
+    def of(cls, settings: GatanSettings, rows: Rows, *, masked: bool) -> "Lesson":
+        """A gradient under masks may use every primary label, since all sites' patients hide each other."""
+        x = squash(Encoding.of(rows.layout).encode(rows.values[rows.train]))
+        tasks, counted = targets(settings, rows.layout), rows.counted[rows.train]
+        ys, weights, patients = [], [], []
+        for k, (target, y) in enumerate(zip(tasks, labels(rows), strict=False)):
+            if masked and not k:
+                count = float(counted[~np.isnan(y[rows.train])].sum())
+                teach = ~np.isnan(y[rows.train]) & (rows.weight[rows.train] > 0) & (count >= rows.floor)
+            else:
+                teach, count = may_relay(rows, x, y, target)
+            ys.append(as_target(target.task, np.nan_to_num(y[rows.train]), target.outputs))
+            weights += [teach * (settings.omega if k else 1.0)] * target.outputs
+            patients.append(count if teach.any() else 0)
+        weight = np.column_stack(weights)
+        used, start = weight.any(axis=1), np.concatenate([target.start for target in tasks])
+        x32, y32, weight32 = (each[used].astype(np.float32) for each in (x, np.hstack(ys), weight))
+        return cls(x32, y32, weight32, start.astype(np.float32), patients)
+
+    @property
+    def fewest(self) -> float:
+        return min(filter(None, self.patients), default=0)
+
+    def batch(self, pace: Pace) -> int:
+        return padded(pace.batch or min(len(self.x) or 1, LARGEST_BATCH))
+
+    def _order(self, pace: Pace, rng: np.random.Generator) -> Ints:
+        """(steps, batch) of rows, and -1 for none. Each row comes once an epoch, so all count alike."""
+        count, batch = len(self.x), self.batch(pace)
+        epoch = np.append(np.arange(count), np.full(0 if pace.batch else -count % batch, -1))
+        order = rng.permuted(np.tile(epoch, (pace.epochs, 1)), axis=1).ravel()
+        return np.append(order, np.full(-len(order) % batch, -1)).reshape(-1, batch)
+
+    def batches(self, pace: Pace, rng: np.random.Generator, at_once: int) -> Iterator[Batches]:
+        """The weights are such that a batch gives Eq. 7's mean."""
+        order = self._order(pace, rng)
+        widths = (12**0.5 * np.where(self.weight[:, :1], pace.noise, pace.auxiliary_noise)).astype(np.float32)
+        for at in range(0, len(order), at_once):
+            chosen = order[at : at + at_once]
+            x, there = self.x[chosen], chosen >= 0
+            if pace.noise:  # Uniform noise regularizes as Gaussian noise does, and is drawn faster.
+                x += widths[chosen] * (rng.random(x.shape, np.float32) - np.float32(0.5))
+            share = (there / (there.shape[1] if pace.batch else there.sum(axis=1, keepdims=True))).astype(
+                np.float32
+            )
+            weight = self.weight[chosen] * share[..., None]
+            yield Batches(x, self.y[chosen].swapaxes(1, 2), weight.swapaxes(1, 2))
+
+    def steps(self, pace: Pace) -> int:
+        if pace.batch:
+            return -(-len(self.x) * pace.epochs // self.batch(pace))
+        return -(-len(self.x) // self.batch(pace)) * pace.epochs
+
+
+def labels(rows: Rows) -> Floats:
+    """(tasks, rows), the primary task first."""
+    return np.vstack([rows.y, rows.auxiliary.T])

@@ -1,0 +1,51 @@
+"""Default settings, which follow how much a study can teach. A small one gets a noisy, slow, nearly linear start."""
+
+from math import ceil
+
+from wardround.common.layout import TargetScale
+from wardround.common.models.gatan.lessons import Pace
+from wardround.common.models.gatan.settings import GatanSettings
+
+# Input noise of variance λ / (patients × the loss's curvature) acts like a ridge penalty of λ.
+RIDGE, REGRESSION_RIDGE = 10, 120
+SMALL_STUDY, SMALL_STUDY_STEPS = 500, 250
+LAST_RATE = 0.3  # Of the first lap's.
+
+
+def first_pace(settings: GatanSettings, outcome: TargetScale, patients: float, rows: float) -> Pace:
+    """`patients` have the outcome. `rows` teach, be they virtual or labelled for an auxiliary task only."""
+    if settings.optimizer == "gd":
+        batch, epochs, rate, decay, noise = None, 100, 0.01, 0.0, 0.0
+    else:
+        noise, size = _usual_noise(outcome, patients), max(patients / SMALL_STUDY, 1)
+        batch, rate = 64 if rows < 100_000 else 256, 0.003 / (1 + 2 * noise)
+        epochs = min(ceil(SMALL_STUDY_STEPS * size**0.6 * batch / (rows * settings.laps)), 1000)
+        decay = (
+            300 * batch / (epochs * rows * settings.laps) / size**0.3
+        )  # The same in all, however many steps.
+    noise = noise if settings.input_noise is None else settings.input_noise
+    return Pace(
+        epochs=settings.epochs or epochs,
+        batch=batch,
+        rate=settings.learning_rate or rate,
+        decay=decay if settings.weight_decay is None else settings.weight_decay,
+        noise=noise,
+        auxiliary_noise=noise * min(patients / rows, 1) ** 0.5,
+    )
+
+
+def lap_pace(settings: GatanSettings, first: Pace, lap: int) -> Pace:
+    """One rate for a whole lap, so that a site's place in the order does not set its weight."""
+    if settings.optimizer == "gd":
+        return first
+    return first.replace(rate=first.rate * LAST_RATE ** ((lap / max(settings.laps - 1, 1)) ** 1.5))
+
+
+def starting_spread(pace: Pace) -> float:
+    return 1 / (1 + 2 * pace.noise)
+
+
+def _usual_noise(outcome: TargetScale, patients: float) -> float:
+    if outcome.task == "regression":
+        return float(min(REGRESSION_RIDGE / patients, 1) ** 0.5)
+    return float(min(RIDGE / (patients * (outcome.shares * (1 - outcome.shares)).max()), 1) ** 0.5)

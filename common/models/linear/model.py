@@ -1,0 +1,89 @@
+"""The settings of `linear`, its objective, and its fitted form."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from wardround.common.models.dense import Encoding
+from wardround.common.models.family import Fitted, ModelSettings
+from wardround.common.models.losses import as_target, loss, mean_of
+from wardround.common.records import Floats, Record
+from wardround.common.variables import Task
+
+Loss = Literal["logistic", "hinge", "squared"]
+Penalty = Literal["l2", "l1"]
+
+
+class LinearSettings(ModelSettings):
+    kind: Literal["linear"] = "linear"
+    loss: Loss | None = None
+    penalty: Penalty = "l2"
+    alpha: float | None = Field(None, ge=0, le=1e6)
+    laps: int = Field(2, ge=1, le=100)
+    learning_rate: float | None = Field(None, gt=0)
+    closing_rounds: int = Field(10, ge=0, le=200)
+
+    def check(self, task: Task) -> None:
+        if task == "regression" and self.loss not in (None, "squared"):
+            raise ValueError(f"a regression outcome cannot use the {self.loss} loss. Use squared.")
+
+    def loss_for(self, task: Task) -> Loss:
+        return self.loss or ("squared" if task == "regression" else "logistic")
+
+
+class Objective(Record):
+    """Eq. 1. Weights are (columns + 1, outputs), and the last row is the intercept, which has no penalty."""
+
+    task: Task
+    loss: Loss
+    penalty: Penalty
+    alpha: float = Field(ge=0)
+
+    def losses(self, scores: Floats, y: Floats) -> Floats:
+        """h of each row. Scores are (rows, outputs), with any leading axes."""
+        if self.loss == "logistic":
+            return loss(self.task, scores, y)
+        target = self._target(scores, y)
+        each = np.maximum(1 - target * scores, 0) if self.loss == "hinge" else (scores - target) ** 2 / 2
+        return np.asarray(each.sum(axis=-1))
+
+    def slopes(self, scores: Floats, y: Floats) -> Floats:
+        """The derivative of h by each score."""
+        if self.loss == "logistic":
+            return mean_of(self.task, scores) - as_target(self.task, y, scores.shape[-1])
+        target = self._target(scores, y)
+        return -target * (target * scores < 1) if self.loss == "hinge" else scores - target
+
+    def _target(self, scores: Floats, y: Floats) -> Floats:
+        """Each class is 1 against the rest's -1."""
+        target = as_target(self.task, y, scores.shape[-1])
+        return target if self.task == "regression" else 2 * target - 1
+
+    def cost(self, weights: Floats) -> Floats:
+        """α·r(w). Weights may have leading axes."""
+        own = weights[..., :-1, :]
+        return np.asarray(
+            self.alpha * (np.abs(own) if self.penalty == "l1" else own**2 / 2).sum(axis=(-2, -1))
+        )
+
+    def step(self, weights: Floats, gradient: Floats, rate: Floats) -> Floats:
+        """Eq. 2, with a rate for each column. The penalty's part stops at 0, so that L1 gives exact zeros."""
+        moved, pull = weights - rate * gradient, self.alpha * rate[:-1]
+        moved[:-1] = (
+            moved[:-1] - moved[:-1].clip(-pull, pull) if self.penalty == "l1" else moved[:-1] / (1 + pull)
+        )
+        return moved
+
+
+class Linear(Fitted):
+    encoding: Encoding
+    weights: Floats  # (columns, outputs)
+    intercept: Floats
+
+    def scores(self, values: Floats) -> Floats:
+        return self.intercept + self.encoding.encode(values) @ self.weights
+
+    def contributions(self, values: Floats) -> Floats:
+        by_column = self.encoding.encode(values)[:, None] * self.weights.T
+        return self.encoding.by_variable(by_column).swapaxes(1, 2)

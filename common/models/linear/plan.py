@@ -1,0 +1,111 @@
+"""The coordinator's side of `linear`: laps of Eq. 2, closing steps on all sites' gradient, recalibration."""
+
+from itertools import product
+from math import ceil
+
+import numpy as np
+
+from wardround.common.layout import Layout
+from wardround.common.models.calibration import recalibrate
+from wardround.common.models.dense import NUMBER, Encoding, require_enough_patients
+from wardround.common.models.family import Fit, Job
+from wardround.common.models.linear.model import Linear, LinearSettings, Objective
+from wardround.common.models.linear.steps import Descend, LinearCalibration, LinearGradient
+from wardround.common.moves import Move, Plan, Relay, Sum
+from wardround.common.records import Floats, derive_seed
+from wardround.common.rows import View
+
+CALIBRATION_ROUNDS = 4
+STEPS_A_LAP = 300
+# Tried side by side in each closing round, since a second try would cost a round.
+STRIDES, MOMENTA = (0.3, 1, 3), (0, 0.5, 1, 2)
+
+
+def rounds(settings: LinearSettings, job: Job) -> int:
+    return settings.laps * len(job.sites) + settings.closing_rounds + CALIBRATION_ROUNDS
+
+
+def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
+    view, outcome, encoding = job.view.replace(binned=False), job.layout.outcome, Encoding.of(job.layout)
+    patients, loss = float(job.patients.sum()), settings.loss_for(outcome.task)
+    require_enough_patients(patients, encoding, outcome)
+    alpha = 1 / patients if settings.alpha is None else settings.alpha
+    objective = Objective(task=outcome.task, loss=loss, penalty=settings.penalty, alpha=alpha)
+
+    scale = _column_scales(encoding, job.layout)
+    # The mean squared length of a row bounds the curvature, so this rate is stable for any inputs.
+    rate = settings.learning_rate or {"logistic": 4, "hinge": 1, "squared": 0.5}[loss] / (len(scale) + 10)
+    rows = patients * view.augmentation.growth
+    batch = max(16, ceil(rows / (10 * STEPS_A_LAP)))
+    epochs = ceil(STEPS_A_LAP * batch / rows)
+
+    weights = np.zeros((len(scale), outcome.outputs))
+    weights[-1] = outcome.start if loss == "logistic" else 0
+    progress, busy = [], set()
+    for lap in range(settings.laps):
+        path, seed = [], derive_seed(job.seed, lap)
+        for site in job.sites:
+            step = Descend(
+                objective=objective,
+                weights=weights,
+                rate=scale * rate / (1 + 3 * lap),
+                epochs=epochs,
+                batch=batch,
+                seed=seed,
+            )
+            [reply] = yield [Relay(step, view, site)]
+            if reply:
+                weights = reply.weights
+                path.append(reply)
+                progress.append((site, reply.loss))
+                busy.add(site)
+    if path:  # The mean along the last lap leans towards no one site.
+        weights = np.average([each.weights for each in path], 0, [each.rows for each in path])
+    weights = yield from _close(
+        objective, weights, 4 * rate * scale, view, job.sites, settings.closing_rounds
+    )
+
+    def ask(points: Floats) -> list[Move]:
+        return [Sum(LinearCalibration(weights=weights[:-1], points=points), view, job.sites)]
+
+    # The likelihood's own loss needs only its intercept set on real rows. Any other gives no log odds.
+    natural = loss == "logistic" or outcome.task == "regression"
+    calibration = yield from recalibrate(ask, outcome, [1], 1e12 if natural else 0.1, CALIBRATION_ROUNDS)
+    fitted = Linear(
+        encoding=encoding, weights=calibration.slopes[0] * weights[:-1], intercept=calibration.intercept
+    )
+    method = (
+        f"The model is linear in standardized inputs, with the {loss} loss and an {settings.penalty.upper()} "
+        f"penalty (α = {alpha:.3g}). It was fitted by stochastic gradient descent at one site after another in "
+        f"{settings.laps} lap(s), then by {settings.closing_rounds} step(s) on all sites' masked gradient. "
+        f"Its {'intercept was set' if natural else 'scores were recalibrated'} on the real training patients."
+    )
+    idle = [site for site in job.sites if site not in busy]
+    return Fit(fitted, method, "Loss at each site as the model arrived", progress, idle=idle)
+
+
+def _column_scales(encoding: Encoding, layout: Layout) -> Floats:
+    """(columns + 1, 1): one over each column's variance, so that a flag learns as fast as a number."""
+    flags = (encoding.holds != NUMBER) | (np.array(layout.grid.levels)[encoding.variable] > 0)
+    variance = np.where(flags, encoding.centre * (1 - encoding.centre), 1)
+    return np.append(1 / np.maximum(variance, 0.05), 1)[:, None]
+
+
+def _close(
+    objective: Objective, weights: Floats, rate: Floats, view: View, sites: tuple[str, ...], rounds: int
+) -> Plan[Floats]:
+    """Eq. 2 on all patients at once. It removes the trace of the sites' order, and lets small sites count."""
+    candidates, tried = weights[None], [(1.0, 0.0)]
+    lowest, moved, gradient = np.inf, 0 * weights, 0 * weights
+    for _ in range(rounds):
+        [(totals,)] = yield [Sum(LinearGradient(objective=objective, candidates=candidates), view, sites)]
+        means = totals.ravel()[:-1] / max(totals.ravel()[-1], 1)
+        values = means[candidates.size :] + objective.cost(candidates)
+        if values[best := int(values.argmin())] < lowest:
+            lowest, moved, weights = values[best], candidates[best] - weights, candidates[best]
+            gradient, rate = means[: candidates.size].reshape(candidates.shape)[best], rate * tried[best][0]
+        else:
+            moved, rate = moved / 4, rate / 10
+        tried = list(product(STRIDES, MOMENTA))
+        candidates = np.array([objective.step(weights + m * moved, gradient, s * rate) for s, m in tried])
+    return weights
