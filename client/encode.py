@@ -4,14 +4,14 @@ import numpy as np
 
 from wardround.client.prepared import Prepared
 from wardround.common.floor import merge_rare
-from wardround.common.records import Floats, Ints, derive_seed
-from wardround.common.rows import Rows, View
+from wardround.common.records import Flags, Floats, Ints, derive_seed
+from wardround.common.rows import Part, Rows, View
 
 
 def training_rows(data: Prepared, view: View) -> Rows:
     inputs, layout, seed = len(data.study.variables), view.layout, derive_seed(view.seed, data.name)
     usable = ~data.in_part(view.test) & (data.labelled | view.auxiliary)
-    aside = data.in_part(view.held, usable)
+    aside = _held_out(data, view.held, usable)
     teaching, held = np.flatnonzero(usable & ~aside), np.flatnonzero(usable & aside)
     if view.remove_outliers:
         teaching = _without_outliers(data, teaching, seed)
@@ -45,6 +45,13 @@ def training_rows(data: Prepared, view: View) -> Rows:
         real=np.repeat([True, False, True], lengths),
         counted=np.concatenate([counted, np.zeros(len(extra)), data.counted[held]]),
     )
+
+
+def _held_out(data: Prepared, part: Part | None, usable: Flags) -> Flags:
+    """A site whose parts would fall under the floor goes into one part whole, so that its sums still count."""
+    if part and data.counted[usable].sum() < part.count * data.floor:
+        return usable & (derive_seed(part.seed, data.name) % part.count == part.index)
+    return data.in_part(part, usable)
 
 
 def _without_outliers(data: Prepared, rows: Ints, seed: int) -> Ints:

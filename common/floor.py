@@ -122,9 +122,9 @@ class Groups(Record):
         return np.asarray((before[low] + before[high]) / 2)
 
     def quantile(self, share: Floats | float) -> Floats:
-        # A group larger than the smallest is mostly ties, so it holds its value rather than sloping.
+        # A group far above the usual size is mostly ties, so it holds its value rather than sloping.
         ends = np.cumsum(self.rows)
-        slack = np.minimum(self.rows, self.rows.min()) / 2
+        slack = np.minimum(self.rows, max(self.total / 100, 10)) / 2
         knots = np.column_stack([ends - self.rows + slack, ends - slack]).ravel()
         return np.asarray(np.interp(np.asarray(share) * self.total, knots, np.repeat(self.means, 2)))
 

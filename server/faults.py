@@ -25,16 +25,17 @@ def check_across_sites(profile: Profile) -> None:
 
 
 def _check_scale(name: str, by_site: dict[str, Groups]) -> None:
-    medians = {site: float(groups.quantile(0.5)) for site, groups in by_site.items() if groups.total}
-    medians = {site: median for site, median in medians.items() if median > 0}
-    if len(medians) < 2:
+    # A handful of values says nothing about a site's spread, and a value that is often 0 has no scale to compare.
+    by_site = {site: groups for site, groups in by_site.items() if groups.total >= 10}
+    medians = {site: float(g.quantile(0.5)) for site, g in by_site.items() if g.quantile(0.25) > 0}
+    if len(medians) < max(2, len(by_site) / 2):
         return
     # The usual scale is the one that most sites share, and then the one that most patients do.
     logs, sizes = np.log(list(medians.values())), np.array([by_site[site].total for site in medians])
     alike = np.abs(logs[:, None] - logs) < np.log(2)
     usual = alike[np.lexsort((alike @ sizes, alike.sum(axis=1)))[-1]]
     others = Groups.pool([by_site[site] for site, chosen in zip(medians, usual, strict=True) if chosen])
-    middle = float(others.quantile(0.5))
+    middle = float(np.exp(np.median(logs[usual])))
     for site, median in medians.items():
         own = by_site[site]
         above = others.below(own.means) @ own.rows / own.total / others.total

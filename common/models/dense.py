@@ -44,8 +44,10 @@ class Encoding(Record):
             if levels > 2:
                 shares = scale.shares[1:] / scale.shares[1:].sum()
                 columns += [(j, int(level), shares[level], 1) for level in np.flatnonzero(shares)]
-            else:  # One contrast serves two levels.
-                columns.append((j, NUMBER, scale.mean, 1 if levels else scale.spread))
+            elif levels:  # One flag serves two levels.
+                columns.append((j, 1, scale.mean, 1))
+            else:
+                columns.append((j, NUMBER, scale.mean, scale.spread))
             if scale.shares[0]:
                 columns.append((j, MISSING, scale.shares[0], 1))
         variable, holds, centre, spread = np.array(columns).T
@@ -54,6 +56,11 @@ class Encoding(Record):
     @property
     def width(self) -> int:
         return len(self.variable)
+
+    @property
+    def variance(self) -> Floats:
+        """Of each encoded column, among the training rows."""
+        return np.where(self.holds == NUMBER, 1, self.centre * (1 - self.centre))
 
     def encode(self, values: Floats) -> Floats:
         """(rows, variables) -> (rows, columns)."""

@@ -68,3 +68,21 @@ def test_the_heart_sites_pass_until_one_is_reversed(data, site):
     tables[site]["num"] = (tables[site].num == 0).astype(int)
     with pytest.raises(wardround.InputError, match=f"site {site}"):
         wardround.run("examples/heart.toml", tables, overrides=overrides)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_count_that_is_zero_for_about_half_passes(seed):
+    rng = np.random.default_rng(seed)
+    tables = {
+        name: frame.assign(marker=rng.poisson(0.7, len(frame))) for name, frame in sites([40] * 12).items()
+    }
+    assert run(tables).results["variables"][1]["quartiles"] == [0, pytest.approx(0.5, abs=0.5), 1]
+
+
+def test_a_rare_flag_stored_as_a_number_passes_at_many_tiny_sites():
+    rng = np.random.default_rng(0)
+    tables = sites(rng.integers(5, 25, 150))
+    tables = {
+        name: frame.assign(marker=1.0 * (rng.random(len(frame)) < 0.2)) for name, frame in tables.items()
+    }
+    assert (run(tables, model={"rounds": 1}).sites.role == "trained").all()

@@ -213,3 +213,12 @@ def test_a_level_means_the_same_at_a_site_that_lacks_another(model):
     }
     result = wardround.run(study(model=model, scheme="none"), tables)
     assert ((risks(result, full) > 0.5) == (full.stage == "B")).all()
+
+
+def test_many_tiny_sites_still_give_calibrated_risks():
+    result, test = wardround.run(study(model=QUICK_TREES, scheme="none"), sites([14] * 100)), table(5000, 1)
+    risk = risks(result, test)
+    assert LogisticRegression().fit(np.log(risk / (1 - risk))[:, None], test.y).coef_[0, 0] == pytest.approx(
+        1, abs=0.2
+    )
+    assert risk.mean() == pytest.approx(test.y.mean(), abs=0.03)
