@@ -1,6 +1,7 @@
 """One hospital answering requests."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from wardround import __version__
@@ -84,7 +85,7 @@ class Site:
             else:
                 each.content = self._compute(each.step, each.view)
         for kind, group in relays.items():
-            releases = kind.answer_all([(each.step, self._select(each.view)) for each in group])
+            releases = kind.answer_all([(each.step, self._select(each.step, each.view)) for each in group])
             for each, release in zip(group, releases, strict=True):
                 each.content = release
         return answers
@@ -96,11 +97,11 @@ class Site:
             case MeasureFidelity():
                 return describe.measure_fidelity(step, self._data)
             case Describe():
-                return describe.describe(step, self._select(view), self._data)
+                return describe.describe(step, self._select(step, view), self._data)
         assert isinstance(step, SumStep | RelayStep)
-        return step.answer(self._select(view))
+        return step.answer(self._select(step, view))
 
-    def _select(self, view: Record) -> Any:
+    def _select(self, step: Step, view: Record) -> Any:
         if isinstance(view, Whole):
             return self._data.patients(view.part)
         if (key := view.encoded.digest) not in self._rows:
@@ -108,7 +109,12 @@ class Site:
                 self._rows = {key: scored_rows(self._data, view)}  # Training is over.
             elif isinstance(view, View):
                 self._rows[key] = training_rows(self._data, view)
-        return self._rows[key]
+        if isinstance(view, Scoring):
+            return self._rows[key]
+        # Arms of different kinds share their rows, but each family keeps its own memo.
+        if (own := f"{key} {type(step).__module__.rpartition('.')[0]}") not in self._rows:
+            self._rows[own] = replace(self._rows[key], memo={})
+        return self._rows[own]
 
 
 def _read_request(header: bytes) -> Request:

@@ -24,6 +24,13 @@ def attention(found: Findings, results: dict[str, Any]) -> list[dict[str, str]]:
 def _sites(found: Findings, results: dict[str, Any]) -> Iterator[Note]:
     if left := [site["name"] for site in results["sites"] if site["role"] == "left out"]:
         yield "sites", f"Left out, with fewer patients than the floor: {brief(left)}."
+    sizes = [found.greetings[site].patients or 0 for site in found.saved.fold.train]
+    if 2 * sum(size for size in sizes if size < 4 * found.floor) > sum(sizes):
+        yield (
+            "sites",
+            f"Most patients are at sites of under {4 * found.floor}, where the floor blurs much of what the "
+            "model could learn. Larger sites would give a better one.",
+        )
     if idle := found.saved.fit.idle:
         yield "sites", f"Too few patients or events to add to the model on their turn: {brief(idle)}."
     if hidden := [site["name"] for site in results["sites"] if site["metrics_hidden"]]:

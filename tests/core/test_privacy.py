@@ -217,7 +217,7 @@ def test_a_planted_patients_values_appear_nowhere(tmp_path, task, model):
 def test_a_level_that_is_rare_at_a_site_never_reaches_a_learner():
     common = table(200, 0).assign(stage=["A", "A", "A", "B"] * 50)
     rare = common.copy()
-    rare.loc[common.index[common.stage == "A"][:4], "stage"] = "C"
+    rare.loc[common.index[common.stage == "B"][:4], "stage"] = "C"
     one, other = (wardround.run(study(scheme="none"), {"a": frame}) for frame in (common, rare))
     assert one.model.to_json() == other.model.to_json()
     assert other.results["variables"][4]["levels"]["C"] == 0

@@ -164,6 +164,6 @@ class TrainingCalibration(CalibrationSums):
         if rows.memo.get("scored") != (key := self.draft.encoded.digest):
             shape = rows.size, rows.layout.outcome.outputs
             rows.memo.update(
-                scored=key, scores=_add_up(self.draft.trees(rows.codes), self.draft.weights, shape)
+                scored=key, mart_scores=_add_up(self.draft.trees(rows.codes), self.draft.weights, shape)
             )
-        return rows.memo["scores"][None], rows.real
+        return rows.memo["mart_scores"][None], rows.real

@@ -48,7 +48,7 @@ def show_result(result: Result) -> None:
         show_table(["Baseline", "Test rows", *(METRICS[name] for name in names)], rows)
     for note in results["attention"]:
         show(f"Note: {note['text']}")
-    if result.folder:
+    if result.folder and (result.folder / REPORT).exists():
         show(f"Report: {result.folder / REPORT}")
     if results["comparison"]:
         _show_comparison(results["comparison"])
