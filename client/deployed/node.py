@@ -10,7 +10,7 @@ import multiprocessing.forkserver
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,7 +21,7 @@ from flwr.proto.message_pb2 import ObjectTree
 from flwr.supercore import heartbeat
 from flwr.supercore.constant import TaskType
 from flwr.supercore.inflatable.inflatable_object import get_object_tree
-from flwr.supercore.run import Run
+from flwr.supercore.run import Run, RunNotRunningException
 from flwr.supercore.task_identity import TaskIdentity
 from flwr.supernode import fleet_http_connection, start_client_internal
 from flwr.supernode.cli import flower_supernode
@@ -33,9 +33,9 @@ from wardround.client.deployed.kit import SiteKit
 from wardround.client.deployed.service import NOT_ADMITTED, UNTRUSTED
 from wardround.common.deployment.bundle import BUNDLE_ID, BUNDLE_VERSION, bundle
 from wardround.common.deployment.federation import AUTHORITY
+from wardround.common.deployment.flower import acquire, pull_promptly
 from wardround.common.deployment.keys import NODE_KEY
 from wardround.common.deployment.processes import LOOPBACK, free_port, secret_of
-from wardround.common.deployment.flower import acquire, pull_promptly
 from wardround.common.models.registry import KINDS
 
 FOREIGN = Error(
@@ -59,13 +59,29 @@ def is_ours(run: Run) -> bool:
     return described == ours and not run.override_config
 
 
+def _tidily(function: Callable[..., Any]) -> Callable[..., Any]:
+    """When a run ends while its message arrives, Flower's own exception slips past its clean-up.
+
+    The message would stay queued, and each later one would get the reply to the one before.
+    """
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except RunNotRunningException:
+            raise RuntimeError("its run has ended") from None
+
+    return call
+
+
 class Door:
     """Stands between the SuperNode and its connection, and offers the same functions."""
 
     def __init__(self, kit: SiteKit, runtime: str, connection: tuple[Any, ...]) -> None:
         self._kit, self._runtime = kit, runtime
         self._node, self._receive, self._send, self._get_run, _, *rest = connection
-        self._pull_object, self._push_object, self._confirm = rest
+        pull_object, self._push_object, confirm = rest
+        self._pull_object, self._confirm = _tidily(pull_object), _tidily(confirm)
         self._admitted: dict[int, Run] = {}
 
     def functions(self) -> tuple[Any, ...]:
@@ -101,9 +117,11 @@ class Door:
         worker.start()
         worker.join()
         if worker.exitcode:
-            self._fail(self._current, CRASHED, f"The answering process ended with status {worker.exitcode}.")
-            # The SuperNode would send Flower's own account of the error, or wait for ever. Start afresh.
-            sys.exit(1)
+            details = f"The answering process ended with status {worker.exitcode}."
+            try:
+                self._fail(self._current, CRASHED, details)
+            finally:  # The SuperNode would wait for ever, or hold a stale reply. Start afresh.
+                sys.exit(1)
 
     def send(self, reply: Message, tree: ObjectTree, seconds: float) -> Any:
         if reply.has_error():  # Not made by the gate, so its text may not leave.

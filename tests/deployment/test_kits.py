@@ -1,0 +1,130 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+from cryptography import x509
+from cryptography.x509.verification import PolicyBuilder, Store, VerificationError
+
+import wardround
+from wardround.client.deployed.kit import SiteKit
+from wardround.common.deployment.federation import Federation
+from wardround.common.errors import InputError, StudyStopped
+
+ADDRESS = "study.example.org:8443"
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_private_keys_are_the_owners_alone_and_in_one_kit_each(tmp_path):
+    kits = wardround.provision(tmp_path, ADDRESS, ["a", "b"])
+    keys = {path: content for path, content in contents(tmp_path).items() if path.suffix == ".key"}
+    assert len(set(keys.values())) == len(keys) == 6
+    assert {path.stat().st_mode & 0o777 for path in keys} == {0o600}
+    assert not any(b"PRIVATE" in content for path, content in contents(tmp_path).items() if path not in keys)
+    assert {path.name for path in keys if kits.coordinator in path.parents} == {"server.key"}
+    assert [SiteKit(kit).name for kit in kits.sites.values()] == ["a", "b"]
+
+    (kits.sites["a"] / "keys" / "node.key").chmod(0o644)
+    with pytest.raises(InputError, match="chmod 600"):
+        wardround.serve_site(kits.sites["a"])
+
+
+def test_the_certificate_is_good_for_the_address_only_and_can_move(tmp_path):
+    kit = wardround.provision(tmp_path, ADDRESS, ["a"]).sites["a"]
+
+    def verify(host):
+        paths = kit / "ca.crt", tmp_path / "coordinator" / "server.crt"
+        authority, server = (x509.load_pem_x509_certificate(path.read_bytes()) for path in paths)
+        return (
+            PolicyBuilder()
+            .store(Store([authority]))
+            .build_server_verifier(x509.DNSName(host))
+            .verify(server, [])
+        )
+
+    assert verify("study.example.org")
+    wardround.provision(tmp_path, "new.example.org:443")
+    assert verify("new.example.org") and SiteKit(kit).federation.address == "new.example.org:443"
+    with pytest.raises(VerificationError):
+        verify("study.example.org")
+
+
+def test_a_site_may_keep_its_private_keys_to_itself(tmp_path):
+    public = wardround.make_keys("own", tmp_path / "hospital")
+    kit = wardround.provision(tmp_path / "kits", ADDRESS, public_keys=[public]).sites["own"]
+    assert not list(kit.rglob("*.key"))
+    with pytest.raises(InputError, match="already exists"):
+        wardround.make_keys("own", tmp_path / "hospital")
+    shutil.move(tmp_path / "hospital" / "keys", kit)
+    assert wardround.status(kit).states == {"own": "offline"}
+
+    wardround.provision(tmp_path / "kits", revoke=["own"])
+    with pytest.raises(InputError, match="were revoked"):
+        wardround.provision(tmp_path / "kits", public_keys=[public])
+
+
+def test_adding_a_site_keeps_the_keys_of_the_others_and_remakes_no_kit(tmp_path):
+    first = wardround.provision(tmp_path, ADDRESS, ["a", "b"])
+    before = Federation.of_kit(first.coordinator).sites
+    shutil.rmtree(first.sites["b"])
+    second = wardround.provision(tmp_path, sites=["c"])
+    after = Federation.of_kit(first.sites["a"])
+    assert after.sites.items() > before.items() and not first.sites["b"].exists()
+    assert first.fingerprint != second.fingerprint == after.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"sites": ["a"]}, "exists already"),
+        ({"sites": ["A"]}, "letter case"),
+        ({"sites": ["b", "b"]}, "exists already"),
+        ({"sites": ["../b"]}, "cannot name a site"),
+        ({"sites": ["b"], "revoke": ["c"]}, "no site 'c'"),
+        ({"sites": ["a"], "revoke": ["a"]}, "Move that earlier kit"),
+        ({"address": "https://example.org"}, "HOST:PORT"),
+        ({"address": "example.org:70000"}, "HOST:PORT"),
+        ({"public_keys": ["absent.toml"]}, "Cannot read"),
+    ],
+)
+def test_a_faulty_change_changes_nothing(tmp_path, change, words):
+    wardround.provision(tmp_path, ADDRESS, ["a"])
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match=words):
+        wardround.provision(tmp_path, **change)
+    assert contents(tmp_path) == before
+
+
+def test_commands_say_which_kit_and_options_they_need(deployment, tmp_path):
+    with pytest.raises(InputError, match="is no kit"):
+        wardround.status(tmp_path)
+    with pytest.raises(InputError, match="is a site's kit"):
+        wardround.serve_coordinator(deployment.sites["east"])
+    with pytest.raises(InputError, match="is the coordinator's kit"):
+        wardround.audit(deployment.kit)
+    with pytest.raises(StudyStopped, match="is not running"):
+        deployment.run(None)
+    with pytest.raises(InputError, match="no site 'south'"):
+        deployment.run(None, without=["south"])
+    with pytest.raises(InputError, match="drop --sites"):
+        deployment.run(None, sites=deployment.tables)
+    with pytest.raises(InputError, match="Add --engine remote"):
+        wardround.run(deployment.study, deployment.tables, without=["east"])
+
+
+def test_every_compose_service_is_confined(deployment):
+    top = Path(__file__).parents[2]
+    for folder in (top, deployment.kit, deployment.sites["east"]):
+        for name, service in yaml.safe_load((folder / "docker-compose.yml").read_text())["services"].items():
+            assert service["image"] == f"localhost/wardround:{wardround.__version__}"
+            assert service["read_only"] and service["cap_drop"] == ["ALL"]
+            assert "ports" not in service or name in ("coordinator", "report")
+            if service.get("command") == ["site"]:
+                assert (
+                    service["volumes"][0].endswith(":/kit:ro")
+                    and service["healthcheck"]
+                    and service["restart"]
+                )

@@ -1,0 +1,204 @@
+"""A deployed site without the network: approvals, the log, and what it keeps between messages."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from unittest.mock import Mock
+
+import pytest
+from deployment.harness import QUICK
+from flwr.app import Error, Message, RecordDict
+from flwr.supercore.constant import TaskType
+from flwr.supercore.run import Run, RunNotRunningException
+
+import wardround
+from wardround.client import site as site_module
+from wardround.client.deployed import table
+from wardround.client.deployed.answering import DeployedSite
+from wardround.client.deployed.kit import SiteKit
+from wardround.client.deployed.node import CRASHED, FOREIGN, Door
+from wardround.common.deployment.bundle import BUNDLE_ID, BUNDLE_VERSION, bundle
+from wardround.common.deployment.federation import Federation
+from wardround.common.deployment.keys import PrivateKeys
+from wardround.common.errors import InputError, StudyStopped
+from wardround.common.messages import allowed_steps
+from wardround.server.coordinator import Assignment, coordinate
+from wardround.server.strategy import Courier
+from wardround.simulations.local import LocalGrid
+
+
+class Forgetful:
+    """A new site for each message, as in a deployment."""
+
+    def __init__(self, kit, times):
+        self.kit, self.times = kit, times
+
+    def respond(self, *request):
+        [reply] = {DeployedSite(SiteKit(self.kit)).respond(*request) for _ in range(self.times)}
+        return reply
+
+
+def conduct(deployment, overrides=QUICK, progress=lambda *_: None, times=1, compare=False):
+    study = wardround.Study.load(deployment.study).changed(overrides)
+    grid = LocalGrid([Forgetful(kit, times) for kit in deployment.sites.values()])
+    return coordinate(
+        Assignment(study=study, compare=compare, engine="remote", folder=None), grid, Courier(), progress
+    )
+
+
+def cli(*arguments):
+    command = [sys.executable, "-m", "wardround", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+
+def test_a_repeated_request_gets_the_same_reply_and_the_table_is_read_once(deployment, monkeypatch):
+    deployment.approve(QUICK)
+    monkeypatch.setattr(table, "read_table", reader := Mock(wraps=table.read_table))
+    finished = conduct(deployment, times=2)
+    assert reader.call_count == 3
+    assert (
+        finished.results["metrics"]
+        == wardround.run(deployment.study, deployment.tables, overrides=QUICK).results["metrics"]
+    )
+
+
+def test_an_approval_covers_compare(deployment):
+    arms = {"model.kind": "mart", "comparison.repeats": 2}
+    deployment.approve(arms)
+    local = wardround.compare(deployment.study, deployment.tables, overrides=arms)
+    assert conduct(deployment, arms, compare=True).results["comparison"] == local.results["comparison"]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (
+            lambda kit, _: (kit / "data" / "east.csv").open("a").write("new,61,5,0,1\n"),
+            "data or mapping changed",
+        ),
+        (
+            lambda kit, _: (kit / "data" / "east.toml").write_text('columns.age.source = ""'),
+            "data or mapping changed",
+        ),
+        (lambda kit, study: wardround.withdraw(study, kit, overrides=QUICK), "has not approved"),
+    ],
+)
+def test_a_change_at_a_site_stops_a_running_study(deployment, change, words):
+    deployment.approve(QUICK)
+    with pytest.raises(InputError, match=f"east.*{words}"):
+        conduct(
+            deployment,
+            progress=lambda done, _: done == 2 and change(deployment.sites["east"], deployment.study),
+        )
+
+
+def test_another_protocol_is_refused(deployment, monkeypatch):
+    deployment.approve(QUICK)
+    monkeypatch.setattr(site_module, "PROTOCOL", site_module.PROTOCOL + 1)
+    with pytest.raises(InputError, match="Use one version on both sides"):
+        conduct(deployment)
+
+
+def test_a_masking_key_that_was_not_pinned_is_refused(deployment):
+    deployment.approve(QUICK)
+    path = deployment.sites["east"] / "federation.toml"
+    pinned = Federation.read(path).sites["north"].masking_key
+    path.write_text(path.read_text().replace(pinned, PrivateKeys().public.masking_key))
+    with pytest.raises(InputError, match="not pinned this masking key for 'north'"):
+        conduct(deployment)
+
+
+def test_an_unexpected_error_leaves_without_its_text(deployment, monkeypatch):
+    deployment.approve(QUICK)
+    monkeypatch.setattr(table, "read_table", Mock(side_effect=KeyError("Zenobia")))
+    with pytest.raises(StudyStopped, match="unexpected error") as stopped:
+        conduct(deployment)
+    entry = wardround.audit_entry(2, deployment.sites["east"])
+    assert "Zenobia" in entry["error"] and "Zenobia" not in f"{stopped.value} {entry['reply']}"
+
+
+def test_approving_shows_what_will_leave_and_needs_a_yes(deployment):
+    kit, study = deployment.sites["east"], wardround.Study.load(deployment.study).changed(QUICK)
+    with pytest.raises(InputError, match="has not approved"):
+        conduct(deployment)
+    shown = cli("approve", study.digest[:12], "--kit", kit)
+    assert shown.returncode == 2 and "--yes" in shown.stderr
+    assert all(
+        word in shown.stdout for word in [*study.columns, *allowed_steps(study), study.digest, "compare"]
+    )
+    assert wardround.approvals(kit).state.tolist() == ["waiting"]
+    assert cli("approve", study.digest[:12], "--kit", kit, "--yes").returncode == 0
+    assert wardround.approvals(kit).state.tolist() == ["approved"]
+    with pytest.raises(InputError, match="asks for a floor of 2"):
+        wardround.approve(study, kit, overrides={"sites.floor": 2})
+
+
+def test_the_audit_counts_what_left_and_notices_a_change(deployment):
+    deployment.approve(QUICK)
+    kit = deployment.sites["east"]
+    assert wardround.audit(kit).runs.empty
+    log = SiteKit(kit).log()
+    with log.path.open("ab") as file:
+        file.write(b'{"format": 1, "ti')  # The power failed here.
+    rounds = conduct(deployment).results["rounds"]
+    found = wardround.audit(kit)
+    assert found.faults == [] and found.entries.event[2] == "cut short"
+    assert found.runs.replies.tolist() == [rounds] and (found.replies.holds != "").all()
+    assert found.runs.bytes[0] == sum(
+        log.reply_path(key).stat().st_size for key in found.entries.sha256.dropna()
+    )
+    assert (
+        json.loads(cli("audit", "--kit", kit, "--entry", "3").stdout)["reply"]["records"][0]["name"] == "east"
+    )
+
+    lines = log.lines()
+    log.path.write_bytes(b"\n".join(lines[:3] + lines[4:]) + b"\n")
+    log.reply_path(found.entries.sha256[3]).write_text("{}")
+    shown = cli("audit", "--kit", kit, "--all")
+    assert shown.returncode == 1 and "before entry 4" in shown.stdout and "reply of entry 3" in shown.stdout
+
+
+OURS = replace(
+    Run.create_empty(1),
+    primary_task_type=TaskType.SERVER_APP,
+    fab_id=BUNDLE_ID,
+    fab_version=BUNDLE_VERSION,
+    fab_hash=bundle().hash_str,
+)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"primary_task_type": kind} for kind in TaskType if kind != TaskType.SERVER_APP),
+        {"fab_hash": "0" * 64},
+        {"fab_id": "other/app"},
+        {"fab_version": "2.0.0"},
+        {"override_config": {"key": 1}},
+    ],
+)
+def test_the_door_admits_one_kind_of_run_and_lets_no_error_text_out(deployment, change):
+    LocalGrid([])  # Gives this process an identity for making messages.
+    foreign, ours = Message(RecordDict(), 5, "train"), Message(RecordDict(), 5, "train")
+    send, download = Mock(return_value=(set(), "")), Mock()
+    receive, get_run = (
+        Mock(side_effect=[(foreign, None), (ours, None)]),
+        Mock(side_effect=[replace(OURS, **change), OURS]),
+    )
+    door = Door(
+        SiteKit(deployment.sites["east"]), "", (5, receive, send, get_run, download, None, None, None)
+    )
+    assert door.receive()[0] is ours
+    assert door.functions()[4]("any hash", 1) == bundle() and not download.called
+    door.send(Message(Error(2, "Zenobia"), reply_to=ours), None, 0)
+    assert [call.args[0].error.reason for call in send.call_args_list] == [FOREIGN.reason, CRASHED.reason]
+
+
+def test_a_run_that_ends_while_its_message_arrives_raises_what_flower_cleans_up_after(deployment):
+    ended = Mock(side_effect=RunNotRunningException)
+    door = Door(SiteKit(deployment.sites["east"]), "", (5, None, None, None, None, ended, None, ended))
+    *_, pull_object, _, confirm = door.functions()
+    for function in (pull_object, confirm):
+        with pytest.raises(RuntimeError, match="has ended"):
+            function(1, "id")
