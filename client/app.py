@@ -1,5 +1,6 @@
 """A site as a Flower ClientApp. Every engine runs this same app."""
 
+import logging
 from collections.abc import Callable
 from typing import cast
 
@@ -21,6 +22,7 @@ def make_client_app(find_site: Callable[[Context], Site]) -> ClientApp:
             reply = find_site(context).respond(cast(bytes, asked["request"]), steps, parts)
         except Exception as error:
             # The gate did not get to speak. Flower forwards an exception's text, so send only its type.
+            logging.getLogger("wardround").exception("The site could not answer.")
             raise RuntimeError(
                 f"The site could not start or keep its log ({type(error).__name__})."
             ) from None

@@ -15,7 +15,10 @@ LOG_FORMAT = 1
 
 class SiteRecord:
     def __init__(self, folder: Path | None, *, deployed: bool = False) -> None:
-        """A simulated site logs each reply's hash, since the journal beside it has the bytes."""
+        """A simulated site logs each reply's hash, since the journal beside it has the bytes.
+
+        A deployed one also keeps its promises on disk, and has a fuller log in client/deployed/log.py.
+        """
         self._folder, self._deployed = folder, deployed
         self._promises: dict[str, dict[str, str]] = {}
         self._unsaved: list[tuple[str, str, str]] = []
@@ -31,10 +34,8 @@ class SiteRecord:
         }
         if request:
             asked = Counter(task.name for task in request.tasks)
-            entry |= {"run": request.run, "round": request.round, "study": request.brief, "asked": asked}
+            entry |= {"run": request.run, "round": request.round, "brief": request.brief, "asked": asked}
         entry |= {"bytes": len(reply), "sha256": hashlib.sha256(reply).hexdigest()}
-        if self._deployed:
-            entry["reply"] = reply.decode()
         if details:
             entry["error"] = details
         self._write("log.jsonl", json.dumps(entry) + "\n")

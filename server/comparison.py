@@ -55,7 +55,29 @@ def compare(evaluation: Evaluation, arms: list[Arm], repeats: int) -> dict[str, 
         if i:
             entry |= _verdict(arm.name, arms[0].name, judged_by, entry["differences"].get(judged_by))
         entries.append(entry)
+    _recall_the_control(entries, arms, judged_by)
     return {"judged_by": judged_by, "reference": arms[0].name, "repeats": repeats, "arms": entries}
+
+
+def _recall_the_control(entries: list[dict[str, Any]], arms: list[Arm], metric: str) -> None:
+    """Any extra rows can help a model that was short of them, so a gain is no credit to the generator yet."""
+    kinds = [arm.study.augmentation.train_on for arm in arms]
+    for entry, kind in zip(entries[1:], kinds[1:], strict=True):
+        if entry["verdict"] != "better" or "virtual" not in kind or kinds[0] != "real":
+            continue
+        if "real+bootstrap" not in kinds:
+            entry["sentence"] += (
+                " Without a real+bootstrap arm, it is open whether plain copies would do as well."
+            )
+            continue
+        own, control = (
+            entry["differences"][metric],
+            entries[kinds.index("real+bootstrap")]["differences"][metric],
+        )
+        if own["low"] <= control["value"] <= own["high"] or control["value"] / own["value"] > 1:
+            entry["sentence"] += (
+                " Plain copies of real rows did about as well, so the gain may owe nothing to the generator."
+            )
 
 
 def _estimates(evaluation: Evaluation, arms: int, repeats: int) -> list[dict[str, Estimate]]:

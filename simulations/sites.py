@@ -1,14 +1,15 @@
 """Simulated sites: each table, read and harmonized as its own hospital would."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
 
 from wardround.client.masks import MaskingKey
-from wardround.client.prepared import Prepared
+from wardround.client.prepared import Prepared, floored
 from wardround.client.reading import Table, find_site_tables, read_table
 from wardround.client.record import SiteRecord
 from wardround.client.settings import SiteSettings
@@ -50,6 +51,19 @@ def prepare_sites(sites: Tables | None, study: Study) -> list[Prepared]:
 
     with ThreadPoolExecutor(2) as pool:
         return list(pool.map(prepare, sorted(tables)))
+
+
+def shared_patients(sites: Sequence[Prepared]) -> list[dict[str, str]]:
+    """A note if ids recur between sites. Only a simulation can tell, since real sites share no ids."""
+    ids = [np.unique(data.ids) for data in sites if data.ids is not None]
+    shared = int((np.unique(np.concatenate(ids), return_counts=True)[1] > 1).sum()) if ids else 0
+    if not shared:
+        return []
+    text = (
+        f"{floored(shared, max(data.floor for data in sites)) or 'A few'} patient ids occur at more than one site. "
+        "If they are the same people, holding out a site does not keep them apart; kfold does."
+    )
+    return [{"topic": "validation", "text": text}]
 
 
 def site_home(folder: Path | None, name: str) -> Path | None:

@@ -79,3 +79,17 @@ def test_no_arm_finds_signal_in_a_shuffled_outcome():
 def test_a_comparison_that_cannot_be_fair_is_refused(more, complaint):
     with pytest.raises(wardround.InputError, match=complaint):
         wardround.compare(study(**more), sites())
+
+
+def test_a_gain_that_plain_copies_match_is_not_credited_to_the_generator():
+    starved = {
+        "kind": "mart",
+        "loss": "logistic",
+        "dropout": 0,
+        "trees": 30,
+        "min_leaf": 70,
+    }  # Too few rows to split.
+    result = wardround.compare(study(model=starved), sites([120] * 5))
+    _, virtual, _, control = result.results["comparison"]["arms"]
+    assert virtual["verdict"] == control["verdict"] == "better"
+    assert "Plain copies" in virtual["sentence"]

@@ -225,3 +225,8 @@ def test_baselines_use_the_studys_folds():
         result.metrics.value.auc, abs=0.04
     )
     assert by_name["s2 alone"]["metrics"]["auc"] < result.metrics.value.auc
+
+
+def test_patients_at_two_sites_are_reported():
+    tables = {name: frame.assign(id=frame.index + 290 * i) for i, (name, frame) in enumerate(sites().items())}
+    assert "10 patient ids occur at more than one site" in notes(wardround.run(study(id="id"), tables))
