@@ -90,10 +90,13 @@ class Network(Record):
                 slopes[one] += mix[output] * lead[output] / 2 * cosine_slope
         return slopes
 
-    def ranking(self, shares: Floats) -> Floats:
-        """(outputs, columns): the paper's back-propagated weights, given the mean a1 or b1 of each output."""
+    def ranking(self, shares: Floats, spread: Floats) -> Floats:
+        """(outputs, columns): the paper's back-propagated weights, given the mean a1 or b1 of each output.
+
+        The first layer's weights count per standard deviation, `spread`, so that flags and numbers compare.
+        """
         credit = _proportions(self.head, axis=1)[None]
-        for weight in reversed(self.weights):
+        for weight in reversed([self.weights[0] * spread[:, None], *self.weights[1:]]):
             credit = credit @ _proportions(weight, axis=1).swapaxes(1, 2)
         own = credit[self.tower, np.arange(len(self.tower))]
         return np.asarray(shares[:, None] * own + (1 - shares[:, None]) * credit[0])
@@ -132,5 +135,5 @@ class Gatan(Fitted):
 
     def ranking(self, shares: Floats) -> Floats:
         """Each variable's share of the back-propagated weights, with the mix as one more layer."""
-        by_column = _proportions(self.mix, axis=0).mean(axis=1) @ self.network.ranking(shares)
-        return self.encoding.by_variable(by_column)
+        by_output = self.network.ranking(shares, np.sqrt(self.encoding.variance))
+        return self.encoding.by_variable(_proportions(self.mix, axis=0).mean(axis=1) @ by_output)

@@ -15,19 +15,21 @@ LAST_RATE = 0.3  # Of the first lap's.
 def first_pace(settings: GatanSettings, outcome: TargetScale, patients: float, rows: float) -> Pace:
     """`patients` have the outcome. `rows` teach, be they virtual or labelled for an auxiliary task only."""
     if settings.optimizer == "gd":
-        batch, epochs, rate, decay, noise = None, 100, 0.01, 0.0, 0.0
+        batch, noise, decay = None, 0.0, 0.0
+        epochs, rate = settings.epochs or 100, settings.learning_rate or 0.01
     else:
         noise, size = _usual_noise(outcome, patients), max(patients / SMALL_STUDY, 1)
-        batch, rate = 64 if rows < 100_000 else 256, 0.003 / (1 + 2 * noise)
-        epochs = min(ceil(SMALL_STUDY_STEPS * size**0.6 * batch / (rows * settings.laps)), 1000)
-        decay = (
-            300 * batch / (epochs * rows * settings.laps) / size**0.3
-        )  # The same in all, however many steps.
+        batch, usual_rate = 64 if rows < 100_000 else 256, 0.003 / (1 + 2 * noise)
+        steps_an_epoch = rows * settings.laps / batch  # Over all laps.
+        epochs = settings.epochs or min(ceil(SMALL_STUDY_STEPS * size**0.6 / steps_an_epoch), 1000)
+        rate = settings.learning_rate or usual_rate
+        # Weights shrink by the same amount in all, whatever the rate and the number of steps.
+        decay = 300 * usual_rate / size**0.3 / (rate * epochs * steps_an_epoch)
     noise = noise if settings.input_noise is None else settings.input_noise
     return Pace(
-        epochs=settings.epochs or epochs,
+        epochs=epochs,
         batch=batch,
-        rate=settings.learning_rate or rate,
+        rate=rate,
         decay=decay if settings.weight_decay is None else settings.weight_decay,
         noise=noise,
         auxiliary_noise=noise * min(patients / rows, 1) ** 0.5,
@@ -42,7 +44,8 @@ def lap_pace(settings: GatanSettings, first: Pace, lap: int) -> Pace:
 
 
 def starting_spread(pace: Pace) -> float:
-    return 1 / (1 + 2 * pace.noise)
+    """Small for a small study, whose ranking would otherwise show the random start more than what was learned."""
+    return (1 + 2 * pace.noise) ** -3
 
 
 def _usual_noise(outcome: TargetScale, patients: float) -> float:

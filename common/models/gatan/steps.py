@@ -129,9 +129,10 @@ def _inputs(rows: Rows, chosen: slice | Flags) -> Floats:
 
 
 def _held_out_scores(network: Network, rows: Rows) -> Floats:
-    if rows.memo.get("network") != (key := network.encoded.digest):
-        rows.memo.update(network=key, scores=network.forward(_inputs(rows, rows.held))[0])
-    scores: Floats = rows.memo["scores"]
+    if rows.memo.get("gatan network") != (key := network.encoded.digest):
+        rows.memo["gatan network"] = key
+        rows.memo["gatan scores"] = network.forward(_inputs(rows, rows.held))[0]
+    scores: Floats = rows.memo["gatan scores"]
     return scores
 
 

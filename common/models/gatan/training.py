@@ -51,7 +51,7 @@ def forward(architecture: Architecture, flat: Tensor, x: Tensor) -> Tensor:
         h = z.sigmoid_()  # Eq. 1
         centred = h - 0.5
     # Each output's head on each tower: (models, outputs, towers, rows).
-    through = (head @ centred.view(models, -1, head.shape[2]).mT).unflatten(2, (towers, -1))
+    through = (head @ centred.view(models, -1, head.shape[2]).mT).view(*head.shape[:2], towers, -1)
     scores: Tensor = through[:, :, 0]
     if towers > 1:
         h, tower = h.view(models, towers, *h.shape[1:]), architecture.tower

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from wardround.common.layout import TargetScale
 from wardround.common.models.dense import Encoding
 from wardround.common.models.family import Fitted, ModelSettings
 from wardround.common.models.losses import as_target, loss, mean_of
@@ -35,7 +36,7 @@ class LinearSettings(ModelSettings):
 class Objective(Record):
     """Eq. 1. Weights are (columns + 1, outputs), and the last row is the intercept, which has no penalty."""
 
-    task: Task
+    outcome: TargetScale
     loss: Loss
     penalty: Penalty
     alpha: float = Field(ge=0)
@@ -43,22 +44,30 @@ class Objective(Record):
     def losses(self, scores: Floats, y: Floats) -> Floats:
         """h of each row. Scores are (rows, outputs), with any leading axes."""
         if self.loss == "logistic":
-            return loss(self.task, scores, y)
+            return loss(self.outcome.task, scores, y)
         target = self._target(scores, y)
-        each = np.maximum(1 - target * scores, 0) if self.loss == "hinge" else (scores - target) ** 2 / 2
-        return np.asarray(each.sum(axis=-1))
+        if self.loss == "hinge":
+            return np.asarray((self._balance(target) * np.maximum(1 - target * scores, 0)).sum(axis=-1))
+        return np.asarray(((scores - target) ** 2).sum(axis=-1) / 2)
 
     def slopes(self, scores: Floats, y: Floats) -> Floats:
         """The derivative of h by each score."""
         if self.loss == "logistic":
-            return mean_of(self.task, scores) - as_target(self.task, y, scores.shape[-1])
+            return mean_of(self.outcome.task, scores) - as_target(self.outcome.task, y, scores.shape[-1])
         target = self._target(scores, y)
-        return -target * (target * scores < 1) if self.loss == "hinge" else scores - target
+        if self.loss == "hinge":
+            return np.asarray(-self._balance(target) * target * (target * scores < 1))
+        return scores - target
+
+    def _balance(self, target: Floats) -> Floats:
+        """Both sides weigh the same. Otherwise the hinge's best answer to a rare outcome is w = 0."""
+        shares = self.outcome.shares[-self.outcome.outputs :].clip(0.01, 0.99)
+        return 0.5 / np.where(target > 0, shares, 1 - shares)
 
     def _target(self, scores: Floats, y: Floats) -> Floats:
         """Each class is 1 against the rest's -1."""
-        target = as_target(self.task, y, scores.shape[-1])
-        return target if self.task == "regression" else 2 * target - 1
+        target = as_target(self.outcome.task, y, scores.shape[-1])
+        return target if self.outcome.task == "regression" else 2 * target - 1
 
     def cost(self, weights: Floats) -> Floats:
         """α·r(w). Weights may have leading axes."""

@@ -5,9 +5,8 @@ from math import ceil
 
 import numpy as np
 
-from wardround.common.layout import Layout
 from wardround.common.models.calibration import recalibrate
-from wardround.common.models.dense import NUMBER, Encoding, require_enough_patients
+from wardround.common.models.dense import Encoding, require_enough_patients
 from wardround.common.models.family import Fit, Job
 from wardround.common.models.linear.model import Linear, LinearSettings, Objective
 from wardround.common.models.linear.steps import Descend, LinearCalibration, LinearGradient
@@ -30,9 +29,10 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     patients, loss = float(job.patients.sum()), settings.loss_for(outcome.task)
     require_enough_patients(patients, encoding, outcome)
     alpha = 1 / patients if settings.alpha is None else settings.alpha
-    objective = Objective(task=outcome.task, loss=loss, penalty=settings.penalty, alpha=alpha)
+    objective = Objective(outcome=outcome, loss=loss, penalty=settings.penalty, alpha=alpha)
 
-    scale = _column_scales(encoding, job.layout)
+    # A flag varies little, and would learn slowly at the rate that suits a number.
+    scale = np.append(1 / np.maximum(encoding.variance, 0.05), 1)[:, None]
     # The mean squared length of a row bounds the curvature, so this rate is stable for any inputs.
     rate = settings.learning_rate or {"logistic": 4, "hinge": 1, "squared": 0.5}[loss] / (len(scale) + 10)
     rows = patients * view.augmentation.growth
@@ -82,13 +82,6 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     )
     idle = [site for site in job.sites if site not in busy]
     return Fit(fitted, method, "Loss at each site as the model arrived", progress, idle=idle)
-
-
-def _column_scales(encoding: Encoding, layout: Layout) -> Floats:
-    """(columns + 1, 1): one over each column's variance, so that a flag learns as fast as a number."""
-    flags = (encoding.holds != NUMBER) | (np.array(layout.grid.levels)[encoding.variable] > 0)
-    variance = np.where(flags, encoding.centre * (1 - encoding.centre), 1)
-    return np.append(1 / np.maximum(variance, 0.05), 1)[:, None]
 
 
 def _close(
