@@ -1,11 +1,15 @@
 """Faults that only show across sites must stop a study, and real differences must not."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from simulated import notes, sites, study, table
 
 import wardround
+
+HEART = Path(__file__).parents[2] / "examples/heart.toml"
 
 
 def run(tables, **more):
@@ -64,10 +68,10 @@ def test_one_class_everywhere_is_refused():
 def test_the_heart_sites_pass_until_one_is_reversed(data, site):
     tables = {path.stem: pd.read_csv(path, na_values="?") for path in (data / "heart").glob("*.csv")}
     overrides = {"model.kind": "mart", "validation.scheme": "none"}
-    assert len(wardround.run("examples/heart.toml", tables, overrides=overrides).sites) == 4
+    assert len(wardround.run(HEART, tables, overrides=overrides).sites) == 4
     tables[site]["num"] = (tables[site].num == 0).astype(int)
     with pytest.raises(wardround.InputError, match=f"site {site}"):
-        wardround.run("examples/heart.toml", tables, overrides=overrides)
+        wardround.run(HEART, tables, overrides=overrides)
 
 
 @pytest.mark.parametrize("seed", range(5))
