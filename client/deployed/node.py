@@ -10,6 +10,7 @@ import multiprocessing.forkserver
 import os
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -207,7 +208,12 @@ def main() -> None:
         "--isolation=process",  # Flower starts nothing by itself: no agent, model or connector task.
         f"--superexec-auth-secret-file={secret_of(kit.folder)}",
     ]
-    flower_supernode()
+    try:
+        flower_supernode()
+    except Exception:
+        traceback.print_exc()
+    finally:  # After an error, a thread of Flower's would keep the process alive, and offline, for ever.
+        os._exit(1)
 
 
 def _replace(module: object, name: str, value: object) -> None:
