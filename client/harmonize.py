@@ -1,12 +1,13 @@
 """A site's table in the study's terms, with a record of how each column got there."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from wardround.client.mapping import Columns, Status, assign, offered, open_names, suggest
+from wardround.client.matching.guards import contradict
 from wardround.client.patients import patient_keys
 from wardround.client.reading import Table
 from wardround.client.settings import SiteSettings
@@ -62,6 +63,13 @@ def harmonize_columns(
         for name, column in columns.items()
         if name in assigned
     }
+    for name, reading in readings.items():
+        source, status = assigned[name]
+        if status != "confirmed" and _labels_contradict(
+            table.entry(source).description, columns[name].description
+        ):
+            reason = "its label contradicts the study's description; if it is right, confirm it as `source`"
+            readings[name] = replace(reading, misfit=reason)
     wanted = {name: columns[name] for name in open_names(columns, assigned, settings)}
     taken = {source for source, _ in assigned.values()}
     suggestions = suggest(
@@ -117,6 +125,11 @@ def blocking_faults(table: Table, study: Study, harmonized: Harmonized) -> list[
     if study.id and harmonized.patients is None:
         faults.append(f"{table.source} has no id column `{study.id}`. {_name_it(study.id)}")
     return faults
+
+
+def _labels_contradict(own: str, wanted: str) -> bool:
+    """Even one name can mean two things, such as `bp` labelled systolic here and diastolic in the study."""
+    return bool(own and wanted) and own != wanted and contradict(own, wanted)
 
 
 def _count(mask: NDArray[np.bool_]) -> int:

@@ -222,3 +222,24 @@ def test_nhanes_cycles_harmonize_across_their_renames(data, tmp_path):
         values = harmonize(read_table(path), study, SiteSettings.load(answers)).values
         for name, (low, high) in medians.items():
             assert low < values[name].median() < high, (path.stem, name)
+
+
+@pytest.mark.parametrize(
+    ("label", "confirmed", "status"),
+    [
+        ("Diastolic pressure", False, "misfit"),
+        ("Diastolic pressure", True, "confirmed"),
+        ("BP, systolic", False, "exact"),
+    ],
+)
+def test_the_same_name_does_not_apply_against_its_label(tmp_path, label, confirmed, status):
+    (tmp_path / "site.csv").write_text("bp,age\n80,50\n90,60\n")
+    (tmp_path / "dictionary.csv").write_text(f'name,description\nbp,"{label}"\n')
+    settings = SiteSettings(
+        dictionary=tmp_path / "dictionary.csv", columns={"bp": {"source": "bp"}} if confirmed else {}
+    )
+    wanted = {"bp": Variable(type="number", description="Systolic pressure")}
+    assert (
+        harmonize_columns(read_table(tmp_path / "site.csv", settings), wanted, settings).columns["bp"].status
+        == status
+    )

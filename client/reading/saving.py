@@ -11,9 +11,7 @@ import pyarrow.compute as pc
 from wardround.client.reading.cells import Cells
 from wardround.client.reading.table import Table
 from wardround.client.reading.words import number_text
-
-# What a spreadsheet would run. It gets an apostrophe in front, which reading takes off again.
-_FORMULA = r"^(\s*(?:[=@]|[-+].*[A-DF-Za-df-z(=|]))"
+from wardround.common.spreadsheet import FORMULA
 
 
 def with_plain_numbers(table: Table) -> Table:
@@ -66,7 +64,7 @@ def write_dictionary(path: Path, table: Table) -> None:
 def _safe(texts: pa.Array) -> pa.Array:
     """Escape formulas and add quotation marks, once for each distinct cell."""
     encoded = texts.dictionary_encode()
-    cells = pc.replace_substring_regex(encoded.dictionary, _FORMULA, r"'\1")
+    cells = pc.replace_substring_regex(encoded.dictionary, FORMULA, r"'\1")
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(cells, r'[",;|\t\r\n]'), quoted, cells).take(encoded.indices)
 

@@ -1,6 +1,5 @@
 """Virtual patients for one table, at the hospital."""
 
-import re
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
@@ -18,7 +17,8 @@ from wardround.client.reading.words import NO_YES, meaning, value_key
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
 from wardround.common.fidelity import Fidelity
-from wardround.common.files import atomic, refuse_existing
+from wardround.common.files import refuse_existing
+from wardround.common.spreadsheet import write_csv
 from wardround.common.study import Study
 from wardround.common.variables import Target, Variable
 
@@ -70,7 +70,7 @@ def augment(
     figures = fidelity(values, study, seed=study.seed, floor=floor, patients=patients, virtual=virtual)
     frame = _in_words(virtual.values, study)
     if out is not None:
-        _write(frame, Path(out))
+        write_csv(frame, Path(out), mode=0o600)
     notes = [
         f"`{study.outcome.name}` = {_spellings(study.outcome)[code]} has fewer than {needed} patients "
         "and was not imitated."
@@ -104,20 +104,3 @@ def _spellings(column: Variable | Target) -> list[str]:
         taken = {value_key(value) for value in (*column.positive, *column.missing)}
         return [next(str(number) for number in count() if value_key(str(number)) not in taken), event]
     return ["no" if meaning(event, NO_YES) == 1 else f"not {event}", event]
-
-
-def _write(frame: pd.DataFrame, path: Path) -> None:
-    saved = {}
-    for name, cells in frame.items():
-        if cells.dtype != np.float64:
-            cells = cells.map({text: _as_text(text) for text in cells.dropna().unique()})
-        elif ((held := cells.dropna()) % 1 == 0).all() and (held.abs() < 2**53).all():
-            cells = cells.astype("Int64")
-        saved[_as_text(str(name))] = cells
-    with atomic(path, mode=0o600) as draft:
-        pd.DataFrame(saved).to_csv(draft, index=False)
-
-
-def _as_text(text: str) -> str:
-    """A leading space keeps a spreadsheet from running a label as a formula, and reading drops it again."""
-    return f" {text}" if re.match(r"[=+@-](?![\d.]*$)", text) else text

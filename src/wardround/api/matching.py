@@ -8,7 +8,8 @@ import pandas as pd
 from wardround.client.matching import Term, load_vocabulary, name_key, rank
 from wardround.client.reading import Table, read_entries, read_table
 from wardround.common.errors import InputError
-from wardround.common.files import refuse_existing, write_text
+from wardround.common.files import refuse_existing
+from wardround.common.spreadsheet import write_csv
 from wardround.common.study import Study
 
 Dictionary = pd.DataFrame | Path | str
@@ -40,9 +41,7 @@ def match(
     ]
     table = pd.DataFrame(rows, columns=COLUMNS)
     if out:
-        # A spreadsheet would run a name that starts like a formula.
-        inert = table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-        write_text(Path(out), inert.to_csv(index=False, lineterminator="\n"))
+        write_csv(table, Path(out))
     return table
 
 

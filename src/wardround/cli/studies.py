@@ -1,7 +1,8 @@
 """The commands `run`, `compare`, `predict` and `demo`."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -21,80 +22,50 @@ Baselines = Annotated[bool, Option("--baselines", help="Also fit pooled models a
 RayAddress = Annotated[str | None, Option(metavar="HOST:PORT", help="A Ray cluster to join.")]
 
 
-def run(
-    study: StudyFile,
-    out: RunFolder,
-    sites: SitesFolder = None,
-    engine: Engine = "local",
-    overrides: Overrides = None,
-    resume: Resume = False,
-    baselines: Baselines = False,
-    ray_address: RayAddress = None,
-    kit: CoordinatorKit = None,
-    wait: Wait = None,
-    without: Without = None,
-) -> None:
-    """Train a model across sites, and validate it."""
-    _conduct(
-        "run",
-        study,
-        sites,
-        out,
-        overrides,
-        engine=engine,
-        resume=resume,
-        baselines=baselines,
-        ray_address=ray_address,
-        kit=kit,
-        wait=wait,
-        without=without or [],
-    )
+def _study_command(name: str, purpose: str) -> Callable[..., None]:
+    """`run` and `compare` take the same options."""
+
+    def command(
+        study: StudyFile,
+        out: RunFolder,
+        sites: SitesFolder = None,
+        engine: Engine = "local",
+        overrides: Overrides = None,
+        resume: Resume = False,
+        baselines: Baselines = False,
+        ray_address: RayAddress = None,
+        kit: CoordinatorKit = None,
+        wait: Wait = None,
+        without: Without = None,
+    ) -> None:
+        from wardround.api import studies
+        from wardround.cli.summary import progress_bar, show_result
+        from wardround.common.study import parse_overrides
+
+        show_news()
+        with progress_bar() as progress:
+            result = getattr(studies, name)(
+                study,
+                sites,
+                out,
+                engine=engine,
+                overrides=parse_overrides(overrides or []),
+                resume=resume,
+                baselines=baselines,
+                ray_address=ray_address,
+                kit=kit,
+                wait=wait,
+                without=without or [],
+                progress=progress,
+            )
+        show_result(result)
+
+    command.__name__, command.__doc__ = name, purpose
+    return command
 
 
-def compare(
-    study: StudyFile,
-    out: RunFolder,
-    sites: SitesFolder = None,
-    engine: Engine = "local",
-    overrides: Overrides = None,
-    resume: Resume = False,
-    baselines: Baselines = False,
-    ray_address: RayAddress = None,
-    kit: CoordinatorKit = None,
-    wait: Wait = None,
-    without: Without = None,
-) -> None:
-    """Compare real with augmented training, or the study's own arms."""
-    _conduct(
-        "compare",
-        study,
-        sites,
-        out,
-        overrides,
-        engine=engine,
-        resume=resume,
-        baselines=baselines,
-        ray_address=ray_address,
-        kit=kit,
-        wait=wait,
-        without=without or [],
-    )
-
-
-def _conduct(
-    command: str, study: Path, sites: Path | None, out: Path, assignments: list[str] | None, **options: Any
-) -> None:
-    from wardround.api import studies
-    from wardround.cli.summary import progress_bar, show_result
-    from wardround.common.study import parse_overrides
-
-    overrides = parse_overrides(assignments or [])
-    show_news()
-    with progress_bar() as progress:
-        result = getattr(studies, command)(
-            study, sites, out, overrides=overrides, progress=progress, **options
-        )
-    show_result(result)
+run = _study_command("run", "Train a model across sites, and validate it.")
+compare = _study_command("compare", "Compare real with augmented training, or the study's own arms.")
 
 
 def predict(
