@@ -95,7 +95,8 @@ def _start_ray(address: str | None, sites: int) -> None:
         from ray._private.services import get_node_ip_address
 
         # Found by the route to the cluster. Left to itself, Ray goes by the route to a public DNS server.
-        ray.init(address=address, log_to_driver=False, _node_ip_address=get_node_ip_address(address))
+        own = get_node_ip_address(address)  # type: ignore[no-untyped-call]
+        ray.init(address=address, log_to_driver=False, _node_ip_address=own)
     else:
         cpus = min(sites, os.cpu_count() or 1)
         ray.init(

@@ -1,5 +1,6 @@
 """Simulated sites: each table, read and harmonized as its own hospital would."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +16,7 @@ from wardround.client.record import SiteRecord
 from wardround.client.settings import SiteSettings
 from wardround.client.site import Site
 from wardround.common.errors import InputError, Refusal
+from wardround.common.messages import Reply, Request
 from wardround.common.records import Library
 from wardround.common.study import Study
 
@@ -75,9 +77,19 @@ def site_key(home: Path | None) -> MaskingKey:
     return MaskingKey.at(home / "masking.key") if home else MaskingKey()
 
 
+class _Unwritten(SiteRecord):
+    """Without a run folder, a site's log of unexpected errors is Python's."""
+
+    def append(self, request: Request | None, reply: bytes, details: str = "") -> None:
+        if details and (failure := Reply.model_validate_json(reply).failure) and failure.code == "failed":
+            logging.getLogger("wardround").error(details)
+
+
 def simulated_site(data: Prepared, folder: Path | None = None, library: Library | None = None) -> Site:
     home = site_home(folder, data.name)
-    return Site(data.name, lambda _: data, site_key(home), SiteRecord(home), library)
+    return Site(
+        data.name, lambda _: data, site_key(home), SiteRecord(home) if home else _Unwritten(None), library
+    )
 
 
 def forget_keys(folder: Path) -> None:

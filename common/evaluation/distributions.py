@@ -119,9 +119,9 @@ class RankMoments(SumStep):
         overall = np.zeros((len(self.ranks), *self.counts.shape, MOST_MOMENTS))
         for run, output, side in np.ndindex(overall.shape[:3]):
             risk = rows.predictions[run, rows.events(output) == side, output]
-            overall[run, output, side] = self.ranks[run][output].moments(risk, self.counts[output, side])
+            overall[run, output, side] = self.ranks[run][output].moments(risk, int(self.counts[output, side]))
         subgroups = np.zeros((*self.subgroups.shape, MOST_MOMENTS))
         for group, side in np.ndindex(self.subgroups.shape):
             risk = rows.predictions[0, rows.subgroups[group] & (rows.events(0) == side), 0]
-            subgroups[group, side] = self.ranks[0][0].moments(risk, self.subgroups[group, side])
+            subgroups[group, side] = self.ranks[0][0].moments(risk, int(self.subgroups[group, side]))
         return [Cells.single(overall, rows.counted.sum()), rows.by_subgroup(subgroups)]

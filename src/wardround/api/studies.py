@@ -1,5 +1,6 @@
 """Running a study, or a comparison of arms."""
 
+import logging
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -140,6 +141,12 @@ def _run_folder(folder: Path | None, resume: bool) -> Iterator[None]:
         raise InputError(f"Cannot create {folder}: {error.strerror}. Choose another place.") from None
     try:
         yield
+    except KeyboardInterrupt:
+        if (folder / JOURNAL).exists():
+            logging.getLogger("wardround").warning(
+                "Interrupted. The same command with --resume continues the run."
+            )
+        raise
     except InputError:
         if not begun and not _has_trained(folder / JOURNAL):
             shutil.rmtree(folder / "sites", ignore_errors=True)
