@@ -206,8 +206,15 @@ def test_a_site_with_auxiliary_labels_only_teaches_through_the_link():
 
     tables["other"]["measure"] = np.random.default_rng(0).permutation(tables["other"].measure)
     shuffled = wardround.run(wide_study(), tables)
-    assert not shuffled.model.predictor.fitted.mix[1, 0]
-    assert wide_auc(shuffled) > wide_auc(control) - 0.01
+    assert "were left out" in shuffled.results["model"]["method"]
+    assert shuffled.model.to_json() == control.model.to_json()
+
+
+def test_the_link_stays_off_for_an_auxiliary_target_that_is_noise():
+    rows = wide(600, 0).assign(measure=np.random.default_rng(1).normal(size=600))
+    result = wardround.run(wide_study(), {"a": rows[:300], "b": rows[300:]})
+    assert "showed no gain" in result.results["model"]["method"]
+    assert result.model.predictor.fitted.mix[1, 0] == 0
 
 
 def test_compare_says_whether_the_auxiliary_task_helped():

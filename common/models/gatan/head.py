@@ -32,6 +32,7 @@ DIVERGED = 10  # Times a constant's loss.
 class Head:
     mix: Floats
     intercept: Floats
+    learned: bool  # Whether any auxiliary task clearly beats a constant.
     linked: list[int]  # Positions among the auxiliary targets.
     losses: list[tuple[str, float]]  # Of the primary task, on held-out patients.
 
@@ -71,6 +72,7 @@ def fit_head(
     return Head(
         mix=np.tensordot(fits[best].slopes, choices[best], 1),
         intercept=fits[best].intercept,
+        learned=bool(((constants - losses)[1:] > CLEAR_GAIN).any()),
         linked=[task - 1 for task in linked] if best else [],
         losses=[
             (stage, float(total / rows[0])) for stage, total in zip(stages, found, strict=False) if rows[0]

@@ -30,6 +30,7 @@ from wardround.common.rows import Part, View
 JUDGES = 3
 LARGE_STUDY, LARGE_STUDY_PARTS = 20_000, 10  # From here on, the network spares one part and is its own judge.
 SUMMED_ROUNDS = 30
+CROWDED = 2  # Teaching rows for each one that has the outcome.
 
 
 @dataclass
@@ -84,15 +85,31 @@ def rounds(settings: GatanSettings, job: Job) -> int:
 
 
 def plan(settings: GatanSettings, job: Job) -> Plan[Fit]:
-    encoding, outcome, patients = Encoding.of(job.layout), job.layout.outcome, float(job.patients.sum())
-    architecture = Architecture.of(settings, job.layout, encoding.width)
-    views, taught = _views(settings, job)
-    require_enough_patients(taught * patients, encoding, outcome)
-
+    outcome, patients, (views, taught) = job.layout.outcome, float(job.patients.sum()), _views(settings, job)
+    require_enough_patients(taught * patients, Encoding.of(job.layout), outcome)
     [(counts,)] = yield [Sum(CountTeachers(settings=settings), views[-1], job.sites)]
-    rows, evidence = counts.ravel() / taught
+    rows, labelled, evidence = counts.ravel() / taught
     relayed = evidence >= patients * (1 - outcome.shares.max(initial=0)) / 2
-    pace = first_pace(settings, outcome, patients, rows if relayed else max(rows, patients))
+    if not relayed:  # Then the sites that could not be counted teach too.
+        rows, labelled = max(rows, patients), max(labelled, patients)
+
+    fits = [_fit(settings, job, rows, relayed)]
+    if settings.link and rows > CROWDED * labelled:
+        # So many other rows crowd out the primary task, which is a loss if they teach nothing.
+        fits.append(_fit(settings.model_copy(update={"omega": 0}), job, labelled, relayed))
+    (fit, head), *controls = yield from together(fits)
+    if controls and not head.learned:
+        fit = controls[0][0]
+        fit.method += (
+            " The auxiliary tasks were left out, since none could be predicted better than by a constant."
+        )
+    return fit
+
+
+def _fit(settings: GatanSettings, job: Job, rows: float, relayed: bool) -> Plan[tuple[Fit, Head]]:
+    encoding, (views, _) = Encoding.of(job.layout), _views(settings, job)
+    architecture = Architecture.of(settings, job.layout, encoding.width)
+    pace = first_pace(settings, job.layout.outcome, float(job.patients.sum()), rows)
     trainings = [Training(settings, architecture, pace, view, job.sites) for view in views]
     networks = yield from together(
         [each.go_round() if relayed else each.add_gradients() for each in trainings]
@@ -103,7 +120,7 @@ def plan(settings: GatanSettings, job: Job) -> Plan[Fit]:
         fit_head(settings, architecture, judges, job.sites), _mean_shares(networks[0], views[0], job)
     )
     fitted = Gatan(encoding=encoding, network=networks[0], mix=head.mix, intercept=head.intercept)
-    return Fit(
+    fit = Fit(
         fitted,
         _method(settings, architecture, pace, head, relayed),
         "Loss on held-out training patients",
@@ -111,6 +128,7 @@ def plan(settings: GatanSettings, job: Job) -> Plan[Fit]:
         fitted.ranking(shares) if job.saved else None,
         idle=[site for site in job.sites if site in trainings[0].idle],
     )
+    return fit, head
 
 
 def _views(settings: GatanSettings, job: Job) -> tuple[list[View], float]:

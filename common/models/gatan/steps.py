@@ -24,13 +24,13 @@ SQUARES = (2.0 ** (np.arange(256) / 4 - 56)).astype(np.float32)  # A step size n
 
 
 class CountTeachers(SumStep):
-    """How many rows may shape a weight update here, and how many patients of the rarer classes among them."""
+    """The rows that may shape a weight update here, those with the outcome, and patients of the rarer classes."""
 
     safe_unmasked: ClassVar = True  # Each count is 0 or meets the floor.
     settings: GatanSettings
 
     def shapes(self, view: View) -> list[Shape]:
-        return [(1, 1, 2)]
+        return [(1, 1, 3)]
 
     def answer(self, rows: Rows) -> list[Cells]:
         lesson, outcome = Lesson.of(self.settings, rows, masked=False), rows.layout.outcome
@@ -39,7 +39,9 @@ class CountTeachers(SumStep):
             y, counted = rows.y[rows.train], rows.counted[rows.train]
             counts = [counted[y == k].sum() for k in np.argsort(outcome.shares)[:-1]]
             evidence = sum(count for count in counts if count >= rows.floor)
-        return [Cells.single([len(lesson.x), evidence], lesson.fewest)]
+        total, labelled = len(lesson.x), np.count_nonzero(lesson.weight[:, 0])
+        labelled = labelled if total - labelled >= rows.floor else total
+        return [Cells.single([total, labelled, evidence], lesson.fewest)]
 
 
 class State(Record):
