@@ -96,7 +96,8 @@ class Network(Record):
         The first layer's weights count per standard deviation, `spread`, so that flags and numbers compare.
         """
         credit = _proportions(self.head, axis=1)[None]
-        for weight in reversed([self.weights[0] * spread[:, None], *self.weights[1:]]):
+        for depth in reversed(range(len(self.weights))):
+            weight = self.weights[depth] * (1 if depth else spread[:, None])
             credit = credit @ _proportions(weight, axis=1).swapaxes(1, 2)
         own = credit[self.tower, np.arange(len(self.tower))]
         return np.asarray(shares[:, None] * own + (1 - shares[:, None]) * credit[0])

@@ -39,7 +39,7 @@ class CountTeachers(SumStep):
             y, counted = rows.y[rows.train], rows.counted[rows.train]
             counts = [counted[y == k].sum() for k in np.argsort(outcome.shares)[:-1]]
             evidence = sum(count for count in counts if count >= rows.floor)
-        total, labelled = len(lesson.x), np.count_nonzero(lesson.weight[:, 0])
+        total, labelled = len(lesson.x), int(np.count_nonzero(lesson.weight[:, 0]))
         labelled = labelled if total - labelled >= rows.floor else total
         return [Cells.single([total, labelled, evidence], lesson.fewest)]
 
