@@ -4,8 +4,7 @@ import numpy as np
 
 from wardround.client.prepared import Prepared
 from wardround.common.evaluation.scored import Scored, Scoring
-from wardround.common.floor import hidden_cells
-from wardround.common.records import Flags
+from wardround.common.records import Flags, Floats
 
 
 def scored_rows(data: Prepared, view: Scoring) -> Scored:
@@ -36,8 +35,16 @@ def _subgroups(data: Prepared) -> Flags:
         column = data.values[rows, list(study.variables).index(name)]
         level = np.digitize(column, study.subgroups[name]) if study.subgroups[name] else column
         level = np.where(np.isnan(column), len(levels), level).astype(int)
-        # Missing is a cell too: the subgroups' sums and the overall sums would give it back.
-        cells = level == np.arange(len(levels) + 1)[:, None]
-        hidden = hidden_cells((cells * data.counted[rows]).sum(axis=1), data.floor, cells.any(axis=1))
-        members.append((cells & ~hidden[:, None])[:-1])
+        members.append(_above_floor(level == np.arange(len(levels))[:, None], data.counted[rows], data.floor))
     return np.concatenate(members)
+
+
+def _above_floor(cells: Flags, counted: Floats, floor: int) -> Flags:
+    """Empty the small subgroups. What no subgroup covers must meet the floor too, since the total gives it back."""
+    cells = cells & ((cells * counted).sum(axis=1) >= floor)[:, None]
+    uncovered = ~cells.any(axis=0)
+    if uncovered.any() and (short := int(floor - counted[uncovered].sum())) > 0:
+        largest = cells[(cells * counted).sum(axis=1).argmax()]
+        patients = np.random.default_rng(0).permutation(np.flatnonzero(largest & (counted > 0)))
+        largest[patients[:short] if len(patients) >= floor + short else largest] = False
+    return cells

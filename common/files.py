@@ -64,6 +64,8 @@ def explain(error: ValidationError, source: object) -> InputError:
             lines.append(f"unknown key `{key}`. Remove it, or correct its spelling.")
         elif fault["type"] == "missing":
             lines.append(f"`{key}` is missing. Add it.")
+        elif fault["type"] == "list_type":
+            lines.append(f'`{key}` is a list. Write it in brackets, as in [1, 2] or ["a"].')
         else:
             message = fault["msg"].removeprefix("Value error, ")
             lines.append(f"`{key}`: {message}" if key else message)

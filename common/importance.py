@@ -30,7 +30,9 @@ class ContributionSums(SumStep):
         chosen = np.random.default_rng(self.seed).permutation(len(rows.values))[: self.most_rows]
         values, counted = rows.values[chosen, :variables], rows.counted[chosen]
         merge_rare(values, self.grid.levels, counted, rows.floor)
-        contributions = self.predictor.contributions(values)
+        contributions = (
+            self.predictor.contributions(values) / self.predictor.outcome.spread
+        )  # Fits the fixed point.
         sums, patients = np.zeros((variables, width, 2)), np.zeros((variables, width))
         for j, codes in enumerate(self.grid.encode(values)):
             codes = codes if self.grid.levels[j] else merge_thin_bins(codes, counted, rows.floor)

@@ -19,6 +19,7 @@ class Model(Record):
     outcome: Outcome
     variables: dict[str, Variable]
     optional: list[str]  # Variables that some site lacked, so that a table to score may lack them too.
+    typical: dict[str, tuple[float, float, float]]  # Numbers' 1st, 50th and 99th percentiles of group means.
     matching: Literal["exact", "stringent", "flexible"]
     predictor: Predictor
 

@@ -7,10 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from wardround.common.errors import InputError
 from wardround.common.files import atomic
 
 # What a spreadsheet would run. It gets an apostrophe in front, which our own reading takes off again.
 FORMULA = r"^(\s*(?:[=@]|[-+].*[A-DF-Za-df-z(=|]))"
+_OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".parquet", ".tsv", ".sav", ".dta", ".json"}
 
 
 def as_text(cell: object) -> object:
@@ -18,6 +20,8 @@ def as_text(cell: object) -> object:
 
 
 def write_csv(frame: pd.DataFrame, path: Path, *, overwrite: bool = False, mode: int = 0o666) -> None:
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"{path} would hold CSV text. Give it a name that ends in .csv.")
     columns = []
     for _, cells in frame.items():
         if not pd.api.types.is_numeric_dtype(cells):

@@ -169,7 +169,16 @@ class Study(Settings):
                 if not isinstance(section, dict):
                     raise InputError(f"{source}: `{part}` has no keys, so `{key}` cannot be set.")
             section[last] = value
-        return _validate(content, source)
+        study = _validate(content, source)
+        if (
+            "validation.site" in changes
+            and "validation.scheme" not in changes
+            and study.validation.scheme != "holdout"
+        ):
+            raise InputError(
+                f"{source}: `validation.site` is for a holdout. Also set validation.scheme=holdout."
+            )
+        return study
 
 
 class Arm(NamedTuple):

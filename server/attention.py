@@ -24,6 +24,16 @@ def attention(found: Findings, results: dict[str, Any]) -> list[dict[str, str]]:
 def _sites(found: Findings, results: dict[str, Any]) -> Iterator[Note]:
     if left := [site["name"] for site in results["sites"] if site["role"] == "left out"]:
         yield "sites", f"Left out, with fewer patients than the floor: {brief(left)}."
+    if lacking := [
+        f"{site['name']} ({count} rows)"
+        for site in results["sites"]
+        if (count := site["without_outcome"] or 0) > 0.1 * (site["rows"] or 0)
+    ]:
+        yield "sites", f"Many rows have no outcome, and are neither cases nor controls: {brief(lacking)}."
+    if uniform := [
+        site["name"] for site in results["sites"] if site["events"] and site["events"] == site["rows"]
+    ]:
+        yield "events", f"Every patient with an outcome has the event at: {brief(uniform)}."
     sizes = [found.greetings[site].patients or 0 for site in found.saved.fold.train]
     if 2 * sum(size for size in sizes if size < 4 * found.floor) > sum(sizes):
         yield (
@@ -77,12 +87,26 @@ def _validation(found: Findings, results: dict[str, Any]) -> Iterator[Note]:
     for name, chance in (("auc", 0.5), ("r2", 0)):
         if (low := metrics.get(name, {}).get("low")) is not None and low <= chance:
             yield "performance", "The model is not clearly better than one that ignores every variable."
-    if _clearly_outside(slope := metrics.get("calibration_slope"), 1, 0.2):
-        way = "extreme" if slope["value"] < 1 else "timid"
-        yield (
-            "calibration",
-            f"Risks are too {way}: the calibration slope is {slope['value']:.2f}, and 1 is right.",
+    if (
+        found.design.scheme == "leave-site-out"
+        and (pooled := metrics.get("auc", {}).get("value")) is not None
+    ):
+        within = (
+            (results["heterogeneity"] or {}).get("summary", {}).get("value")
+            if results["task"] == "binary"
+            else None
         )
+        if pooled < 0.5 or (within and pooled < within - 0.05):
+            yield (
+                "validation",
+                (f"Within sites the AUC is about {within:.2f}. " if within else "")
+                + "Where event rates differ between sites, a model trained on the others is off for the held-out "
+                "one as a whole, which lowers the pooled AUC. kfold validation shows the model at known sites.",
+            )
+    if _clearly_outside(slope := metrics.get("calibration_slope"), 1, 0.2):
+        way = "timid" if slope["value"] > 1 else "extreme"
+        fault = f"Risks are too {way}" if slope["value"] > 0 else "Higher risks do not go with more events"
+        yield "calibration", f"{fault}: the calibration slope is {slope['value']:.2f}, and 1 is right."
     if _clearly_outside(intercept := metrics.get("calibration_intercept"), 0, 0.2):
         way = "high" if intercept["value"] < 0 else "low"
         yield (

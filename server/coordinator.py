@@ -83,6 +83,7 @@ def coordinate(assignment: Assignment, grid: Grid, courier: Courier, progress: P
         outcome=study.outcome,
         variables=study.variables,
         optional=[name for name, share in found.profile.overlap.items() if share < 1],
+        typical=found.profile.typical(found.saved.fold),
         matching=study.harmonization.matching,
         predictor=found.saved.predictor,
     )

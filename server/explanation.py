@@ -30,7 +30,8 @@ def explain(
         seed=study.seed,
     )
     [(totals, by_code)] = yield [Sum(step, Whole(), sites)]
-    sizes = totals.ravel()[:-1] / max(totals.ravel()[-1], 1)
+    unit = predictor.outcome.spread
+    sizes = unit * totals.ravel()[:-1] / max(totals.ravel()[-1], 1)
     found, variables = [], list(study.variables.items())
     for place, j in enumerate(np.argsort(-sizes, kind="stable")):
         name, variable = variables[j]
@@ -46,7 +47,7 @@ def explain(
             mass, moment = (np.bincount(coarse, w, len(edges[j]) + 1) for w in (shares, shares * centres))
             places = variable.labels or [m / w if w else None for m, w in zip(moment, mass, strict=True)]
             entry["effect"] = [
-                {"at": at, "rows": round(count), "contribution": total / count}
+                {"at": at, "rows": round(count), "contribution": unit * total / count}
                 for code, (at, (count, total)) in enumerate(zip([None, *places], by_code[j], strict=False))
                 if count > 0 and (at is not None or code == 0)
             ]

@@ -81,6 +81,17 @@ class Profile:
             auxiliary=scales[1:],
         )
 
+    def typical(self, fold: Fold) -> dict[str, tuple[float, float, float]]:
+        """For the numbers whose scale tells their unit, so that `predict` can notice another."""
+        found = {}
+        for j, (name, variable) in enumerate(self.study.variables.items()):
+            if variable.labels or name in self.study.harmonization.trust_scale:
+                continue
+            if (groups := self.column(j, fold.train)).total and groups.quantile(0.25) > 0:
+                low, middle, high = groups.quantile(np.array([0.01, 0.5, 0.99])).tolist()
+                found[name] = low, middle, high
+        return found
+
     def sizes(self, fold: Fold) -> tuple[Floats, Floats]:
         """Each training site's patients, and those among them outside its commonest class."""
         patients, evidence = np.zeros((2, len(fold.train)))

@@ -2,7 +2,6 @@
 
 import platform
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 
@@ -10,25 +9,20 @@ from wardround import __version__
 from wardround.common.fidelity import pool
 from wardround.common.floor import hidden_cells
 from wardround.common.messages import allowed_steps
-from wardround.common.wording import SITE_METRIC
 from wardround.server.attention import attention
 from wardround.server.comparison import compare
 from wardround.server.evaluation.curves import curves
-from wardround.server.evaluation.heterogeneity import summarize
-from wardround.server.evaluation.intervals import Estimate
-from wardround.server.evaluation.metrics import KINDS, bands, estimates, run_metrics
+from wardround.server.evaluation.metrics import bands, estimates, run_metrics
 from wardround.server.evaluation.plan import Evaluation
+from wardround.server.site_results import Json, site_results
 from wardround.server.strategy import Traffic
 from wardround.server.study_plan import Findings
 
 FORMAT = 1
 
-Json = dict[str, Any]
-
 
 def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: str) -> Json:
     study, evaluation, saved = found.study, found.evaluation, found.saved
-    sites = _sites(found, traffic)
     used = {name for each in traffic.values() for name in each.replies}
     content: Json = {
         "format": FORMAT,
@@ -54,11 +48,9 @@ def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: s
         "tested": None,
         "curves": {},
         "subgroups": [],
-        "heterogeneity": None,
         "comparison": None,
         "baselines": [],
-        "sites": sites,
-        "flow": _flow(sites),
+        **site_results(found, traffic),
         "variables": _variables(found),
         "importance": found.importance,
         "ranking": None
@@ -71,11 +63,11 @@ def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: s
         },
     }
     if evaluation:
-        content |= _evaluated(found, evaluation, sites)
+        content |= _evaluated(found, evaluation)
     return content | {"attention": attention(found, content)}
 
 
-def _evaluated(found: Findings, evaluation: Evaluation, sites: list[Json]) -> Json:
+def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
     task, counts = evaluation.outcome.task, evaluation.counts[0, 0]
     content: Json = {
         "metrics": run_metrics(evaluation, 0),
@@ -102,9 +94,6 @@ def _evaluated(found: Findings, evaluation: Evaluation, sites: list[Json]) -> Js
                 }
                 for k, each in pooled.items()
             ]
-    name = SITE_METRIC[task]
-    shown = [evaluation.sites[site["name"]].metrics[name] for site in sites if name in site["metrics"]]
-    content["heterogeneity"] = summarize(name, [Estimate(*pair) for pair in shown])
     if len(found.arms) > 1:
         content["comparison"] = compare(evaluation, found.arms, found.repeats)
     return content
@@ -117,96 +106,6 @@ def _classes(found: Findings, evaluation: Evaluation) -> dict[str, int | None]:
     hidden = hidden_cells(np.where([k in judged for k in range(len(rows))], rows, rows > 0), found.floor)
     labels = found.study.outcome.labels
     return {name: None if hide else round(n) for name, n, hide in zip(labels, rows, hidden, strict=True)}
-
-
-def _sites(found: Findings, traffic: dict[str, Traffic]) -> list[Json]:
-    """In visiting order, then those left out."""
-    events, tested = _events(found), found.evaluation.sites if found.evaluation else {}
-    entries = []
-    for name in dict.fromkeys([*found.design.sites, *sorted(found.greetings)]):
-        greeting, scores = found.greetings[name], tested.get(name)
-        role = (
-            "trained" if name in found.saved.fold.train else "held out" if greeting.takes_part else "left out"
-        )
-        metrics = {
-            metric: Estimate(
-                value, variance, KINDS.get(metric, "plain"), _fewest(scores.rows, scores.events)
-            ).interval()
-            for metric, (value, variance) in (scores.metrics.items() if scores else ())
-            if scores
-        }
-        entries.append(
-            {
-                "name": name,
-                "role": role,
-                "floor": greeting.floor,
-                "rows": greeting.rows,
-                "patients": greeting.patients,
-                "without_outcome": greeting.without_outcome,
-                "events": events.get(name),
-                "metrics": metrics,
-                "metrics_hidden": bool(scores and not scores.metrics),
-                "columns": {column: note.model_dump() for column, note in greeting.columns.items()},
-                "missing": _missing(found, [name]) if greeting.takes_part else {},
-                "fidelity": found.fidelity[name].model_dump() if name in found.fidelity else None,
-                "traffic": vars(traffic[name]),
-            }
-        )
-    return entries
-
-
-def _flow(sites: list[Json]) -> Json:
-    """Totals of the counts that sites released, so that they give back none under the floor."""
-
-    def total(*roles: str) -> Json:
-        chosen = [site for site in sites if site["role"] in roles]
-        return {"sites": len(chosen)} | {
-            n: sum(site[n] or 0 for site in chosen) for n in ("rows", "patients")
-        }
-
-    unlabelled = [site["without_outcome"] for site in sites]
-    return {
-        "analysed": total("trained", "held out"),
-        "trained": total("trained"),
-        "excluded": total("left out")
-        | {"without_outcome": sum(filter(None, unlabelled)), "sites_with_few": unlabelled.count(None)},
-    }
-
-
-def _fewest(rows: int, events: int | None) -> int:
-    return min(events, rows - events) if events else rows
-
-
-def _events(found: Findings) -> dict[str, int]:
-    """Each site's events, without those under the floor or that the pooled total would give back."""
-    if found.study.outcome.type != "binary":
-        return {}
-    tested, events = found.evaluation.sites if found.evaluation else {}, {}
-    for name in found.design.sites:
-        if name in tested:
-            count: float | None = tested[name].events
-        else:
-            classes = found.profile.outcome([name])
-            count = (
-                float(classes.rows @ classes.means)
-                if (classes.rows >= found.greetings[name].floor).all()
-                else None
-            )
-        events[name] = 1 if count is None else count  # A count that the site hid is small, so hide it again.
-    counts = np.array(list(events.values()), dtype=float)
-    hidden = hidden_cells(counts, max(2, min(found.greetings[name].floor for name in events)))
-    return {name: round(count) for name, count, hide in zip(events, counts, hidden, strict=True) if not hide}
-
-
-def _missing(found: Findings, sites: list[str]) -> dict[str, float | None]:
-    descriptions = found.profile.descriptions(sites)
-    rows = sum(description.rows for description in descriptions)
-    return {
-        name: round(1 - sum(description.columns[j].total for description in descriptions) / rows, 4)
-        if rows
-        else None
-        for j, name in enumerate(found.study.variables)
-    }
 
 
 def _variables(found: Findings) -> list[Json]:
@@ -242,7 +141,7 @@ def _subgroups(found: Findings, evaluation: Evaluation) -> list[Json]:
         counts, own = evaluation.counts[1:][first : first + len(levels), 0], evaluation.subgroups[first:]
         first += len(levels)
         shown = np.array([ratios is not None for ratios in own[: len(levels)]])
-        if binary:  # What no subgroup covers is a cell too, which the overall counts would give back.
+        if binary and counts[~shown].any():  # The overall counts would give a hidden subgroup's back.
             for side in np.vstack([counts * shown[:, None], evaluation.counts[0, 0] - shown @ counts]).T:
                 if 0 < side[-1] < found.floor:
                     shown &= ~hidden_cells(side, found.floor)[:-1]

@@ -19,6 +19,7 @@ from wardround.common.errors import InputError, Refusal
 from wardround.common.messages import Reply, Request
 from wardround.common.records import Library
 from wardround.common.study import Study
+from wardround.common.wording import brief
 
 MAX_SITES = 2000
 
@@ -27,6 +28,8 @@ Tables = str | Path | Mapping[str, pd.DataFrame | str | Path]
 
 def prepare_sites(sites: Tables | None, study: Study) -> list[Prepared]:
     """A fault is raised here in full, since whoever simulates a site holds its table."""
+    if not isinstance(sites, str | Path | Mapping | None):
+        raise InputError('Give the sites as a folder, or by name, as in {"north": table, "south": table}.')
     if sites is None:
         raise InputError("A simulation needs the sites' tables. Name their folder with --sites.")
     tables = (
@@ -55,17 +58,23 @@ def prepare_sites(sites: Tables | None, study: Study) -> list[Prepared]:
         return list(pool.map(prepare, sorted(tables)))
 
 
-def shared_patients(sites: Sequence[Prepared]) -> list[dict[str, str]]:
-    """A note if ids recur between sites. Only a simulation can tell, since real sites share no ids."""
+def overlaps(sites: Sequence[Prepared], by_site: bool) -> list[dict[str, str]]:
+    """Notes on patients that sites have in common. Only a simulation can tell, since real sites share no rows."""
+    notes, by_content = [], dict[bytes, list[str]]()
+    for data in sites:
+        if len(data.values) >= data.floor:
+            by_content.setdefault(data.digest, []).append(data.name)
+    if copies := [" = ".join(names) for names in by_content.values() if len(names) > 1]:
+        notes.append(
+            f"Some sites have the same table, which makes the model seem better than it is: {brief(copies)}."
+        )
     ids = [np.unique(data.ids) for data in sites if data.ids is not None]
-    shared = int((np.unique(np.concatenate(ids), return_counts=True)[1] > 1).sum()) if ids else 0
-    if not shared:
-        return []
-    text = (
-        f"{floored(shared, max(data.floor for data in sites)) or 'A few'} patient ids occur at more than one site. "
-        "If they are the same people, holding out a site does not keep them apart; kfold does."
-    )
-    return [{"topic": "validation", "text": text}]
+    if by_site and ids and (shared := (np.unique(np.concatenate(ids), return_counts=True)[1] > 1).sum()):
+        notes.append(
+            f"{floored(shared, max(data.floor for data in sites)) or 'A few'} patient ids occur at more than one "
+            "site. If they are the same people, holding out a site does not keep them apart; kfold does."
+        )
+    return [{"topic": "validation", "text": text} for text in notes]
 
 
 def site_home(folder: Path | None, name: str) -> Path | None:

@@ -21,6 +21,8 @@ def family(kind: object) -> Family:
 
 
 def read_settings(section: object) -> object:
+    if isinstance(section, str):
+        raise ValueError(f"it is a section. Write model.kind = {section!r}.")
     if not isinstance(section, dict):
         return section
     section = {"kind": KINDS[0], **section}

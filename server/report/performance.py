@@ -149,7 +149,8 @@ def subgroups(results: Json) -> Iterator[Block]:
         details.append([*name, *(own.get(other, gap) for other in extra)])
     note = (
         "The grey line is the value for all patients. A subgroup leaves out the sites at which it is under the floor,"
-        " and is hidden if it is too small or would give back one that is."
+        " and the largest there then leaves out a few patients too, so that totals cannot give those back."
+        " It is hidden if it is too small or would give back one that is."
     )
     if metric == "auc":
         note += " Its AUC comes from a smooth outline of its scores, and is approximate."

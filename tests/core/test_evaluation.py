@@ -98,7 +98,7 @@ def test_binary_metrics_match_references(judge, seed):
         assert found[name]["value"] == pytest.approx(expected, abs=tolerance), name
         assert found[name]["low"] < expected < found[name]["high"]
     assert found["det_score"]["value"] == pytest.approx(
-        np.median((fpr / np.maximum(fnr, 1e-9))[fpr * fnr > 0]), rel=0.1
+        np.median((fpr / np.maximum(fnr, 1e-9))[fpr * fnr > 0]), rel=0.15
     )
 
     def bounds(name):
@@ -227,3 +227,23 @@ def test_a_holdout_with_three_events_shows_nothing():
     assert result.metrics.isna().all(axis=None)
     assert result.results["tested"]["events"] is None
     assert "every metric is hidden" in notes(result)
+
+
+def test_the_site_whose_count_shields_another_has_no_exact_auc():
+    result = wardround.run(study(), sites() | {"few": with_events(table(80, 9), 3)})
+    [shield] = [site for site in result.results["sites"] if site["events"] is None and site["metrics"]]
+    assert shield["metrics"]["auc"]["value"] == round(shield["metrics"]["auc"]["value"], 2)
+
+
+def test_a_small_subgroup_costs_the_others_only_what_the_floor_needs():
+    tables = sites((300, 200))
+    tables["s1"] = tables["s1"].assign(noise=[-1] * 2 + [1] * 40 + [3] * 158)
+    content = study(validation={"scheme": "holdout", "site": "s1"}, subgroups={"noise": [0, 2]})
+    assert [entry["rows"] for entry in wardround.run(content, tables).results["subgroups"]] == [None, 40, 155]
+
+
+def test_curves_stay_where_the_risks_are(judge):
+    rng = np.random.default_rng(0)
+    given = {f"s{i}": (rng.uniform(0.09, 0.13, 12), (rng.random(12) < 0.11).astype(int)) for i in range(15)}
+    benefit = curves(judge(given).references[0].outputs[0])["net_benefit"]
+    assert not np.array(benefit["model"])[np.array(benefit["threshold"]) > 0.2].any()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from simulated import QUICK_TREES, cli, sites, study, table
+from simulated import QUICK_TREES, VARIABLES, cli, sites, study, table
 
 import wardround
 
@@ -75,3 +75,36 @@ def test_a_bad_model_file_is_refused(run, tmp_path, damage, complaint):
     (tmp_path / "model.json").write_text(json.dumps(content))
     with pytest.raises(wardround.InputError, match=complaint):
         wardround.predict(tmp_path / "model.json", table(5, 0))
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_no_variable_is_credited_with_the_intercept(task):
+    variables = {"noise": VARIABLES["noise"]} | VARIABLES
+    tables = sites((700, 600), task, shift=-2.5)
+    result = wardround.run(study(task, QUICK_TREES, "none", variables=variables), tables)
+    scored = result.predict(pd.concat(tables.values()), explain=True)
+    assert abs(scored.contribution_noise.mean()) < 0.01 * scored.score.std()
+    assert result.importance.index[-1] == "noise"
+
+
+def test_another_unit_is_refused_and_an_empty_column_noted(run):
+    frame = table(40, 1)
+    with pytest.raises(wardround.InputError, match="`age` is typically"):
+        run.predict(frame.assign(age=frame.age * 12))
+    assert len(run.predict(frame.assign(age=frame.age * 12), trust_scale=True)) == 40
+    assert len(run.predict(frame.assign(age=frame.age + 30))) == 40
+    assert run.predict(frame.assign(age=np.nan)).attrs["notes"] == ["`age` is empty in every row."]
+
+
+def test_scores_are_not_written_under_another_formats_name(run, tmp_path):
+    with pytest.raises(wardround.InputError, match=r"ends in \.csv"):
+        run.predict(table(5, 0), out=tmp_path / "scores.xlsx")
+
+
+def test_whole_numbered_classes_come_back_as_numbers():
+    content = study(outcome={"name": "y", "type": "multiclass", "levels": [1, 2, 3]})
+    tables = {
+        name: f.assign(y=f.y.map({"low": 1, "mid": 2, "high": 3}))
+        for name, f in sites(task="multiclass").items()
+    }
+    assert (wardround.run(content, tables).predict(tables["s0"]).prediction == tables["s0"].y).mean() > 0.45

@@ -230,3 +230,26 @@ def test_baselines_use_the_studys_folds():
 def test_patients_at_two_sites_are_reported():
     tables = {name: frame.assign(id=frame.index + 290 * i) for i, (name, frame) in enumerate(sites().items())}
     assert "10 patient ids occur at more than one site" in notes(wardround.run(study(id="id"), tables))
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e12])
+def test_an_outcomes_unit_changes_nothing(unit):
+    tables = sites(task="regression")
+    plain = wardround.run(study("regression"), tables)
+    scaled = wardround.run(study("regression"), {name: f.assign(y=f.y * unit) for name, f in tables.items()})
+    assert scaled.metrics.value.r2 == pytest.approx(plain.metrics.value.r2, abs=0.005)
+    assert scaled.importance.age / unit == pytest.approx(plain.importance.age, rel=0.05)
+
+
+def test_suspicious_tables_are_pointed_out():
+    tables = sites()
+    tables |= {"copy": tables["s0"], "blank": table(200, 5).assign(y=lambda f: f.y.where(f.y == 1))}
+    said = notes(wardround.run(study(), tables))
+    assert "copy = s0" in said
+    assert "neither cases nor controls: blank" in said
+    assert "has the event at: blank" in said
+
+
+def test_a_site_to_hold_out_is_not_ignored():
+    with pytest.raises(wardround.InputError, match=r"scheme=holdout"):
+        wardround.run(study(), sites(), overrides={"validation.site": "s1"})

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import zip_longest
+from threading import RLock
 
 import numpy as np
 import torch
@@ -161,12 +162,16 @@ def _stack(arrays: object) -> Tensor:
     return torch.tensor(np.array(arrays, np.float32, order="C"))
 
 
+_SETTING_THREADS = RLock()  # The setting is the whole process's, and simulated sites may run in threads.
+
+
 @contextmanager
 def _one_thread() -> Iterator[None]:
     """How a sum is shared among threads changes its last bits, and these products are too small to gain."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+    with _SETTING_THREADS:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)

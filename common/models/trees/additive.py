@@ -180,6 +180,14 @@ class _Search:
         return direction
 
 
+def centred(table: Floats, layout: Layout) -> tuple[Floats, Floats]:
+    """A table whose effects average 0 for each variable, and the constant that was in it."""
+    means = np.array(
+        [s.shares @ effects[: len(s.shares)] for s, effects in zip(layout.scales, table, strict=True)]
+    )
+    return table - means[:, None], means.sum(axis=0)
+
+
 def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan[list[Floats]]:
     """A table of (variables, codes, outputs) for each view, each of which teaches with about `rows` rows."""
     from scipy.sparse import block_diag

@@ -4,6 +4,7 @@ import numpy as np
 
 from wardround.common.models.boosting.forest import Forest, Shapes
 from wardround.common.models.family import Job
+from wardround.common.models.trees.additive import centred
 from wardround.common.models.trees.steps import Additive, Draft, GrowShapes, LeafSums
 from wardround.common.moves import Plan, Relay, Sum
 from wardround.common.records import Floats, derive_seed
@@ -20,7 +21,7 @@ class Member:
         self.draft = Draft(additive=Additive(table=additive), batches=[])
         self._candidates = Shapes.of([])
         self._covers: list[Floats] = []
-        scales = zip(job.layout.scales, (additive**2).sum(axis=2), strict=True)
+        scales = zip(job.layout.scales, (centred(additive, job.layout)[0] ** 2).sum(axis=2), strict=True)
         strength = np.array([scale.shares @ effect[: len(scale.shares)] for scale, effect in scales])
         self._strongest_first = np.argsort(-strength, kind="stable")
 

@@ -13,7 +13,7 @@ from wardround.common.models.boosting.ensemble import Ensemble
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.calibration import Calibration, recalibrate
 from wardround.common.models.family import Fit, Job, ModelSettings
-from wardround.common.models.trees.additive import ADDITIVE_ROUNDS, fit_additive
+from wardround.common.models.trees.additive import ADDITIVE_ROUNDS, centred, fit_additive
 from wardround.common.models.trees.averaging import MemberSpread, for_the_average
 from wardround.common.models.trees.member import Member
 from wardround.common.models.trees.steps import ADDITIVE_SHARE, HeldOutCalibration
@@ -57,18 +57,20 @@ def plan(settings: TreesSettings, job: Job) -> Plan[Fit]:
     calibration = yield from _calibrate(members, job)
     additive_slope, tree_slope = calibration.slopes
     forest = Forest.join([batch for member in members for batch in member.batches()], outcome.outputs)
+    additive, constant = centred(additive_slope * np.mean(tables, axis=0), job.layout)
     fitted = Ensemble(
         grid=job.layout.grid,
-        intercept=calibration.intercept,
-        additive=additive_slope * np.mean(tables, axis=0),
+        intercept=calibration.intercept + constant,
+        additive=additive,
         forest=forest.scaled(tree_slope / count),
     )
+    trees = f"{len(forest.shapes)} boosted trees of up to {forest.shapes.width} leaves"
     method = (
-        f"The model is an additive start followed by {len(forest.shapes)} boosted trees of up to "
-        f"{forest.shapes.width} leaves. Sites grew tree shapes in turn, and leaf values were set from all "
-        f"sites' masked sums. {f'It averages {count} members, each of which' if count > 1 else 'It'} held out "
-        f"1/{parts} of the training patients. These chose the ridge penalty, the size of the trees and the "
-        f"amount of boosting ({max(best - 1, 0)} of {turns} rounds), and recalibrated the result."
+        f"The model is an additive start followed by {trees if len(forest.shapes) else 'no trees, as none helped'}. "
+        "Sites grew tree shapes in turn, and leaf values were set from all sites' masked sums. "
+        f"{f'It averages {count} members, each of which' if count > 1 else 'It'} held out 1/{parts} of the "
+        "training patients. These chose the ridge penalty, the size of the trees and the amount of boosting "
+        f"({max(best - 1, 0)} of {turns} rounds), and recalibrated the result."
     )
     progress = [(f"Round {turn}", value) for turn, value in enumerate(losses[1:])]
     return Fit(fitted, method, "Loss on held-out training patients", progress)

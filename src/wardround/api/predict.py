@@ -1,9 +1,12 @@
 """Scoring a table with a saved model."""
 
+import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from wardround.client.harmonize import Harmonized, harmonize_columns
 from wardround.client.reading import Table, read_table
@@ -25,6 +28,7 @@ def predict(
     *,
     explain: bool = False,
     allow_absent: bool = False,
+    trust_scale: bool = False,
     sheet: str | None = None,
 ) -> pd.DataFrame:
     """One row for each of the table's, in order. `attrs["notes"]` says which cells could not be used.
@@ -37,19 +41,23 @@ def predict(
         refuse_existing(Path(out))
     if isinstance(table, pd.DataFrame):
         settings, source = SiteSettings(), Table.from_frame(table)
+    elif not isinstance(table, str | Path):
+        raise InputError("Give the patients as a DataFrame, or as the path of a table.")
     else:
         settings = SiteSettings.beside(table)
         settings = settings.model_copy(update={"sheet": sheet}) if sheet else settings
         source = read_table(table, settings, keep_blank_rows=True)
     harmonized = harmonize_columns(source, model.variables, settings, model.matching)
     notes = _notes(model, harmonized, source.source, settings, allow_absent)
+    if not trust_scale:
+        _check_scales(model, harmonized, source.source)
 
     values = harmonized.values.to_numpy()
     scores = model.predictor.scores(values)
     predicted, labels = mean_of(model.outcome.type, scores), model.outcome.levels
     columns: dict[str, object] = {"prediction": predicted[:, 0]}
     if labels:
-        columns["prediction"] = np.array(labels, dtype=object)[predicted.argmax(axis=1)]
+        columns["prediction"] = _as_written(labels)[predicted.argmax(axis=1)]
         columns |= {f"p_{label}": risk for label, risk in zip(labels, predicted.T, strict=True)}
     if explain:
         columns |= _explanation(model, values, scores)
@@ -85,9 +93,32 @@ def _notes(
                     f"`source` {cure}, or score without it by --allow-absent."
                 )
             notes.append(f"`{name}` is absent, and was treated as missing.")
+        elif record.missing == len(harmonized.values) > 1:
+            notes.append(f"`{name}` is empty in every row.")
         elif unusable := record.unreadable + record.impossible:
             notes.append(f"`{name}`: {unusable} unknown or impossible value(s) were treated as missing.")
     return notes
+
+
+def _check_scales(model: Model, harmonized: Harmonized, source: str) -> None:
+    for name, (low, usual, high) in model.typical.items():
+        values = harmonized.values[name].iloc[:10_000].dropna()
+        if len(values) < 10 or (median := values.median()) <= 0:
+            continue
+        apart = (values > high).mean() if median > usual else (values < low).mean()
+        if max(median / usual, usual / median) >= 3 and apart >= 0.95:
+            raise InputError(
+                f"{source}: `{name}` is typically {median:.3g}, where the training sites had {usual:.3g}, and the "
+                f"values barely overlap. If its unit differs, convert it, or give its `unit` or `factor` under "
+                f"[columns.{name}] in a TOML of the table's name. If the values are right, add --trust-scale."
+            )
+
+
+def _as_written(labels: list[str]) -> NDArray[Any]:
+    """Classes that are whole numbers come back as numbers, so that they compare equal to the table's."""
+    return np.array(
+        labels, dtype=int if all(re.fullmatch(r"0|-?[1-9]\d{0,14}", x, re.ASCII) for x in labels) else object
+    )
 
 
 def _explanation(model: Model, values: Floats, scores: Floats) -> dict[str, Floats]:

@@ -16,6 +16,8 @@ def report(run: str | Path, export: str | Path | None = None) -> list[Path]:
 
     With `export`, also write the figures as SVG and the tables as CSV into that folder, which must be new or empty.
     """
+    if not isinstance(run, str | Path):
+        raise InputError("Give the folder of a finished run, such as `result.folder` of one that had `out`.")
     source = Path(run) if Path(run).is_file() else Path(run) / "results.json"
     results, page = _read(source), source.with_name("report.html")
     if export is not None:

@@ -45,10 +45,11 @@ class Result:
         columns = ["arm", "metric", "value", "low", "high", "detectable", "verdict"]
         return pd.DataFrame(rows, columns=columns).set_index(["arm", "metric"])
 
-    def predict(self, table: "Source", *, explain: bool = False) -> pd.DataFrame:
+    def predict(self, table: "Source", **options: Any) -> pd.DataFrame:
+        """`wardround.predict` with this model."""
         from wardround.api.predict import predict
 
-        return predict(self.model, table, explain=explain)
+        return predict(self.model, table, **options)
 
     def _repr_html_(self) -> str:
         """The report's first screen, for a notebook."""

@@ -15,7 +15,7 @@ from wardround.common.study import Study
 from wardround.server.coordinator import JOURNAL, RESULTS, Assignment, Progress, save
 from wardround.simulations.local import run_local
 from wardround.simulations.ray_engine import run_ray
-from wardround.simulations.sites import Tables, forget_keys, prepare_sites, shared_patients
+from wardround.simulations.sites import Tables, forget_keys, overlaps, prepare_sites
 
 StudySource = Study | Mapping[str, Any] | str | Path
 ENGINES = ("local", "ray", "remote")
@@ -108,8 +108,8 @@ def _conduct(
             finished = run_ray(assignment, prepared, progress, ray_address)
         else:
             finished = run_local(assignment, prepared, progress)
-        if finished.results["validation"]["scheme"] in ("leave-site-out", "holdout"):
-            finished.results["attention"] += shared_patients(prepared)
+        by_site = finished.results["validation"]["scheme"] in ("leave-site-out", "holdout")
+        finished.results["attention"] += overlaps(prepared, by_site)
         if baselines:
             from wardround.simulations.baselines import baselines as fit_baselines
 

@@ -76,12 +76,17 @@ def predict(
         bool, Option("--explain", help="Add each variable's contribution to the score.")
     ] = False,
     allow_absent: Annotated[bool, Option("--allow-absent", help="Treat absent columns as missing.")] = False,
+    trust_scale: Annotated[
+        bool, Option("--trust-scale", help="Accept numbers far from the training ones.")
+    ] = False,
     sheet: Sheet = None,
 ) -> None:
     """Score a table with a trained model."""
     from wardround.api.predict import predict
 
-    scores = predict(model, file, out, explain=explain, allow_absent=allow_absent, sheet=sheet)
+    scores = predict(
+        model, file, out, explain=explain, allow_absent=allow_absent, trust_scale=trust_scale, sheet=sheet
+    )
     for note in scores.attrs["notes"]:
         say(f"Note: {note}")
     say(f"Wrote {len(scores):,} predictions to {out}.")
