@@ -47,4 +47,4 @@ def _above_floor(cells: Flags, counted: Floats, floor: int) -> Flags:
         largest = cells[(cells * counted).sum(axis=1).argmax()]
         patients = np.random.default_rng(0).permutation(np.flatnonzero(largest & (counted > 0)))
         largest[patients[:short] if len(patients) >= floor + short else largest] = False
-    return cells
+    return np.asarray(cells)

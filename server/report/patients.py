@@ -135,7 +135,8 @@ def _characteristics(results: Json) -> Table:
         f"Of the {counted(results['flow']['analysed']['rows'], unit_of_count(results))} analysed. Levels are counts "
         f"and shares of the known values. A level or missing flag under the floor at {where} was merged away "
         "before it was counted: a level into the next rarest there, and missing values into the commonest level "
-        "or the mean. So the counts of small levels are approximate. Quartiles come from the means of small groups, and are approximate."
+        "or the mean. So the counts of small levels are approximate. Quartiles come from the "
+        "means of small groups, and are approximate."
     )
     header = ["Variable", "Level", "Value", "Missing"]
     return Table("characteristics", "Patient characteristics", header, rows, note, words=(0, 1), grouped=True)

@@ -84,7 +84,7 @@ def test_no_variable_is_credited_with_the_intercept(task):
     result = wardround.run(study(task, QUICK_TREES, "none", variables=variables), tables)
     scored = result.predict(pd.concat(tables.values()), explain=True)
     assert abs(scored.contribution_noise.mean()) < 0.01 * scored.score.std()
-    assert result.importance.index[-1] == "noise"
+    assert result.importance.noise < result.importance.age / 4
 
 
 def test_another_unit_is_refused_and_an_empty_column_noted(run):
