@@ -159,3 +159,20 @@ def test_no_terms_and_too_many():
 def test_the_name_rule_imports_nothing_heavy():
     code = "import sys, wardround.client.matching; print({'scipy', 'sklearn', 'rdflib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("label", "wanted", "status"),
+    [
+        ("Alkaline phosphotase", "Alkaline phosphatase", "flexible"),
+        ("Lactate dehydragenase", "Lactate dehydrogenase", "flexible"),
+        ("Creatinine, refrigerated serum", "Creatinine", "flexible"),
+        ("Ferritin", "Ferritin, frozen serum sample", "flexible"),
+        ("Creatinine, refrigerated urine", "Creatinine", "none"),
+        ("Creatine, refrigerated serum", "Creatinine", "none"),
+        ("Alpha macroglobulin", "Alpha microglobulin", "none"),
+        ("Sodium thiosulfite", "Sodium thiosulfate", "none"),
+    ],
+)
+def test_a_misspelt_vowel_or_a_remark_on_the_specimen_hides_no_match(label, wanted, status):
+    assert best(Term("V1X", label), Term("QRS", wanted))[1] == status

@@ -42,6 +42,17 @@ def cognate(a: str, b: str) -> bool:
     return bool(words(a)) and list(map(stem, words(a))) == list(map(stem, words(b)))
 
 
+def same_analyte(a: str, b: str) -> bool:
+    """Whether two names agree but for a remark on the specimen: sodium, and "Sodium, frozen serum"."""
+
+    def analyte(text: str) -> str:
+        head, _, remark = text.rpartition(",")
+        return head if head and lexicon().specimen.issuperset(words(remark)) else text
+
+    bare = analyte(a), analyte(b)
+    return bare != (a, b) and same_wording(*bare)
+
+
 def _same_word(a: str, b: str) -> bool:
     """A changed letter is never a slip, since it so often changes the meaning: lactose, lactase."""
     if a == b:
@@ -120,9 +131,18 @@ def _swap_a_word(a: str, b: str) -> bool:
     if len(ours - theirs) != 1 or len(theirs - ours) != 1:
         return False
     short, long = sorted(ours ^ theirs, key=lambda word: (len(word), word))
-    if _same_word(short, long) or _abbreviates(short, long):
+    if _same_word(short, long) or _other_vowel(a, b) or _abbreviates(short, long):
         return False
     return bool(ours & theirs) or Levenshtein.normalized_similarity(short, long) >= 0.5
+
+
+def _other_vowel(a: str, b: str) -> bool:
+    """One vowel for another, deep inside a long word. Meaning turns on those near an end: micro-, -ase."""
+    odd = list(set(words(a)) ^ set(words(b)))
+    if len(odd) != 2 or len(odd[0]) != len(odd[1]) or Hamming.distance(*odd) != 1:
+        return False
+    (at,) = (edit.src_pos for edit in Hamming.editops(*odd))
+    return 5 <= at < len(odd[0]) - 4 and {word[at] for word in odd} <= set("aeo")
 
 
 def _is_ordered(text: str) -> bool:

@@ -12,6 +12,7 @@ from wardround.client.matching.guards import (
     label_pairs,
     look_alike,
     misfit,
+    same_analyte,
     same_wording,
 )
 from wardround.client.matching.terms import Match, Status, Term, name_key
@@ -67,6 +68,7 @@ def rank(
         claims += [Claim(_SAME_WORDING, i, j) for j in candidates if _stringent(source, references[j])]
         clear = not others or total[i, first] - total[i, others[0]] >= _LEAD
         close = scores[i, first] >= _FLEXIBLE or cognate(source.name, references[first].name)
+        close = close or any(starmap(same_analyte, label_pairs(source, references[first])))
         if clear and close and _plausible(source, references[first]):
             claims.append(Claim(_CLOSE, i, first))
     claims.sort(key=lambda claim: (claim.kind, -total[claim.source, claim.reference], claim))

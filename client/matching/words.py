@@ -45,6 +45,7 @@ _LONGEST_TEXT = 1_000  # characters; the rest is not read
 class Lexicon:
     filler: frozenset[str]
     weak: frozenset[str]
+    specimen: frozenset[str]
     qualifiers: frozenset[str]
     meanings: dict[str, Words]  # By form, written without separators.
     hints: dict[str, set[str]]  # The words that a word may stand for or point to.
@@ -66,6 +67,7 @@ def lexicon() -> Lexicon:
     return Lexicon(
         _word_set(lists["filler"]),
         _word_set(lists["weak"]),
+        _word_set(lists["specimen"]),
         _word_set(lists["qualifiers"]),
         meanings,
         {singular(form): set(chain(*found)) for form, found in hints.items()},
