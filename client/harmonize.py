@@ -113,6 +113,8 @@ def blocking_faults(table: Table, study: Study, harmonized: Harmonized) -> list[
     """What keeps this table out of a study. The messages may quote cells."""
     name, faults = study.outcome.name, []
     record = harmonized.columns[name]
+    if all(other.status == "absent" for other in harmonized.columns.values()) and not record.suggestion:
+        return [stray_table(table.source)]
     if record.status == "absent":
         hint = f" Is it `{record.suggestion}`?" if record.suggestion else ""
         faults.append(f"{table.source} has no outcome column `{name}`.{hint} {_name_it(name)}")
@@ -125,6 +127,13 @@ def blocking_faults(table: Table, study: Study, harmonized: Harmonized) -> list[
     if study.id and harmonized.patients is None:
         faults.append(f"{table.source} has no id column `{study.id}`. {_name_it(study.id)}")
     return faults
+
+
+def stray_table(source: str) -> str:
+    return (
+        f"{source} has none of the study's columns. If it is no site's table, move it out of the sites folder. "
+        "If it is one, match its columns with `wardround check --study FILE --confirm`."
+    )
 
 
 def _labels_contradict(own: str, wanted: str) -> bool:

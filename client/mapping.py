@@ -115,10 +115,12 @@ def find_column(table: Table, name: str, option: str) -> str:
 
 
 def no_such_column(source: str, name: str, option: str, names: list[str]) -> InputError:
-    close = difflib.get_close_matches(name, names) or names[:30]
-    return InputError(
-        f"{option} {name}: there is no such column in {source}. Choose among {', '.join(close)}."
-    )
+    folded = {other.casefold(): other for other in names}
+    if close := difflib.get_close_matches(name.casefold(), folded):
+        hint = f"Did you mean {' or '.join(f'`{folded[key]}`' for key in close)}?"
+    else:
+        hint = f"Choose among {', '.join(names[:30])}{f' and {len(names) - 30} more' if names[30:] else ''}."
+    return InputError(f"{option} {name}: there is no such column in {source}. {hint}")
 
 
 def _alike(name: str, sources: Collection[str]) -> list[str]:

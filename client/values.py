@@ -1,5 +1,6 @@
 """Turning one site column into one study column: its levels, its unit, and whether its values fit at all."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -17,6 +18,7 @@ from wardround.common.variables import Target, Variable
 _MISSING, _UNKNOWN = -1, -2
 _FEW_STRAYS = 4  # So few bad cells beside good ones are slips, even in a very short table.
 _UNSET = ColumnSettings()
+_ABOUT_SEX = re.compile(r"(?<![a-z])(sex[eo]?|(fe)?male)(?![a-z])|gender|geschlecht", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ def _read_levels(
     site_missing: list[str],
 ) -> Reading:
     cells, entry = table.cells[source], table.entry(source)
-    code_of = _coder(column, cells.texts)
+    code_of = _coder(name, column, cells.texts)
     targets = {"": _MISSING} | {label: code for code, label in enumerate(column.labels)}
     confirmed = {value_key(text): targets.get(level, code_of(level)) for text, level in own.levels.items()}
     if None in confirmed.values():
@@ -165,7 +167,7 @@ def _declared(column: Variable | Target) -> list[Sequence[str]]:
     return [[level, *column.level_aliases.get(level, [])] for level in column.labels]
 
 
-def _coder(column: Variable | Target, texts: Sequence[str]) -> Callable[[str], int | None]:
+def _coder(name: str, column: Variable | Target, texts: Sequence[str]) -> Callable[[str], int | None]:
     """Find a value's code: by its spelling, else by its meaning among no and yes, or the sexes."""
     declared = _declared(column)
     exact = {text: code for code, spellings in enumerate(declared) for text in spellings}
@@ -176,9 +178,14 @@ def _coder(column: Variable | Target, texts: Sequence[str]) -> Callable[[str], i
         keyed = {"-": sides[0], "−": sides[0]} | keyed
     if pair == SEXES and keys & {"h", "v"} and "m" in keys and "f" not in keys:
         return lambda text: None  # Beside H or V, M is "mujer".
+    # Beside M, or in a column about sex, F is not false.
+    female = pair == NO_YES and "f" in keys and "t" not in keys
+    female = female and ("m" in keys or bool(_ABOUT_SEX.search(f"{name} {column.description}")))
 
     def code_of(text: str) -> int | None:
         code = exact.get(text, keyed.get(value_key(text)))
+        if code is None and female and value_key(text) == "f":
+            return None
         if code is None and sides and (side := meaning(text, pair)) is not None:
             return sides[side]
         return code

@@ -243,3 +243,9 @@ def test_the_same_name_does_not_apply_against_its_label(tmp_path, label, confirm
         harmonize_columns(read_table(tmp_path / "site.csv", settings), wanted, settings).columns["bp"].status
         == status
     )
+
+
+@pytest.mark.parametrize(("name", "cells"), [("x", ["F"] * 40 + ["M"]), ("sex", ["F"] * 40)])
+def test_female_is_not_read_as_false(name, cells):
+    assert one(cells, {"type": "binary", "levels": [0, 1]}, name)[1].status == "misfit"
+    assert_array_equal(one(["F", "T"], {"type": "binary"}, name)[0], [0, 1])

@@ -7,6 +7,9 @@ import pytest
 
 import wardround
 from wardround import InputError, Study
+from wardround.client.harmonize import harmonize
+from wardround.client.reading import Table, read_table
+from wardround.client.settings import SiteSettings
 
 
 def hospital(seed, rows=120):
@@ -121,7 +124,8 @@ def test_options(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"outcome": "dead"}, "no such column.*died"),
+        ({"outcome": "dead"}, "no such column.*Did you mean `died`"),
+        ({"outcome": "xyz"}, "Choose among mrn, admitted"),
         ({"outcome": "died", "positive": "7"}, "no such value"),
         ({"outcome": "died", "positive": [0, 1]}, "every value"),
         ({"outcome": "died", "exclude": "died"}, "one role"),
@@ -153,3 +157,75 @@ def test_public_tables(data):
     stroke = wardround.init(data / "ist" / "ist.csv", "ID14")
     assert {"DDEAD", "DIED", "TD", "RDATE", "HOSPNUM"} <= set(stroke.left_out)
     assert {"AGE", "RCONSC", "RSBP", "STYPE"} <= set(stroke.variables)
+
+
+def test_the_coding_of_most_patients_is_drafted_with_its_cure():
+    coded = [hospital(seed).replace({"sex": {"F": 0, "M": 1}}) for seed in (1, 2)]
+    draft = wardround.init({"words": hospital(0), "b": coded[0], "c": coded[1]}, "died")
+    assert draft.variables["sex"].levels == ["0", "1"]
+    for cure in ('level_aliases = { 0 = ["?"], 1 = ["?"] }', 'levels = { F = "?", M = "?" }'):
+        assert cure in draft.text and cure in " ".join(draft.notes)
+    assert [note for note in draft.notes if "counts as missing in words" in note]
+    cured = draft.changed({"variables.sex.level_aliases": {"0": ["F"], "1": ["M"]}})
+    values = harmonize(Table.from_frame(hospital(0)), cured, SiteSettings()).values
+    assert values["sex"].tolist() == (hospital(0)["sex"] == "M").tolist()
+
+
+def test_one_two_outvotes_zero_one_and_only_the_site_can_cure_it():
+    tables = [hospital(n).replace({"sex": {"F": low, "M": low + 1}}) for n, low in enumerate([0, 1, 1])]
+    draft = wardround.init(tables, "died")
+    assert draft.variables["sex"].levels == ["1", "2"]
+    assert 'levels = { 0 = "?", 1 = "?" }' in draft.text and "level_aliases" not in draft.text
+
+
+def test_a_sites_levels_count_when_drafting_again(tmp_path):
+    hospital(0).to_csv(tmp_path / "a.csv", index=False)
+    hospital(1, 300).replace({"sex": {"F": 0, "M": 1}}).to_csv(tmp_path / "b.csv", index=False)
+    (tmp_path / "b.toml").write_text('[columns.sex]\nlevels = { 0 = "F", 1 = "M" }')
+    draft = wardround.init(tmp_path, "died")
+    assert (draft.variables["sex"].levels, draft.notes) == (["F", "M"], [])
+
+
+def test_positive_chooses_the_outcomes_coding():
+    words = hospital(0).replace({"died": {0: "alive", 1: "dead"}})
+    assert wardround.init([words, hospital(1, 300)], "died", positive="dead").outcome.negative == ["alive"]
+
+
+@pytest.mark.parametrize(
+    ("name", "counts", "kind", "levels"),
+    [
+        ("Q1", {1: 100, 2: 197, 7: 1, 9: 2}, "binary", "12"),
+        ("Q2", {1: 40, 2: 50, 3: 90, 4: 60, 5: 57, 7: 1, 9: 2}, "category", "12345"),
+        ("Arrival mode", {1: 40, 2: 50, 3: 90, 4: 60, 5: 2, 6: 30, 7: 28}, "category", "123467"),
+        ("vessels", {0: 180, 1: 70, 2: 30, 3: 19, 9: 1}, "number", ""),
+        ("visit", {1: 200, 2: 70, 3: 20, 4: 8, 5: 2}, "number", ""),
+        ("motor", {1: 30, 2: 2, 3: 8, 4: 20, 5: 40, 6: 200}, "number", ""),
+        ("days on ward", dict.fromkeys(range(1, 11), 30), "number", ""),
+    ],
+)
+def test_codes_become_levels_and_counts_stay_numbers(name, counts, kind, levels):
+    cells = np.random.default_rng(0).permutation(np.repeat(list(counts), list(counts.values())))
+    frame = hospital(0, 300).assign(**{name: cells})
+    for tables in (frame, [frame[:150], frame[150:]]):
+        draft = wardround.init(tables, "died")
+        assert (draft.variables[name].type, draft.variables[name].levels) == (kind, list(levels))
+        assert counts.get(9, 5) >= 5 or f"# {name}: " in draft.text
+
+
+def test_a_stray_table_shapes_nothing_and_is_to_be_moved_out():
+    stray = pd.DataFrame({"mrn": range(40), "risk": np.linspace(0, 1, 40)})
+    draft = wardround.init({"a": hospital(0), "scores": stray}, "died")
+    assert draft.text == wardround.init(hospital(0), "died").text
+    assert "move it out" in draft.notes[-1]
+    with pytest.raises(InputError, match=r"none of the study's columns.*move it out"):
+        harmonize(Table.from_frame(stray), draft, SiteSettings())
+
+
+def test_nhanes_renames_are_suggested_and_no_label_is_rejected(data):
+    cycles = sorted((data / "nhanes").glob("*.csv"))
+    first, united = wardround.init(cycles[0], "LBXGH"), wardround.init(cycles, "LBXGH")
+    for table in map(read_table, cycles[1:]):
+        for study in (united, first):
+            records = harmonize(table, study, SiteSettings()).columns
+            assert "misfit" not in {record.status for record in records.values()}
+        assert (records["LBDSAPSI"].suggestion, records["LBDSCR"].suggestion) == ("LBXSAPSI", "LBXSCR")

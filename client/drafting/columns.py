@@ -1,11 +1,11 @@
 """Drafting what the study says of one column. No value that fewer patients than the floor share is named."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from pathlib import PurePath
 
 import numpy as np
 
 from wardround.client.drafting.pooling import Pooled
+from wardround.client.drafting.writing import Drafted, toml_key
 from wardround.client.quality.profile import suspected_codes
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.words import NO_YES, meaning, number_text, value_key
@@ -13,6 +13,7 @@ from wardround.common.errors import InputError
 from wardround.common.variables import MAX_LEVELS
 
 _MAX_CLASSES = 10
+_RARE = "Rare values, such as a code for no answer, are not named and count as missing."
 _EVENTS = {
     "dead",
     "died",
@@ -25,14 +26,6 @@ _EVENTS = {
     "relapse",
     "abnormal",
 }
-
-
-@dataclass
-class Drafted:
-    """A column's keys in the study file, and what its author should look at."""
-
-    keys: dict[str, Any]
-    remarks: list[str] = field(default_factory=list)
 
 
 def reason_to_leave_out(column: Pooled, floor: int) -> str:
@@ -55,7 +48,8 @@ def reason_to_leave_out(column: Pooled, floor: int) -> str:
 def draft_variable(column: Pooled, floor: int) -> Drafted:
     if _is_number(column, floor):
         return _described(column, Drafted({"type": "number"}), floor)
-    if column.is_no_yes(floor):
+    # `level_aliases`, the cure for another coding, needs the levels spelled out.
+    if column.is_no_yes(floor) and not (column.coded_otherwise and len(column.levels) == 2):
         return _described(column, Drafted({"type": "binary"}), floor)
     levels = sorted(column.common(floor), key=lambda name: -column.levels[name])[:MAX_LEVELS]
     if not levels:
@@ -64,11 +58,10 @@ def draft_variable(column: Pooled, floor: int) -> Drafted:
             "so it cannot be an input. Leave it out, or derive a number or a category from it."
         )
     levels = [name for name in column.levels if name in levels]
-    drafted = Drafted(
-        {"type": "binary" if len(levels) == len(column.levels) == 2 else "category", "levels": levels}
-    )
+    two = len(levels) == 2 and (len(column.levels) == 2 or _are_answers(column, levels))
+    drafted = Drafted({"type": "binary" if two else "category", "levels": levels})
     if len(levels) < len(column.levels):
-        drafted.remarks.append("Rare values are not named, and count as missing.")
+        drafted.remarks.append(_RARE)
     return _described(column, drafted, floor)
 
 
@@ -104,7 +97,7 @@ def draft_target(column: Pooled, floor: int, positive: list[str]) -> Drafted:
         remark = f"It is drafted as {len(common)} classes. For a risk, name the events with --positive."
         drafted = Drafted({"type": "multiclass", "levels": common}, [remark])
     if len(common) < len(column.levels):
-        drafted.remarks.append("Rare values are not named, and count as missing.")
+        drafted.remarks.append(_RARE)
     return _described(column, drafted, floor)
 
 
@@ -141,15 +134,20 @@ def _with_positive(column: Pooled, floor: int, given: list[str]) -> Drafted:
 
 
 def _is_number(column: Pooled, floor: int) -> bool:
-    """Bare codes with a rare one among them stay a number, which loses nothing and names nothing."""
+    """What may be a count or a score with a rare value stays a number, which loses and names nothing."""
     if column.kind == "number" or not column.sources:
         return column.kind == "number"
-    if not column.profiles or not all(profile.numbers for profile in column.profiles):
+    if not column.profiles or not all(profile.numbers for profile in column.coded):
         return False
     if column.kind not in ("binary", "category"):
         return True
     rare = any(count < floor and parse(name) for name, count in column.levels.items())
-    return rare and not column.entry.labels and not column.is_no_yes(floor)
+    return rare and not (column.entry.labels or column.is_no_yes(floor) or column.stacked.holds_codes)
+
+
+def _are_answers(column: Pooled, levels: list[str]) -> bool:
+    """Whether every other value of the column is a suspected code for missing."""
+    return column.levels.keys() - levels <= set(map(number_text, suspected_codes(column.ordered)))
 
 
 def _are_classes(column: Pooled, floor: int) -> bool:
@@ -170,9 +168,34 @@ def _described(column: Pooled, drafted: Drafted, floor: int) -> Drafted:
         "missing": [*column.missing, *(() if column.sources else entry.missing)],
     }
     drafted.keys |= {key: value for key, value in facts.items() if value}
-    codes = [number_text(code) for code, rows in suspected_codes(column.ordered).items() if rows >= floor]
-    if codes := [code for code in codes if code not in entry.labels]:
+    suspected = {number_text(code): rows for code, rows in suspected_codes(column.ordered).items()}
+    suspected = {code: rows for code, rows in suspected.items() if code not in entry.labels}
+    if codes := [code for code, rows in suspected.items() if rows >= floor]:
         drafted.remarks.append(f"If {' or '.join(codes)} means missing, add missing = [{', '.join(codes)}].")
+    if numeric and len(codes) < len(suspected):
+        drafted.remarks.append("A rare value may be a code for missing. `wardround check` shows it.")
+    if not numeric and column.coded_otherwise:
+        drafted.remarks.append(_other_coding(column, drafted, floor))
     if column.aliases:
         drafted.remarks.append(f"It is joined with {', '.join(column.aliases)}, for the same label and unit.")
     return drafted
+
+
+def _other_coding(column: Pooled, drafted: Drafted, floor: int) -> str:
+    """How to bring in the tables with another coding. Only a person knows which value is which."""
+    tables = [PurePath(profile.table.source).name for profile in column.coded_otherwise]
+    where = ", ".join(tables[:3]) + (f" and {len(tables) - 3} more" if tables[3:] else "")
+    counts = column.count_levels(column.coded_otherwise)
+    theirs = [name for name, count in counts.items() if count >= floor][:_MAX_CLASSES]
+    ours = drafted.keys.get("levels") or ["no", "yes"]
+    pairs = ", ".join(f'{toml_key(name)} = "?"' for name in theirs or ["VALUE"])
+    cure = (
+        f"write levels = {{ {pairs} }} under [columns.{toml_key(column.name)}] in that site's TOML, "
+        f"with {' or '.join(ours[:_MAX_CLASSES])} for each ?"
+    )
+    if theirs and "levels" in drafted.keys and not counts.keys() & column.levels.keys():
+        aliases = ", ".join(f'{toml_key(name)} = ["?"]' for name in ours[:_MAX_CLASSES])
+        cure = f"add level_aliases = {{ {aliases} }} in the study, with {' or '.join(theirs)} for each ?; or {cure}"
+    return (
+        f"It is coded otherwise in {where}, and is not guessed. Once you know which value is which, {cure}."
+    )

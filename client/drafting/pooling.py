@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from wardround.client.reading.words import NO_YES, SEXES, is_missing, meaning, v
 from wardround.client.units import split_unit
 
 _ROLES: tuple[Kind, ...] = ("identifier", "date", "text")
+_NO_ANSWER = frozenset("789")
 
 
 @dataclass
@@ -29,13 +30,25 @@ class Pooled:
     sources: list[tuple[Site, str]] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     aliases: list[str] = field(default_factory=list)
+    positive: list[str] = field(default_factory=list)  # the values that the author names as events
     patients: dict[str, NDArray[np.uint64]] = field(default_factory=dict)  # by each table's source
 
     @cached_property
     def profiles(self) -> list[Profile]:
         """One for each table in which the column has a value."""
-        profiles = (Profile(s.table, name, [*self.missing, *s.settings.missing]) for s, name in self.sources)
+        profiles = (self._profile(site, source) for site, source in self.sources)
         return [profile for profile in profiles if not profile.missing.all()]
+
+    def _profile(self, site: Site, source: str) -> Profile:
+        """The `levels` in a site's settings count as the labels of its codes."""
+        own = site.settings.columns.get(self.name)
+        levels = own.levels if own else {}
+        gaps = [text for text, level in levels.items() if not level]
+        profile = Profile(site.table, source, [*self.missing, *site.settings.missing, *gaps])
+        if levels:
+            labels = {value_key(text): level for text, level in levels.items()}
+            profile.entry = replace(profile.entry, labels=profile.entry.labels | labels)
+        return profile
 
     @cached_property
     def ordered(self) -> NDArray[np.float64]:
@@ -45,32 +58,57 @@ class Pooled:
     def kind(self) -> Kind:
         if not self.sources:
             return _stated_kind(self.entry)
-        if len(self.profiles) < 2:
-            return self.profiles[0].kind if self.profiles else "empty"
-        # A small site says little about a column, so the tables are judged as one.
+        if not self.profiles:
+            return "empty"
+        # Each site may number its own patients from 1.
+        return "identifier" if all(p.kind == "identifier" for p in self.profiles) else self.stacked.kind
+
+    @cached_property
+    def stacked(self) -> Profile:
+        """A small site says little about a column, so the tables are judged as one."""
+        if len(self.profiles) == 1:
+            return self.profiles[0]
         if all(p.numbers for p in self.profiles):
             cells = pa.array(np.concatenate([p.numbers.values for p in self.profiles if p.numbers]))
         else:
-            parts = [
-                pa.array([*p.levels.names, ""]).take(p.levels.rows % (len(p.levels.names) + 1))
-                for p in self.profiles
-            ]
-            cells = pa.concat_arrays(parts)
-        stacked = Table("", {self.name: Cells(cells)}, {self.name: self.entry}, decimal=".")
-        kind = Profile(stacked, self.name).kind
-        # Each site may number its own patients from 1.
-        return "identifier" if all(p.kind == "identifier" for p in self.profiles) else kind
+            texts = [np.array([*p.levels.names, ""], object)[p.levels.rows] for p in self.profiles]
+            cells = pa.array(np.concatenate(texts), pa.string())
+        return Profile(Table("", {self.name: Cells(cells)}, {self.name: self.entry}, decimal="."), self.name)
 
     @cached_property
     def coded(self) -> list[Profile]:
-        """The tables whose levels count. Bare codes in one say nothing beside words in another."""
-        wordy = [p for p in self.profiles if not all(map(parse, p.levels.names))]
-        if wordy and not any(parse(name) for profile in wordy for name in profile.levels.names):
-            return wordy
-        sets = [frozenset(profile.levels.names) for profile in self.profiles]
+        """The tables whose levels count: those in the coding that the author names, or most patients have.
+
+        Nothing says what a bare code means beside another table's words, or what 1/2 means beside 0/1.
+        """
+        words = [p for p in self.profiles if not all(map(parse, p.levels.names))]
+        codes = [p for p in self.profiles if all(map(parse, p.levels.names))]
+        if any(parse(name) for name in _names(words)):
+            return self.profiles
+        if _names(codes) <= {"0", "1"} and _spell_no_yes(_names(words)):
+            return words
+        codings = [words, codes]
+        sets = [frozenset(profile.levels.names) - _NO_ANSWER for profile in codes]
         if {frozenset("01"), frozenset("12")} <= set(sets) and max(map(len, sets)) == 2:
-            return [profile for profile in self.profiles if "2" not in profile.levels.names]
-        return self.profiles
+            codings[1:] = [[p for p in codes if other not in p.levels.names] for other in "20"]
+        named = {value_key(part) for value in self.positive for part in (value, *value.split(","))}
+
+        def claim(coding: list[Profile]) -> tuple[bool, int]:
+            holds = not named.isdisjoint(map(value_key, _names(coding)))
+            return holds, sum(map(self._count_patients, coding))
+
+        return max(codings, key=claim)
+
+    @property
+    def coded_otherwise(self) -> list[Profile]:
+        """The tables that the drafted levels cannot read."""
+        kept = set(self.coded)
+        no_yes = _spell_no_yes(self.levels)
+        return [p for p in self.profiles if p not in kept and not (no_yes and _names([p]) <= {"0", "1"})]
+
+    def _count_patients(self, profile: Profile) -> int:
+        patients, filled = self.patients.get(profile.table.source), profile.levels.rows >= 0
+        return int(filled.sum()) if patients is None else len(np.unique(patients[filled]))
 
     @cached_property
     def levels(self) -> dict[str, int]:
@@ -80,9 +118,12 @@ class Pooled:
                 label for label in self.entry.labels.values() if not is_missing(label, among_levels=True)
             ]
             return dict.fromkeys(labels, np.iinfo(int).max)
+        return self.count_levels(self.coded)
+
+    def count_levels(self, profiles: Sequence[Profile]) -> dict[str, int]:
         spellings: Counter[str] = Counter()
         holders: dict[str, list[NDArray[np.uint64]]] = {}
-        for profile in self.coded:
+        for profile in profiles:
             patients = self.patients.get(profile.table.source)
             for at, (name, count) in enumerate(zip(profile.levels.names, profile.levels.counts, strict=True)):
                 spellings[name] += int(count)
@@ -155,6 +196,17 @@ def join_renamed(columns: dict[str, Pooled]) -> None:
 
 def apart(one: Pooled, other: Pooled) -> bool:
     return not {id(site) for site, _ in one.sources} & {id(site) for site, _ in other.sources}
+
+
+def _names(profiles: Sequence[Profile]) -> set[str]:
+    return {name for profile in profiles for name in profile.levels.names}
+
+
+def _spell_no_yes(names: Collection[str]) -> bool:
+    """Whether these levels also serve a table that writes 0/1. F alone may be female."""
+    return any(meaning(name, NO_YES) is not None and not parse(name) for name in names) and all(
+        meaning(name, SEXES) is None for name in names if value_key(name) != "f" or len(names) == 1
+    )
 
 
 def _stated_kind(entry: Entry) -> Kind:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import PrivateAttr, ValidationError
 
-from wardround.client.drafting.columns import Drafted, draft_target, draft_variable, reason_to_leave_out
+from wardround.client.drafting.columns import draft_target, draft_variable, reason_to_leave_out
 from wardround.client.drafting.pooling import Pooled, apart, join_renamed, unite
-from wardround.client.drafting.writing import write_study
-from wardround.client.harmonize import blocking_faults, harmonize_columns
+from wardround.client.drafting.writing import Drafted, write_study
+from wardround.client.harmonize import blocking_faults, harmonize_columns, stray_table
 from wardround.client.mapping import no_such_column
 from wardround.client.matching import Term, name_key, rank
 from wardround.client.patients import patient_keys
@@ -73,6 +73,13 @@ def draft_study(sites: Sequence[Site], dictionary: Mapping[str, Entry], wishes: 
         for column in columns.values() if name == "*" else [columns[find(name, "--missing")]]:
             column.missing += codes
     outcome = find(wishes.outcome, "--outcome")
+    if strays := _strays(columns, outcome, sites):
+        draft = draft_study(
+            [site for site in sites if site.table.source not in strays], dictionary, wishes, source
+        )
+        draft.notes.extend(map(stray_table, strays))
+        return draft
+    columns[outcome].positive = list(wishes.positive)
     auxiliary = list(dict.fromkeys(find(name, "--auxiliary") for name in wishes.auxiliary))
     include = {find(name, "--include") for name in wishes.include}
     exclude = {find(name, "--exclude") for name in wishes.exclude}
@@ -137,6 +144,17 @@ def _find(columns: Mapping[str, Pooled], name: str, option: str, source: str) ->
     if name_key(name) in spellings:
         return spellings[name_key(name)]
     raise no_such_column(source, name, option, list(columns))
+
+
+def _strays(columns: Mapping[str, Pooled], outcome: str, sites: Sequence[Site]) -> list[str]:
+    """The tables that share no column, ids aside, with those that hold the outcome."""
+    known = {site.table.source for site, _ in columns[outcome].sources}
+    strays = {site.table.source for site in sites} - known
+    for column in columns.values():
+        holders = {site.table.source for site, _ in column.sources}
+        if holders & known and holders & strays and not may_name_a_patient(column.name):
+            strays -= holders
+    return sorted(strays)
 
 
 def _repeating_patient(columns: Sequence[Pooled], sites: int) -> str | None:

@@ -4,8 +4,8 @@ import json
 import re
 import textwrap
 from collections.abc import Mapping
-
-from wardround.client.drafting.columns import Drafted
+from dataclasses import dataclass, field
+from typing import Any
 
 _SETTINGS = """
 [model]
@@ -14,6 +14,14 @@ kind = "trees"  # or "mart", "gatan", "linear", "naive_bayes"
 [validation]
 scheme = "leave-site-out"  # or "holdout" (with site = "NAME"), "kfold", "none"
 """
+
+
+@dataclass
+class Drafted:
+    """A column's keys in the study file, and what its author should look at."""
+
+    keys: dict[str, Any]
+    remarks: list[str] = field(default_factory=list)
 
 
 def write_study(
@@ -56,20 +64,25 @@ def by_reason(left_out: Mapping[str, str]) -> dict[str, list[str]]:
     return {reason: [name for name in left_out if left_out[name] == reason] for reason in reasons}
 
 
+def toml_key(name: str) -> str:
+    return name if re.fullmatch("[A-Za-z0-9_-]+", name) else _value(name)
+
+
 def _entries(columns: Mapping[str, Drafted]) -> list[str]:
     lines = []
     for name, drafted in columns.items():
         keys = ", ".join(f"{key} = {_value(value)}" for key, value in drafted.keys.items())
         lines += _comments(*(f"{name}: {remark}" for remark in drafted.remarks))
-        lines.append(f"{name if re.fullmatch('[A-Za-z0-9_-]+', name) else _value(name)} = {{ {keys} }}")
+        lines.append(f"{toml_key(name)} = {{ {keys} }}")
     return lines
 
 
 def _comments(*remarks: str) -> list[str]:
     printable = ("".join(letter if letter.isprintable() else " " for letter in remark) for remark in remarks)
-    return [
-        f"# {line}" for remark in printable for line in textwrap.wrap(remark, 108, subsequent_indent="  ")
-    ]
+    # A key to be copied stays on one line.
+    whole = (re.sub(r"\w+ = \{.*?\}", lambda key: key[0].replace(" ", "\0"), text) for text in printable)
+    lines = (line for text in whole for line in textwrap.wrap(text, 108, subsequent_indent="  "))
+    return ["# " + line.replace("\0", " ") for line in lines]
 
 
 def _value(value: object) -> str:

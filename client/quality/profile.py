@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import compress
 from typing import Literal
 
@@ -18,7 +18,17 @@ Kind = Literal["number", "binary", "category", "date", "text", "identifier", "em
 
 _SAMPLE = 2000
 _MAX_CODES = 6  # Whole numbers with more distinct values than this are taken for a measurement.
+_MAX_NAMED_CODES = 20  # The same, where the name speaks of kinds.
 _MANY_LEVELS = 60
+_KIND_NAME = re.compile(
+    r"\b(mode|type|kind|group|category|code|disposition|destination|source|route|method|reason|cause"
+    r"|race|ethnicity|marital|occupation|religion|language|insurance|region|country|ward|department"
+    r"|specialty|diagnosis|location)$"
+    r"|^(mode|type|kind|route|method|reason|cause|source|place|country) (of|for)\b"
+)
+_AMOUNT_NAME = re.compile(
+    r"\b(n|no|num|number|count|score|scale|total|per|times|(hour|day|week|month|year)s?)\b"
+)
 _DATE = re.compile(
     r"\d{4}[-/.]\d\d?([-/.]\d\d?([ T].*)?)?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})( .*)?"
     r"|\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?"
@@ -141,17 +151,28 @@ class Profile:
             return "binary"
         if labelled.mean() > 0.9 and len(distinct) <= len(self.entry.labels) + 2:
             return "binary" if len(distinct) == 2 else "category"
+        if self.holds_codes:
+            return "binary" if len(distinct) == 2 else "category"
         if not whole or len(distinct) > _MAX_CODES or distinct[0] < -9 or np.median(distinct) > 9:
             return "number"
-        counts = np.diff(np.searchsorted(self.ordered, distinct), append=count)
-        if (
-            len(distinct) > 2
-            and distinct[0] == 0
-            and (np.diff(counts) <= 0).all()
-            and counts[-1] < count / 10
-        ):
-            return "number"  # A count: ever rarer as it rises.
+        if distinct[0] == 0 and _is_count(self.ordered):
+            return "number"
         return "binary" if len(distinct) == 2 else "category"
+
+    @cached_property
+    def holds_codes(self) -> bool:
+        """Whether bare numbers are plainly no amounts: by their name, or as answers 1, 2 beside 7 and 9."""
+        distinct, texts = self.distinct, [_words(self.name), _words(self.entry.description)]
+        if not 1 < len(distinct) <= _MAX_NAMED_CODES or (distinct % 1).any():
+            return False
+        if self.entry.type == "number" or self.table.unit(self.name) or any(map(_AMOUNT_NAME.search, texts)):
+            return False
+        if any(map(_KIND_NAME.search, texts)):
+            return True
+        answers = self.ordered[~np.isin(self.ordered, [c for c in suspected_codes(self.ordered) if c > 0])]
+        if not 0 < len(answers) < len(self.ordered):
+            return False
+        return bool(answers[0] in (0, 1) and answers[-1] - answers[0] < _MAX_CODES and not _is_count(answers))
 
     def _is_serial(self) -> bool:
         """Whole numbers that never repeat, and are a row count or too long for a measurement."""
@@ -227,5 +248,12 @@ def suspected_codes(ordered: NDArray[np.float64]) -> dict[float, int]:
     return found
 
 
+def _is_count(ordered: NDArray[np.float64]) -> bool:
+    """Whether values get ever rarer as they rise."""
+    counts = np.unique(ordered, return_counts=True)[1]
+    return bool(len(counts) > 2 and (np.diff(counts) <= 0).all() and counts[-1] < len(ordered) / 10)
+
+
+@lru_cache(maxsize=1 << 16)
 def _words(name: str) -> str:
     return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]", " ", name).lower().split())
