@@ -127,3 +127,11 @@ def test_bad_input_changes_no_file(site, command, tmp_path, rows, out, ratio, me
     status, _, said = command(*paths, "--out", tmp_path / out, "--ratio", ratio)
     assert status == 2 and message in said
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_tables_own_spellings_are_kept_where_the_study_reads_them(site, tmp_path):
+    paths = site(spellings=("0", "1"))
+    table = wardround.augment(*paths).table
+    assert (set(table.died), set(table.smoker.dropna())) == ({"0", "1"}, {"N", "Y"})
+    (tmp_path / "site.toml").write_text('[columns.died]\nlevels = { 0 = "yes", 1 = "no" }')
+    assert set(wardround.augment(*paths).table.died) == {"no", "yes"}

@@ -10,11 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wardround.client.augment import MIN_PATIENTS, fidelity, make_virtual
-from wardround.client.harmonize import harmonize
+from wardround.client.harmonize import Harmonized, harmonize
 from wardround.client.reading import Table, read_table
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.words import NO_YES, meaning, value_key
 from wardround.client.settings import SiteSettings
+from wardround.client.values import read_column
 from wardround.common.errors import InputError
 from wardround.common.fidelity import Fidelity
 from wardround.common.files import refuse_existing
@@ -68,11 +69,16 @@ def augment(
             f"`{study.outcome.name}`, and a ratio that yields a row. Use a larger table or ratio."
         )
     figures = fidelity(values, study, seed=study.seed, floor=floor, patients=patients, virtual=virtual)
-    frame = _in_words(virtual.values, study)
+    spellings = {
+        name: _own_spellings(source, harmonized, name, column)
+        for name, column in study.columns.items()
+        if column.labels
+    }
+    frame = _in_words(virtual.values, study, spellings)
     if out is not None:
         write_csv(frame, Path(out), mode=0o600)
     notes = [
-        f"`{study.outcome.name}` = {_spellings(study.outcome)[code]} has fewer than {needed} patients "
+        f"`{study.outcome.name}` = {spellings[study.outcome.name][code]} has fewer than {needed} patients "
         "and was not imitated."
         for code in virtual.skipped
     ]
@@ -81,16 +87,29 @@ def augment(
     return Augmented(frame, figures, [*notes, NOT_ANONYMOUS])
 
 
-def _in_words(values: NDArray[np.float64], study: Study) -> pd.DataFrame:
+def _in_words(values: NDArray[np.float64], study: Study, spellings: Mapping[str, list[str]]) -> pd.DataFrame:
     """The inverse of harmonizing. Ids, if the study has them, are new."""
     columns: dict[str, Any] = {study.id: [f"virtual-{i + 1}" for i in range(len(values))]} if study.id else {}
-    for cells, (name, column) in zip(values.T, study.columns.items(), strict=True):
-        if column.labels:
+    for cells, name in zip(values.T, study.columns, strict=True):
+        if name in spellings:
             codes = np.nan_to_num(cells, nan=-1).astype(np.intp)
-            columns[name] = pd.Series(_spellings(column)).array.take(codes, allow_fill=True)
+            columns[name] = pd.Series(spellings[name]).array.take(codes, allow_fill=True)
         else:
             columns[name] = cells
     return pd.DataFrame(columns)
+
+
+def _own_spellings(table: Table, harmonized: Harmonized, name: str, column: Variable | Target) -> list[str]:
+    """The table's commonest spelling of each code, if the study reads them without the site's settings."""
+    spellings = _spellings(column)
+    if not (source := harmonized.columns[name].source):
+        return spellings
+    cells, codes = table.cells[source], harmonized.values[name].to_numpy()
+    own = list(spellings)
+    for code in np.unique(codes[~np.isnan(codes)]).astype(int):
+        own[code] = cells.texts[np.bincount(cells.codes[codes == code]).argmax()]
+    back = read_column(Table.from_frame(pd.DataFrame({"own": own})), "own", name, column, SiteSettings())
+    return own if not back.misfit and back.values.tolist() == list(range(len(own))) else spellings
 
 
 def _spellings(column: Variable | Target) -> list[str]:
