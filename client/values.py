@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -146,12 +147,15 @@ def _read_levels(
         misfit = _settle_negatives(codes, cells.texts, column, bool(entry.labels))
     elif (codes == _UNKNOWN).any() or (confirmed and not confirmed.keys() >= _keys(cells.texts, codes)):
         misfit = _shifted(codes, cells.texts, column)
-    misfit = misfit or _other_vocabulary(codes, cells.counts, column)
+    unknown = np.zeros(len(cells), bool)
+    if (codes == _UNKNOWN).any():
+        unknown = (codes == _UNKNOWN)[cells.codes]
+        misfit = misfit or _other_vocabulary(codes, cells.counts, column)
     names = [*column.labels, ""]
     found = zip(cells.texts, codes.tolist(), strict=True)
     levels = {text: names[max(int(code), -1)] for text, code in found if code != _MISSING}
     values = np.where(codes < 0, np.nan, codes)[cells.codes]
-    return Reading(values, (codes == _UNKNOWN)[cells.codes], np.zeros(len(values), bool), "", misfit, levels)
+    return Reading(values, unknown, np.zeros(len(values), bool), "", misfit, levels)
 
 
 def _keys(texts: Sequence[str], codes: NDArray[np.float64]) -> set[str]:
@@ -172,7 +176,7 @@ def _coder(name: str, column: Variable | Target, texts: Sequence[str]) -> Callab
     declared = _declared(column)
     exact = {text: code for code, spellings in enumerate(declared) for text in spellings}
     keyed = {value_key(text): code for text, code in exact.items()}
-    pair, sides = _pair(declared)
+    pair, sides = _pair(tuple(map(tuple, declared)))
     keys = {value_key(text) for text in texts} if sides else set()
     if pair == NO_YES and sides and "+" in keys:
         keyed = {"-": sides[0], "−": sides[0]} | keyed
@@ -193,7 +197,8 @@ def _coder(name: str, column: Variable | Target, texts: Sequence[str]) -> Callab
     return code_of
 
 
-def _pair(declared: list[Sequence[str]]) -> tuple[tuple[str, str], list[int]]:
+@lru_cache(maxsize=1 << 12)
+def _pair(declared: tuple[tuple[str, ...], ...]) -> tuple[tuple[str, str], list[int]]:
     """Whether the levels hold the two sexes, or no and yes, and the code of each of the two."""
     for pair in (SEXES, NO_YES):
         meanings = [{meaning(text, pair) for text in spellings} - {None} for spellings in declared]

@@ -28,7 +28,12 @@ class Entry:
 
     def over(self, other: "Entry") -> "Entry":
         """This entry, with its gaps filled from another."""
+        if other is self or other == NO_ENTRY:
+            return self
         return Entry(**{key: value or getattr(other, key) for key, value in vars(self).items()})
+
+
+NO_ENTRY = Entry()
 
 
 def unpadded(texts: pa.Array) -> pa.Array:
@@ -69,7 +74,7 @@ class Cells:
         distinct = encoded.dictionary
         if pa.types.is_floating(distinct.type):
             distinct = pa.array([None if x is None else number_text(x) for x in distinct.to_pylist()])
-        distinct = unpadded(distinct.cast(pa.string()))
+        distinct = unpadded(distinct if distinct.type == pa.string() else distinct.cast(pa.string()))
         return encoded.indices.to_numpy().astype(np.intp), distinct.fill_null(
             ""
         ) if distinct.null_count else distinct

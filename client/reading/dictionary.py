@@ -2,6 +2,7 @@
 
 import html
 import re
+from functools import lru_cache
 
 from wardround.client.reading.cells import Entry
 from wardround.client.reading.numbers import parse
@@ -53,13 +54,11 @@ def read_entries(dictionary: Table) -> dict[str, Entry]:
             f"{dictionary.source} is named like a data dictionary, but has no column `name` or `variable`. "
             "Add one, or rename the file."
         )
-    columns = {fact: dictionary.cells[name] for fact, name in found.items()}
+    columns = (dictionary.cells[name] for name in found.values())
     entries = {}
-    for row in range(len(dictionary)):
-        facts = dict.fromkeys(_HEADERS, "") | {
-            fact: cells.texts[cells.codes[row]] for fact, cells in columns.items()
-        }
-        entry = _entry(facts)
+    for row in zip(*([cells.texts[code] for code in cells.codes.tolist()] for cells in columns), strict=True):
+        facts = dict.fromkeys(_HEADERS, "") | dict(zip(found, row, strict=True))
+        entry = _entry(**facts)
         if facts["type"] == "checkbox":  # REDCap exports one column of 0 and 1 for each choice.
             for code, label in entry.labels.items():
                 name = f"{facts['name']}___{code.replace('-', '_')}"
@@ -75,7 +74,8 @@ def _headers(table: Table) -> dict[str, str]:
     return {fact: names[0] for fact, names in found.items() if names}
 
 
-def _entry(facts: dict[str, str]) -> Entry:
+@lru_cache(maxsize=1 << 12)  # Sites often share a dictionary.
+def _entry(**facts: str) -> Entry:
     words = (re.split("[_ ]", facts[fact].lower())[0] for fact in ("type", "validation"))
     kind = next((_TYPE_OF[word] for word in words if word in _TYPE_OF), "")
     low, high = parse(facts["low"]), parse(facts["high"])

@@ -26,7 +26,8 @@ _FORMS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d*)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?"),
 }
-_COMMON_MARKS = pa.array(["", " ", "NA", "N/A", "n/a", "?", ".", "NULL"])
+_COMMON_MARKS = pc.SetLookupOptions(pa.array(["", " ", "NA", "N/A", "n/a", "?", ".", "NULL"]))
+_NULL = pa.scalar(None, pa.string())
 _TO_FLOAT = pc.CastOptions(pa.float64())
 _NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")  # As accounting software writes it.
 _FEW = 300  # Below this many distinct cells, Python is done before Arrow has compiled a pattern.
@@ -81,9 +82,11 @@ def plain_numbers(cells: pa.Array) -> NDArray[np.float64] | None:
     """The fast path: a column that holds nothing but plain numbers and the commonest marks for missing."""
     if cells.type != pa.string():
         return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    if len(cells) <= _FEW:
+        return _cast(_without_marks(cells)) if (numbers := _cast(cells)) is None else numbers
     # A cast that fails is slow on a long column, so a few cells go first.
     if (numbers := _cast(cells[:_FEW])) is not None:
-        numbers = numbers if len(cells) <= _FEW else _cast(cells)
+        numbers = _cast(cells)
     elif _cast(_without_marks(cells[:_FEW])) is None:
         return None
     return _cast(_without_marks(cells)) if numbers is None else numbers
@@ -97,7 +100,7 @@ def _cast(texts: pa.Array) -> NDArray[np.float64] | None:
 
 
 def _without_marks(texts: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(texts, _COMMON_MARKS), None, texts)
+    return pc.if_else(pc.is_in(texts, options=_COMMON_MARKS), _NULL, texts)
 
 
 class Spellings:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardround.client.reading.cells import Cells, Entry
+from wardround.client.reading.cells import NO_ENTRY, Cells, Entry
 from wardround.client.reading.numbers import Numbers, beyond_doubt, parse
 from wardround.client.reading.words import is_missing, number_text
 from wardround.client.units import split_unit
@@ -24,7 +24,6 @@ MAX_CELLS = 500_000_000
 
 _SAMPLE = 200
 _LABELS = "wardround.labels"
-_NO_ENTRY = Entry()
 
 
 class AmbiguousNumber(InputError):
@@ -72,7 +71,7 @@ class Table:
         return frame
 
     def entry(self, name: str) -> Entry:
-        return self.entries.get(name, _NO_ENTRY)
+        return self.entries.get(name, NO_ENTRY)
 
     def describe(self, entries: dict[str, Entry]) -> None:
         """Take a dictionary's entries, which win over what the file says of itself."""
