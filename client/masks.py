@@ -1,5 +1,6 @@
 """Pairwise masks that cancel in the total (Bonawitz et al. 2017, without dropout recovery)."""
 
+import hashlib
 import hmac
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,7 +27,7 @@ class MaskingKey:
             X25519PrivateKey.from_private_bytes(private) if private else X25519PrivateKey.generate()
         )
         self._pinned = pinned
-        self._secrets: dict[str, bytes] = {}
+        self._pair_keys: dict[str, bytes] = {}
         self.private = self._private.private_bytes_raw()
         self.public = self._private.public_key().public_bytes_raw().hex()
 
@@ -47,20 +48,21 @@ class MaskingKey:
         if cohort.keys[me] != self.public:
             raise Refusal("its masking key has changed since the study began. Start the study again.")
         masked, zeros = words.copy(), bytes(words.nbytes)
+        nonce = bytes(4) + hashlib.sha256(label.encode()).digest()[:12]  # ChaCha20's counter, then its nonce.
         for other in {(me + step) % count for step in range(-REACH, REACH + 1)} - {me}:
-            secret = self._secret(cohort.names[other], cohort.keys[other])
-            key = HKDF(SHA256(), length=32, salt=None, info=label.encode()).derive(secret)
-            stream = np.frombuffer(Cipher(ChaCha20(key, bytes(16)), None).encryptor().update(zeros), "<u8")
+            key = self._pair_key(cohort.names[other], cohort.keys[other])
+            stream = np.frombuffer(Cipher(ChaCha20(key, nonce), None).encryptor().update(zeros), "<u8")
             (np.add if me < other else np.subtract)(masked, stream, out=masked)
         return masked
 
-    def _secret(self, name: str, public: str) -> bytes:
+    def _pair_key(self, name: str, public: str) -> bytes:
         if self._pinned is not None and self._pinned.get(name) != public:
             raise Refusal(
                 f"it has not pinned this masking key for {name!r}. Give it the current list of keys."
             )
-        if public not in self._secrets:
-            self._secrets[public] = self._private.exchange(
-                X25519PublicKey.from_public_bytes(bytes.fromhex(public))
+        if public not in self._pair_keys:
+            secret = self._private.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(public)))
+            self._pair_keys[public] = HKDF(SHA256(), length=32, salt=None, info=b"wardround masks").derive(
+                secret
             )
-        return self._secrets[public]
+        return self._pair_keys[public]

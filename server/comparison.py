@@ -121,7 +121,7 @@ def _verdict(arm: str, reference: str, metric: str, difference: dict[str, Any] |
     if difference is None:
         return {"verdict": "not judged", "sentence": f"{arm} against {reference}: too few events to judge."}
     style = ".3g" if metric == "mse" else ".3f"
-    value, low, high = (format(difference[key], f"+{style}") for key in ("value", "low", "high"))
+    value, low, high = (format(difference[key], f"+z{style}") for key in ("value", "low", "high"))
     sentence = (
         f"{arm} against {reference}: {difference['verdict']} ({metric.upper()} {value}, {low} to {high})."
     )
