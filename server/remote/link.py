@@ -25,8 +25,8 @@ from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.grid import HttpGrid
 
 from wardround.common.deployment.federation import AUTHORITY, SERVER_CERTIFICATE, Federation
-from wardround.common.deployment.processes import LOOPBACK, scratch_of, secret_of
 from wardround.common.deployment.flower import acquire, pull_promptly
+from wardround.common.deployment.processes import LOOPBACK, scratch_of, secret_of
 from wardround.common.errors import InputError, StudyStopped
 
 

@@ -64,7 +64,7 @@ def test_a_site_whose_answering_process_dies(deployment, out):
     reach(out, 6)
     os.kill(answering_process(deployment, "north"), signal.SIGKILL)
     finish(deployment, run, out)
-    assert "Site north failed on a request" in deployment.log("run")
+    assert wardround.audit(deployment.sites["north"]).entries.error.str.contains("status -9").any()
 
 
 def test_a_site_restarted_between_two_polls(deployment, out):
@@ -96,9 +96,9 @@ def test_a_network_cut_of_30_s(deployment, out):
         reach(out, 6)
         cable.cut = True
         time.sleep(30)
+        assert run.poll() is None and '{"round": 9,' not in (out / "journal.jsonl").read_text()
         cable.cut = False
         finish(deployment, run, out)
-    assert "to come online" in deployment.log("run")
 
 
 def test_the_coordinator_killed_and_resumed(deployment, out):
