@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-faults test-containers lint
 
 demo: $(VENV)/.plain
 	$(BIN)/wardround demo --out runs/demo-$$(date +%Y%m%d-%H%M%S)
@@ -12,6 +12,12 @@ test: $(VENV)/.dev
 
 test-slow: $(VENV)/.dev
 	$(BIN)/pytest -m slow
+
+test-faults: $(VENV)/.dev
+	$(BIN)/pytest -m faults -n 2
+
+test-containers: $(VENV)/.dev
+	$(BIN)/pytest -m containers
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

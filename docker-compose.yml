@@ -33,7 +33,7 @@ services:
       context: .
       dockerfile: deploy/Dockerfile
       args:
-        BASE: ${WARDROUND_BASE_IMAGE:-docker.io/library/python:3.11-slim-bookworm}
+        BASE: ${WARDROUND_BASE_IMAGE:-python:3.11-slim-bookworm}
     entrypoint: [python, /opt/wardround/demo.py]
     network_mode: none
     volumes:

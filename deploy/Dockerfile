@@ -1,7 +1,7 @@
 # One image for both sides. From the top of the repository:
 #   docker build -f deploy/Dockerfile -t localhost/wardround:0.1.0 .
 # BASE is any Debian image with Python 3.11 or later and its venv module.
-ARG BASE=docker.io/library/python:3.11-slim-bookworm
+ARG BASE=python:3.11-slim-bookworm
 FROM ${BASE}
 
 # nginx stands in front of the coordinator, and LightGBM needs OpenMP.

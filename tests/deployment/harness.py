@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import wardround
 from wardround.common.deployment.processes import LOOPBACK, free_port
@@ -75,6 +77,9 @@ class Deployment:
                 (kit / "data" / path.name).write_bytes(path.read_bytes())
 
     def __enter__(self):
+        for program in ["nginx", "strace"] if self.traced else ["nginx"]:
+            if not shutil.which(program, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin"):
+                pytest.skip(f"{program} is not installed")
         return self
 
     def __exit__(self, *_):
