@@ -32,6 +32,7 @@ def offline_environment(home: Path, *, loopback: bool = True) -> dict[str, str]:
         "FLWR_HOME": str(home / "flwr"),
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),  # A user's packages are found through HOME.
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "",  # A cluster's head would still report that its statistics are off.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if loopback else "1",
     }
 

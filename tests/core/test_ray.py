@@ -42,42 +42,43 @@ def test_ray_gives_the_local_model_and_leaves_no_process(tmp_path, monkeypatch):
     ]
 
 
+# Ray's own way to put several nodes on one machine. `ray start` would need its loopback switch undone.
+TWO_NODES = """
+import time
+from pathlib import Path
+from ray.cluster_utils import Cluster
+
+home = Path.home()
+head = {"num_cpus": 1, "include_dashboard": False}
+cluster = Cluster(initialize_head=True, head_node_args=head)
+cluster.add_node(num_cpus=1)
+(home / "draft").write_text(cluster.address)
+(home / "draft").rename(home / "address")
+time.sleep(300)
+"""
+
+
 @pytest.mark.slow
 def test_joining_a_cluster_of_two_nodes_on_loopback():
-    import socket
-
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    start = [
-        sys.executable,
-        "-m",
-        "ray.scripts.scripts",
-        "start",
-        "--block",
-        "--num-cpus=1",
-        "--node-ip-address=127.0.0.1",
-    ]
-    with tempfile.TemporaryDirectory(prefix="wr", dir="/tmp", ignore_cleanup_errors=True) as home:
-        nodes = []
+    with tempfile.TemporaryDirectory(prefix="wr", dir="/tmp", ignore_cleanup_errors=True) as folder:
+        home, deadline = Path(folder), time.monotonic() + 90
+        cluster = subprocess.Popen(
+            [sys.executable, "-c", TWO_NODES],
+            env=offline_environment(home) | {"RAY_TMPDIR": folder},
+            start_new_session=True,
+        )
         try:
-            for role in (
-                ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={home}"],
-                [f"--address=127.0.0.1:{port}", "--min-worker-port=21000", "--max-worker-port=21999"],
-            ):
-                log = Path(home) / f"node{len(nodes)}.log"
-                with log.open("w") as output:
-                    environment = offline_environment(Path(home)) | {"PYTHONUNBUFFERED": "1"}
-                    nodes.append(
-                        subprocess.Popen(start + role, env=environment, stdout=output, start_new_session=True)
-                    )
-                deadline = time.monotonic() + 90
-                while "runtime started" not in log.read_text():
-                    assert nodes[-1].poll() is None and time.monotonic() < deadline, log.read_text()
-                    time.sleep(0.2)
-            joined = wardround.run(study(), sites(), engine="ray", ray_address=f"127.0.0.1:{port}")
-            assert all(node.poll() is None for node in nodes)
+            while not (home / "address").exists():
+                assert cluster.poll() is None and time.monotonic() < deadline
+                time.sleep(0.2)
+            address = (home / "address").read_text()
+            assert address.startswith("127.0.0.1:")
+            joined = wardround.run(study(), sites(), engine="ray", ray_address=address)
+            assert cluster.poll() is None
+            logs = [path.read_text() for path in home.glob("ray/session_latest/logs/worker-*.out")]
+            assert (
+                sum("actor_name:ClientAppActor" in log for log in logs) == 2
+            )  # One for each node's one CPU.
         finally:
-            for node in nodes:
-                _end_group(node)
+            _end_group(cluster)
     assert joined.model.to_json() == wardround.run(study(), sites()).model.to_json()

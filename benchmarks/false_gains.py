@@ -1,0 +1,38 @@
+"""How often `compare` sees what is not there, on three stroke hospitals. The figures are in docs/methods.md.
+
+WARDROUND_DATA=... python benchmarks/false_gains.py
+"""
+
+import numpy as np
+from federations import load
+from scipy.stats import sem
+
+import wardround
+
+data = load("stroke by hospital")
+tables = data.tables(data.site.isin(data.site.value_counts().index[:3]).to_numpy())
+
+
+def arms(seed, sites, model, **comparison):
+    overrides = {"model": model, "validation": {"scheme": "kfold", "folds": 3}, "comparison": comparison}
+    return wardround.compare(data.study(seed), sites, overrides=overrides).results["comparison"]["arms"]
+
+
+def shuffled(seed):
+    rng = np.random.default_rng(seed)
+    return {name: table.assign(outcome=rng.permutation(table.outcome)) for name, table in tables.items()}
+
+
+for model, trials in [({"kind": "mart", "trees": 30, "balance": "downsample"}, 100), ({"rounds": 4}, 40)]:
+    twins = [
+        arms(seed, tables, model, arms={"a": {}, "b": {"seed": 1000 + seed}})[1] for seed in range(trials)
+    ]
+    different = sum(twin["verdict"] != "no detectable difference" for twin in twins)
+    print(
+        f"{model}: arms that differ only in seed were called different in {different} of {trials}", flush=True
+    )
+
+    results = [arms(seed, shuffled(seed), model, repeats=2) for seed in range(20)]
+    for own in zip(*results, strict=True):
+        aucs = [arm["metrics"]["auc"]["value"] for arm in own]
+        print(f"  shuffled outcome, {own[0]['name']}: AUC {np.mean(aucs):.3f} ± {sem(aucs):.3f}", flush=True)
