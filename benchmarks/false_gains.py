@@ -4,6 +4,7 @@ WARDROUND_DATA=... python benchmarks/false_gains.py
 """
 
 import numpy as np
+import pandas as pd
 from federations import load
 from scipy.stats import sem
 
@@ -19,8 +20,10 @@ def arms(seed, sites, model, **comparison):
 
 
 def shuffled(seed):
-    rng = np.random.default_rng(seed)
-    return {name: table.assign(outcome=rng.permutation(table.outcome)) for name, table in tables.items()}
+    """Across sites. Within each, its event rate would survive, and inputs can tell the sites apart."""
+    everyone = pd.concat(tables)
+    everyone["outcome"] = np.random.default_rng(seed).permutation(everyone.outcome)
+    return {name: everyone.loc[name] for name in tables}
 
 
 for model, trials in [({"kind": "mart", "trees": 30, "balance": "downsample"}, 100), ({"rounds": 4}, 40)]:
@@ -32,7 +35,7 @@ for model, trials in [({"kind": "mart", "trees": 30, "balance": "downsample"}, 1
         f"{model}: arms that differ only in seed were called different in {different} of {trials}", flush=True
     )
 
-    results = [arms(seed, shuffled(seed), model, repeats=2) for seed in range(20)]
+    results = [arms(seed, shuffled(seed), model, repeats=2) for seed in range(100)]
     for own in zip(*results, strict=True):
         aucs = [arm["metrics"]["auc"]["value"] for arm in own]
         print(f"  shuffled outcome, {own[0]['name']}: AUC {np.mean(aucs):.3f} ± {sem(aucs):.3f}", flush=True)
