@@ -82,7 +82,7 @@ def coordinate(assignment: Assignment, grid: Grid, courier: Courier, progress: P
         name=study.name,
         outcome=study.outcome,
         variables=study.variables,
-        optional=[name for name, share in found.profile.overlap.items() if share < 1],
+        optional=[name for name in study.variables if found.profile.overlap(name, found.design.sites) < 1],
         typical=found.profile.typical(found.saved.fold),
         matching=study.harmonization.matching,
         predictor=found.saved.predictor,

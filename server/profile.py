@@ -1,7 +1,7 @@
 """The sites' floored descriptions, and what each fit may know of them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,8 +23,11 @@ ABSENT = ("absent", "misfit")
 @dataclass
 class Profile:
     study: Study
-    overlap: dict[str, float]  # The share of sites that hold each variable.
+    holders: dict[str, set[str]]  # The sites that hold each variable.
     described: dict[str, dict[Part | None, Description]]
+
+    def overlap(self, name: str, sites: Sequence[str]) -> float:
+        return len(self.holders[name].intersection(sites)) / len(sites)
 
     def descriptions(self, sites: Iterable[str], without: Part | None = None) -> list[Description]:
         return [
@@ -54,7 +57,7 @@ class Profile:
             j
             for j, name in enumerate(study.variables)
             if name in arm.without
-            or self.overlap[name] < study.harmonization.min_overlap
+            or self.overlap(name, fold.train) < study.harmonization.min_overlap
             or not inputs[j].total
         }
         if arm.study.quality.correlated == "drop":
@@ -116,11 +119,11 @@ def profile(study: Study, design: Design, greetings: dict[str, Greeting], arms: 
     for (site, view), reply in zip(asked, replies, strict=True):
         if reply:
             described[site][view.part] = reply
-    overlap = {
-        name: float(np.mean([greetings[site].columns[name].status not in ABSENT for site in design.sites]))
+    holders = {
+        name: {site for site in design.sites if greetings[site].columns[name].status not in ABSENT}
         for name in study.variables
     }
-    return Profile(study, overlap, described)
+    return Profile(study, holders, described)
 
 
 def target_scale(target: Target, groups: Groups) -> TargetScale:

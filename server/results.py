@@ -116,7 +116,7 @@ def _variables(found: Findings) -> list[Json]:
         groups = found.profile.column(j, sites)
         entry: Json = {
             "name": name,
-            "overlap": found.profile.overlap[name],
+            "overlap": found.profile.overlap(name, sites),
             "used": j not in found.saved.layout.unused,
             "rows": round(groups.total),
             "missing": round(rows - groups.total),

@@ -90,3 +90,11 @@ def test_a_rare_flag_stored_as_a_number_passes_at_many_tiny_sites():
         name: frame.assign(marker=1.0 * (rng.random(len(frame)) < 0.2)) for name, frame in tables.items()
     }
     assert (run(tables, model={"rounds": 1}).sites.role == "trained").all()
+
+
+def test_a_held_out_sites_columns_have_no_say_in_the_overlap():
+    content = study(validation={"scheme": "holdout", "site": "s2"}, harmonization={"min_overlap": 0.8})
+    whole, lacking = sites(), sites()
+    lacking["s2"] = lacking["s2"].drop(columns="marker")
+    one, other = (wardround.run(content, tables).model.predictor for tables in (whole, lacking))
+    assert one.encoded.digest == other.encoded.digest
