@@ -28,3 +28,11 @@ def test_stored_results_still_draw(tmp_path):
     shutil.copy(STORED / "results.json", tmp_path)
     [page] = wardround.report(tmp_path)
     assert "Simulated" in page.read_text(encoding="utf-8")
+
+
+def test_an_interrupted_run_resumes(tmp_path):
+    folder = shutil.copytree(STORED / "interrupted", tmp_path / "interrupted")
+    before = (folder / "run/journal.jsonl").read_bytes()
+    resumed = wardround.run(folder / "study.toml", folder / "sites", folder / "run", resume=True)
+    assert resumed.model.to_json() == wardround.run(folder / "study.toml", folder / "sites").model.to_json()
+    assert (folder / "run/journal.jsonl").read_bytes().startswith(before)
