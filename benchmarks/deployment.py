@@ -50,7 +50,7 @@ def time_peer(deployment, trees):
     from flwr.serverapp.strategy import FedXgbCyclic
 
     from wardround.server.remote.link import Link
-    from wardround.simulations.sites import prepare_sites
+    from wardround.simulations.tables import prepare_sites
 
     study, folder = wardround.Study.load(deployment.study), deployment.folder / "peer"
     (folder / "sites").mkdir(parents=True)

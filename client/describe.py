@@ -23,7 +23,7 @@ def greet(data: Prepared, key: MaskingKey) -> Release:
         floor=data.floor,
         key=key.public,
         fingerprint=key.fingerprint(data.digest),
-        takes_part=data.counted.sum() >= data.floor and not 0 < patients < data.floor,
+        takes_part=data.labelled_patients is not None,
         rows=floored(data.labelled.sum(), data.floor, patients),
         patients=floored(patients, data.floor),
         without_outcome=data.without_outcome,

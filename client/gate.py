@@ -36,7 +36,6 @@ class Gate:
             else:
                 sums.setdefault(answer.cohort.encoded.digest, []).append(answer)
         masked = [self._masked(request, group, floor) for group in sums.values()]
-        self.record.commit_promises()
         return self._send(request, Reply(sums=masked, records=records))
 
     def fail(self, request: Request | None, error: Exception) -> bytes:

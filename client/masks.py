@@ -3,17 +3,15 @@
 import hashlib
 import hmac
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.hazmat.primitives.ciphers import Cipher
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext
 from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from wardround.common.errors import Refusal
-from wardround.common.files import write_text
 from wardround.common.messages import Cohort
 from wardround.common.records import Words
 
@@ -27,16 +25,9 @@ class MaskingKey:
             X25519PrivateKey.from_private_bytes(private) if private else X25519PrivateKey.generate()
         )
         self._pinned = pinned
-        self._pair_keys: dict[str, bytes] = {}
+        self._ciphers: dict[str, CipherContext] = {}
         self.private = self._private.private_bytes_raw()
         self.public = self._private.public_key().public_bytes_raw().hex()
-
-    @classmethod
-    def at(cls, path: Path, pinned: Mapping[str, str] | None = None) -> "MaskingKey":
-        """The key in a file, which is made on first use."""
-        if not path.exists():
-            write_text(path, cls().private.hex(), mode=0o600)
-        return cls(bytes.fromhex(path.read_text()), pinned)
 
     def fingerprint(self, content: bytes) -> str:
         """Keyed, so that nobody can test a guess at the content against it."""
@@ -50,19 +41,20 @@ class MaskingKey:
         masked, zeros = words.copy(), bytes(words.nbytes)
         nonce = bytes(4) + hashlib.sha256(label.encode()).digest()[:12]  # ChaCha20's counter, then its nonce.
         for other in {(me + step) % count for step in range(-REACH, REACH + 1)} - {me}:
-            key = self._pair_key(cohort.names[other], cohort.keys[other])
-            stream = np.frombuffer(Cipher(ChaCha20(key, nonce), None).encryptor().update(zeros), "<u8")
+            cipher = self._cipher(cohort.names[other], cohort.keys[other])
+            cipher.reset_nonce(nonce)
+            stream = np.frombuffer(cipher.update(zeros), "<u8")
             (np.add if me < other else np.subtract)(masked, stream, out=masked)
         return masked
 
-    def _pair_key(self, name: str, public: str) -> bytes:
+    def _cipher(self, name: str, public: str) -> CipherContext:
+        """Under the key that this site shares with that one."""
         if self._pinned is not None and self._pinned.get(name) != public:
             raise Refusal(
                 f"it has not pinned this masking key for {name!r}. Give it the current list of keys."
             )
-        if public not in self._pair_keys:
+        if public not in self._ciphers:
             secret = self._private.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(public)))
-            self._pair_keys[public] = HKDF(SHA256(), length=32, salt=None, info=b"wardround masks").derive(
-                secret
-            )
-        return self._pair_keys[public]
+            key = HKDF(SHA256(), length=32, salt=None, info=b"wardround masks").derive(secret)
+            self._ciphers[public] = Cipher(ChaCha20(key, bytes(16)), None).encryptor()
+        return self._ciphers[public]

@@ -98,6 +98,12 @@ class Prepared:
         counted[order[np.unique(self.patient[order], return_index=True)[1]]] = 1
         return counted
 
+    @property
+    def labelled_patients(self) -> int | None:
+        """None if the site is too small to take part."""
+        patients = int(self.counted[self.labelled].sum())
+        return patients if self.counted.sum() >= self.floor and not 0 < patients < self.floor else None
+
     @cached_property
     def digest(self) -> bytes:
         content = hashlib.sha256(self.values.T.data if self.values.size else b"")

@@ -12,6 +12,7 @@ from wardround.client.masks import MaskingKey
 from wardround.client.prepared import Prepared
 from wardround.client.record import SiteRecord
 from wardround.client.scoring import scored_rows
+from wardround.client.threads import one_thread
 from wardround.common.errors import Refusal
 from wardround.common.evaluation.scored import Scoring
 from wardround.common.messages import PROTOCOL, Brief, Cohort, Request, Task, allowed_steps
@@ -47,7 +48,8 @@ class Site:
                 self._library.add(part)
             self._library.begin_round(request.round)
             self._open_study(request)
-            return self._reply(request, steps)
+            with one_thread():
+                return self._reply(request, steps)
         except Exception as error:
             return self._gate.fail(request, error)
 

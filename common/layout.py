@@ -11,6 +11,11 @@ from wardround.common.variables import Task
 MAX_BINS = 63
 
 
+def blocks(rows: int, size: int = 32_768) -> list[slice]:
+    """Working on so many rows at a time bounds the memory, and keeps the work in the processor's cache."""
+    return [slice(first, first + size) for first in range(0, rows, size)]
+
+
 class Grid(Record):
     """Code 0 is missing. Level i of a category is code i + 1, and a number's bins count from 1."""
 
@@ -22,15 +27,20 @@ class Grid(Record):
         """How many codes the widest variable has."""
         return 1 + max(n or len(edges) + 1 for n, edges in zip(self.levels, self.edges, strict=True))
 
+    @cached_property
+    def _floors(self) -> list[Floats]:
+        """The lower end of each bin, as (bins, 1)."""
+        return [np.append(-np.inf, edges)[:, None] for edges in self.edges]
+
     def encode(self, values: Floats) -> Codes:
         """(rows, variables) of harmonized values -> (variables, rows) of codes."""
         codes = np.empty((len(self.levels), len(values)), np.uint8)
-        for j, edges in enumerate(self.edges):
-            column = values[:, j]
-            if self.levels[j]:
-                codes[j] = np.fmax(column + 1, 0)
-            else:
-                codes[j] = (np.searchsorted(edges, column) + 1) * ~np.isnan(column)
+        for rows in blocks(len(values)):
+            for j, (levels, floors) in enumerate(zip(self.levels, self._floors, strict=True)):
+                if levels:
+                    codes[j, rows] = np.fmax(values[rows, j] + 1, 0)
+                else:  # With so few bins, counting those below is several times faster than a search.
+                    np.add.reduce((values[rows, j] > floors).view(np.uint8), out=codes[j, rows])
         return codes
 
 

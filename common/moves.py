@@ -30,7 +30,7 @@ class Cells:
 
     @classmethod
     def single(cls, sums: Any, patients: float) -> "Cells":
-        return cls(np.reshape(sums, (1, 1, -1)), np.full((1, 1), patients))
+        return cls(np.asarray(sums).reshape(1, 1, -1), np.array([[patients]]))
 
 
 @dataclass

@@ -1,7 +1,8 @@
 """Which of a site's rows a step works on, and the form in which it gets them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from pydantic import Field
@@ -9,6 +10,8 @@ from pydantic import Field
 from wardround.common.layout import Layout
 from wardround.common.records import Codes, Flags, Floats, Ints, Record, Shared, derive_seed
 from wardround.common.variables import Augmentation
+
+T = TypeVar("T")
 
 
 class Part(Record):
@@ -75,6 +78,12 @@ class Rows:
     @property
     def held(self) -> slice:
         return slice(self.size, None)
+
+    def last(self, name: str, key: object, compute: Callable[[], T]) -> T:
+        """What `compute` gives, which is kept under `name` for as long as `key` stays the same."""
+        if name not in self.memo or self.memo[name][0] != key:
+            self.memo[name] = key, compute()
+        return cast(T, self.memo[name][1])
 
     def rng(self, seed: int) -> np.random.Generator:
         return np.random.default_rng(derive_seed(seed, self.site))

@@ -148,7 +148,7 @@ class Study(Settings):
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
     @classmethod
-    def load(cls, source: "Study | Mapping[str, Any] | str | Path", /) -> "Study":
+    def load(cls, source: "StudySource", /) -> "Study":
         if isinstance(source, Study):
             return source
         if isinstance(source, Mapping):
@@ -179,6 +179,9 @@ class Study(Settings):
                 f"{source}: `validation.site` is for a holdout. Also set validation.scheme=holdout."
             )
         return study
+
+
+StudySource = Study | Mapping[str, Any] | str | Path
 
 
 class Arm(NamedTuple):

@@ -12,6 +12,7 @@ from wardround.common.errors import InputError
 from wardround.common.files import write_text
 from wardround.common.model_file import Model
 from wardround.common.records import Record
+from wardround.common.startup import end_startup
 from wardround.common.study import Arm, Study
 from wardround.server.journal import Journal
 from wardround.server.report import write_after_run
@@ -29,6 +30,10 @@ class Assignment(Record):
     compare: bool
     engine: str
     folder: Path | None  # The run folder. Without one, nothing is written.
+
+    @property
+    def repeats(self) -> int:
+        return self.study.comparison.repeats if self.compare else 1
 
     def arms(self) -> list[Arm]:
         """Also refuses, before any site is asked, what cannot run."""
@@ -64,15 +69,15 @@ class _Meter:
 def coordinate(assignment: Assignment, grid: Grid, courier: Courier, progress: Progress) -> Finished:
     """Run the study, or continue it if its folder has a journal."""
     study, arms, meter = assignment.study, assignment.arms(), _Meter(progress)
-    repeats = study.comparison.repeats if assignment.compare else 1
     journal = Journal(assignment.folder and assignment.folder / JOURNAL, f"{study.digest} {len(arms)}")
     strategy = WardRound(
         study,
-        lambda greetings: study_plan(study, arms, repeats, greetings, meter.expect),
+        lambda greetings: study_plan(study, arms, assignment.repeats, greetings, meter.expect),
         journal,
         courier,
         meter.tick,
     )
+    end_startup()
     try:
         found = strategy.start(grid)
     finally:

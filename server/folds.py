@@ -1,15 +1,19 @@
 """Who takes part, in which order, and who is tested by which model."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from wardround.common.errors import InputError
 from wardround.common.records import derive_seed
 from wardround.common.rows import Part
 from wardround.common.study import Study
+from wardround.common.wording import brief
 
 MOST_FOLDS = 10
 DEFAULT_KFOLD = 5
+
+Name = TypeVar("Name", str, int)
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ def design(study: Study, sizes: dict[str, int | None]) -> Design:
         parts = [Part(count=count, index=i, seed=seed) for i in range(count)]
         folds += [Fold(f"fold {part.index + 1}", sites, tuple(patients), part) for part in parts]
     elif scheme == "leave-site-out":
-        for i, group in enumerate(_balanced_groups(patients, count or MOST_FOLDS)):
+        for i, group in enumerate(balanced_groups(patients, count or MOST_FOLDS)):
             folds.append(Fold(f"fold {i + 1}", tuple(name for name in sites if name not in group), group))
     return Design(scheme, sites, folds)
 
@@ -77,14 +81,18 @@ def _holdout(study: Study, sites: tuple[str, ...], patients: dict[str, int]) -> 
 
 def _require_known(names: list[str], known: Collection[str], key: str) -> None:
     if strays := [name for name in names if name not in known]:
-        choices = ", ".join(sorted(known)[:20]) + (", ..." if len(known) > 20 else "")
+        choices = brief(sorted(known), 20)
         raise InputError(
             f"`{key}` names {strays[0]!r}, which is not a site that can serve. Choose from {choices}."
         )
 
 
-def _balanced_groups(patients: dict[str, int], count: int) -> list[tuple[str, ...]]:
-    groups: list[list[str]] = [[] for _ in range(min(count, len(patients)))]
-    for name in sorted(patients, key=lambda name: (-patients[name], name)):
-        min(groups, key=lambda group: sum(map(patients.__getitem__, group))).append(name)
+def balanced_groups(sizes: Mapping[Name, int], count: int) -> list[tuple[Name, ...]]:
+    """At most `count` groups of about one total size."""
+    groups: list[list[Name]] = [[] for _ in range(min(count, len(sizes)))]
+    totals = [0] * len(groups)
+    for name in sorted(sizes, key=lambda name: (-sizes[name], name)):
+        lightest = totals.index(min(totals))
+        groups[lightest].append(name)
+        totals[lightest] += sizes[name]
     return sorted(tuple(sorted(group)) for group in groups)

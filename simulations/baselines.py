@@ -38,13 +38,9 @@ Learner = Callable[[Study, Floats, Floats], Callable[[Floats], Floats]]
 
 def baselines(study: Study, sites: Sequence[Prepared], results: dict[str, Any]) -> list[dict[str, Any]]:
     """A site alone is scored on the test rows of every fold in which it trains."""
-    chosen = design(
-        study, {s["name"]: None if s["role"] == "left out" else s["patients"] for s in results["sites"]}
-    )
-    sites, used = (
-        [site for site in sites if site.name in chosen.sites],
-        [v["used"] for v in results["variables"]],
-    )
+    chosen = design(study, {site.name: site.labelled_patients for site in sites})
+    sites = [site for site in sites if site.name in chosen.sites]
+    used = [variable["used"] for variable in results["variables"]]
     x = np.concatenate([site.take(site.labelled)[:, : len(used)] for site in sites])
     x[:, ~np.array(used)] = np.nan
     y = np.concatenate([site.y[site.labelled] for site in sites])

@@ -1,48 +1,30 @@
-"""The `local` engine: a Flower Grid in this process, which serializes each message as the network would.
+"""The `local` engine: a Flower Grid on this machine, which serializes each message as the network would."""
 
-It needs two of Flower's internals, the task identity and `deflate`/`inflate`, and is the only module that does.
-"""
-
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import cast
+from contextlib import ExitStack, closing
+from itertools import chain
 
-from flwr.app import Context, Message, RecordDict
+from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
-from flwr.supercore.inflatable.inflatable_object import InflatableObject, no_object_id_recompute
 from flwr.supercore.run import Run
-from flwr.supercore.task_identity import TaskIdentity
 
-from wardround.client.app import make_client_app
 from wardround.client.prepared import Prepared
-from wardround.client.site import Site
-from wardround.common.records import Library
 from wardround.server.coordinator import Assignment, Finished, Progress, coordinate
+from wardround.server.folds import balanced_groups, design
 from wardround.server.strategy import Courier
-from wardround.simulations.sites import simulated_site
+from wardround.simulations.host import COORDINATOR, RUN_ID, Helper, Host, from_bytes, to_bytes
+from wardround.simulations.site import SimulatedSite
 
-_RUN_ID = _COORDINATOR = 1
-# Threads pay off once a site spends its time in numpy and LightGBM, which release the interpreter lock.
-CELLS_FOR_THREADS, MOST_THREADS = 150_000, 4
-
-
-def _over_the_wire(message: Message) -> Message:
-    def copy(thing: InflatableObject) -> InflatableObject:
-        children = {key: copy(child) for key, child in (thing.children or {}).items()}
-        return type(thing).inflate(thing.deflate(), children or None)
-
-    with no_object_id_recompute():
-        return cast(Message, copy(message))
+# Work is counted in cells. Each fit costs a site a fixed amount, and costs the sites together some more.
+SITE_WORK, FIT_WORK = 20_000, 1_000_000
+PROCESS_WORK = 4_000_000  # What repays the second that a helper takes to start.
+MOST_PROCESSES = 8  # Beyond this, the helpers mostly wait for the coordinator.
 
 
 class LocalGrid(Grid):
-    def __init__(self, sites: Sequence[Site], threads: int = 1) -> None:
-        self._threads = threads
-        TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = _RUN_ID, _COORDINATOR, 1
-        self._run = Run.create_empty(_RUN_ID)
-        self.sites = dict(enumerate(sites, start=_COORDINATOR + 1))
-        self._app = make_client_app(lambda context: self.sites[context.node_id])
+    def __init__(self, hosts: Sequence[Host | Helper]) -> None:
+        self._hosts = hosts
+        self._run = Run.create_empty(RUN_ID)
         self._replies: dict[str, Message] = {}
 
     def set_run(self, run: Run) -> None:
@@ -63,10 +45,10 @@ class LocalGrid(Grid):
         return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
     def get_node_ids(self) -> list[int]:
-        return list(self.sites)
+        return sorted(node for host in self._hosts for node in host.nodes)
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        replies = {message.object_id: self._deliver(message) for message in messages}
+        replies = {message.object_id: next(self.send_and_receive([message])) for message in messages}
         self._replies |= replies
         return list(replies)
 
@@ -76,28 +58,56 @@ class LocalGrid(Grid):
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> Iterator[Message]:
-        if self._threads == 1:
-            yield from map(self._deliver, messages)
-            return
-        with ThreadPoolExecutor(self._threads) as pool:
-            yield from pool.map(self._deliver, messages)
-
-    def _deliver(self, message: Message) -> Message:
-        context = Context(_RUN_ID, message.metadata.dst_node_id, {}, RecordDict(), {})
-        return _over_the_wire(self._app(_over_the_wire(message), context))
+        requests: dict[int, list[bytes]] = {}
+        for message in messages:
+            requests.setdefault(message.metadata.dst_node_id, []).append(to_bytes(message))
+        # Every helper has its requests before this process turns to its own.
+        replies = [
+            host.ask(own)
+            for host in self._hosts
+            if (own := [request for node in host.nodes for request in requests.get(node, [])])
+        ]
+        return map(from_bytes, chain(*replies))
 
 
 class LocalCourier(Courier):
     sites_remember = True
 
+    def __init__(self, names: dict[int, str | None]) -> None:
+        self._names = names
+
     def nodes(self, grid: Grid) -> dict[int, str | None]:
-        assert isinstance(grid, LocalGrid)
-        return {node: site.name for node, site in grid.sites.items()}
+        return self._names
 
 
-def run_local(assignment: Assignment, sites: Sequence[Prepared], progress: Progress) -> Finished:
-    library = Library()  # Shared, so that what several sites are sent is decoded once.
-    large = sum(data.values.size for data in sites) >= CELLS_FOR_THREADS * len(sites)
-    threads = min(os.cpu_count() or 1, MOST_THREADS) if large else 1
-    grid = LocalGrid([simulated_site(data, assignment.folder, library) for data in sites], threads)
-    return coordinate(assignment, grid, LocalCourier(), progress)
+def run_local(
+    assignment: Assignment, tables: Sequence[Prepared], progress: Progress, processes: int | None = None
+) -> Finished:
+    sites = {
+        node: SimulatedSite.of(data, assignment.folder) for node, data in enumerate(tables, COORDINATOR + 1)
+    }
+    own, *others = _shares(sites, processes or _useful_processes(assignment, tables))
+    with ExitStack() as stack:
+        helpers = [stack.enter_context(closing(Helper(share))) for share in others]
+        courier = LocalCourier({node: site.data.name for node, site in sites.items()})
+        return coordinate(assignment, LocalGrid([Host.of(own), *helpers]), courier, progress)
+
+
+def _useful_processes(assignment: Assignment, tables: Sequence[Prepared]) -> int:
+    folds = design(assignment.study, {data.name: data.labelled_patients for data in tables}).folds
+    fits = len(assignment.arms()) * assignment.repeats * len(folds)
+    work = fits * (FIT_WORK + sum(map(_work, tables)))
+    if work < 2 * PROCESS_WORK:
+        return 1
+    from joblib import cpu_count  # It knows a container's limit.
+
+    return min(work // PROCESS_WORK, int(cpu_count()), MOST_PROCESSES)
+
+
+def _work(data: Prepared) -> int:
+    return SITE_WORK + data.values.size
+
+
+def _shares(sites: dict[int, SimulatedSite], count: int) -> list[dict[int, SimulatedSite]]:
+    groups = balanced_groups({node: _work(site.data) for node, site in sites.items()}, count)
+    return [{node: sites[node] for node in group} for group in groups]

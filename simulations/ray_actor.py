@@ -5,8 +5,6 @@ from typing import Any
 
 from flwr.app import Context
 
-from wardround.client.masks import MaskingKey
-from wardround.client.record import SiteRecord
 from wardround.client.site import Site
 from wardround.common.records import Library
 
@@ -16,12 +14,11 @@ _library = Library()
 
 @dataclass
 class SiteFinder:
-    references: list[Any]  # In Ray's object store: each site's table, masking key and log folder.
+    references: list[Any]  # In Ray's object store: each `SimulatedSite`.
 
     def __call__(self, context: Context) -> Site:
         import ray
 
         if (index := int(context.node_config["partition-id"])) not in _sites:
-            data, key, home = ray.get(self.references[index])
-            _sites[index] = Site(data.name, lambda _: data, MaskingKey(key), SiteRecord(home), _library)
+            _sites[index] = ray.get(self.references[index]).start(_library)
         return _sites[index]

@@ -9,6 +9,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -25,7 +26,7 @@ from wardround.common.errors import InputError, StudyStopped
 from wardround.server.coordinator import Assignment, coordinate
 from wardround.server.strategy import Courier
 from wardround.simulations.ray_actor import SiteFinder
-from wardround.simulations.sites import site_home, site_key
+from wardround.simulations.site import SimulatedSite
 
 
 class RayCourier(Courier):
@@ -59,14 +60,9 @@ def _simulate(channel: TextIO) -> None:
     except (ConnectionError, ValueError) as error:
         tell("refused" if address else "stopped", f"Ray could not start or be reached: {error}")
         return
-    homes = [site_home(assignment.folder, data.name) for data in sites]
+    simulated = [SimulatedSite.of(data, assignment.folder) for data in sites]
     # A cluster's other machines do not see the run folder, so there the journal is the only record.
-    finder = SiteFinder(
-        [
-            ray.put((data, site_key(home).private, None if address else home))
-            for data, home in zip(sites, homes, strict=True)
-        ]
-    )
+    finder = SiteFinder([ray.put(replace(site, home=None) if address else site) for site in simulated])
     server = ServerApp()
 
     @server.main()

@@ -12,8 +12,10 @@ from wardround.common.records import derive_seed
 from wardround.common.study import Study
 from wardround.server.journal import Journal
 from wardround.server.strategy import WardRound
+from wardround.simulations.host import Host
 from wardround.simulations.local import LocalCourier, LocalGrid
-from wardround.simulations.sites import prepare_sites, simulated_site
+from wardround.simulations.site import SimulatedSite
+from wardround.simulations.tables import prepare_sites
 
 VARIABLES = {
     "age": {"type": "number"},
@@ -88,8 +90,14 @@ def cli(*arguments, **options):
 def drive(content, tables, plan, journal=None):
     """Run any plan, which is given the sites' greetings, over the local engine."""
     loaded = Study.load(content)
-    grid = LocalGrid([simulated_site(data) for data in prepare_sites(tables, loaded)])
-    return WardRound(loaded, plan, journal or Journal(None, ""), LocalCourier()).start(grid)
+    tables = prepare_sites(tables, loaded)
+    grid = grid_of([SimulatedSite.of(data).start() for data in tables])
+    courier = LocalCourier({node: data.name for node, data in enumerate(tables, 2)})
+    return WardRound(loaded, plan, journal or Journal(None, ""), courier).start(grid)
+
+
+def grid_of(sites):
+    return LocalGrid([Host(dict(enumerate(sites, 2)))])
 
 
 def journal_lines(folder):

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from wardround.client.augment.copies import fingerprints
-from wardround.client.augment.generator import Virtual, make_virtual, one_thread
+from wardround.client.augment.generator import Virtual, make_virtual
 from wardround.client.augment.groups import Floats, Groups, Indices, Patients, class_codes
 from wardround.client.augment.likeness import Likeness
 from wardround.client.augment.trial import Trial
+from wardround.client.threads import one_thread
 from wardround.common.fidelity import Fidelity, Resemblance
 from wardround.common.study import Study
 

@@ -1,11 +1,6 @@
 """From a site's rows to virtual ones: draw, correct the correlations, match the margins, remove copies."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from threading import RLock
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +8,7 @@ from wardround.client.augment.copies import Guard
 from wardround.client.augment.features import MISSING, Features, Margins, by_column
 from wardround.client.augment.forest import draw
 from wardround.client.augment.groups import Floats, Groups, Indices, Patients, Scores
+from wardround.client.threads import one_thread
 from wardround.common.errors import Refusal
 from wardround.common.study import Study
 
@@ -23,8 +19,6 @@ MAX_BLUR = 4.0
 CORRECTIONS = 8
 STEP = 0.9
 RIDGE = 2.0
-
-_LIMITING = RLock()  # The limit is the whole process's, and simulated sites may run in threads.
 
 
 @dataclass(frozen=True)
@@ -51,21 +45,6 @@ def imitate(groups: Groups, study: Study, floor: int, rng: np.random.Generator) 
     numbers = np.flatnonzero([not column.labels for column in study.columns.values()])
     virtual = np.vstack([guard.clear(classes.pop(0), numbers, rng) for _ in strata])
     return virtual[rng.permutation(len(virtual))]
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Ranks magnify the last bit of a sum, which would otherwise depend on the number of threads."""
-    with _LIMITING, _thread_pools().limit(limits=1):
-        yield
-
-
-@cache
-def _thread_pools() -> Any:
-    import sklearn.tree  # noqa: F401  The controller knows only the libraries that are already loaded.
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
 
 
 def _draw_classes(

@@ -5,48 +5,67 @@ import hashlib
 import json
 import mmap
 import os
-from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from wardround import __version__
-from wardround.client.record import LOG_FORMAT, SiteRecord
+from wardround.client.record import Entry, Promises, SiteRecord, facts, stamp
 from wardround.common.errors import InputError
 from wardround.common.files import atomic
 from wardround.common.messages import Request
 from wardround.common.study import Study
 
-Entry = dict[str, Any]
 LONGEST_ERROR = 20_000
 
 
 class SiteLog(SiteRecord):
     def __init__(self, folder: Path) -> None:
+        super().__init__()
         try:
-            super().__init__(folder, deployed=True)
+            folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"Cannot create {folder}: {error.strerror}. Run as the kit's owner.") from None
         self.path, self.replies = folder / "log.jsonl", folder / "replies"
         self.study: Study | None = None  # The one that the present request belongs to.
+        self._stored: dict[str, int] = {}  # By run: how many of its promises are on disk.
+
+    def promises(self, run: str) -> Promises:
+        """Each message is answered by a new process, which reads those of the earlier ones."""
+        promises = super().promises(run)
+        if run not in self._stored:
+            path = self._promises_path(run)
+            lines = path.read_text().splitlines() if path.exists() else []
+            # A line without its full stop was cut short, before anything left.
+            promises |= dict(line[:-1].split() for line in lines if line.endswith("."))
+            self._stored[run] = len(promises)
+        return promises
+
+    def _store_promises(self) -> None:
+        for run, count in self._stored.items():
+            if new := list(self.promises(run).items())[count:]:
+                with self._promises_path(run).open("ab") as file:
+                    file.write("".join(f"\n{key} {value}." for key, value in new).encode())
+                    _flush(file)
+                self._stored[run] += len(new)
+
+    def _promises_path(self, run: str) -> Path:
+        return self.path.with_name(f"promises-{run}.txt")
 
     def append(self, request: Request | None, reply: bytes, details: str = "") -> None:
-        digest = hashlib.sha256(reply).hexdigest()
-        with atomic(self.reply_path(digest), overwrite=True, mode=0o600) as draft, draft.open("wb") as file:
+        about = facts(request, reply)
+        if details:
+            about |= {"told": json.loads(reply)["failure"]["message"], "error": details[-LONGEST_ERROR:]}
+        else:
+            self._store_promises()
+        path = self.reply_path(about["sha256"])
+        with atomic(path, overwrite=True, mode=0o600) as draft, draft.open("wb") as file:
             file.write(reply)
             _flush(file)
-        facts: Entry = {"bytes": len(reply), "sha256": digest}
-        if request:
-            asked = Counter(task.name[:60] for task in request.tasks).most_common(100)
-            facts |= {"run": request.run, "round": request.round, "asked": dict(asked)}
-        if details:
-            facts |= {"told": json.loads(reply)["failure"]["message"], "error": details[-LONGEST_ERROR:]}
-        self.note("refused" if details else "answered", self.study, **facts)
+        self.note("refused" if details else "answered", self.study, **about)
 
-    def note(self, event: str, study: Study | None = None, **facts: object) -> None:
-        entry: Entry = {"format": LOG_FORMAT, "time": datetime.now(UTC).isoformat(timespec="seconds")}
-        entry |= {"event": event, "version": __version__}
+    def note(self, event: str, study: Study | None = None, **about: object) -> None:
+        entry = stamp() | {"event": event, "version": __version__}
         if study:
             entry |= {"study": study.digest, "name": study.name[:200]}
         try:
@@ -56,7 +75,7 @@ class SiteLog(SiteRecord):
         with file:
             fcntl.flock(file, fcntl.LOCK_EX)  # A steward may approve while the site answers.
             last = _last_line(file)
-            entry |= facts | {"previous": seal(last.removesuffix(b"\n")) if last else ""}
+            entry |= about | {"previous": seal(last.removesuffix(b"\n")) if last else ""}
             cut_short = last and not last.endswith(b"\n")
             file.write((b"\n" if cut_short else b"") + json.dumps(entry).encode() + b"\n")
             _flush(file)

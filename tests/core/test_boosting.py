@@ -8,7 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 import wardround
 from wardround.client.encode import training_rows
-from wardround.common.models.boosting.forest import Forest, Shapes
+from wardround.common.models.boosting.forest import Forest
+from wardround.common.models.boosting.shapes import Shapes
 from wardround.common.models.losses import derivatives, loss
 from wardround.common.models.mart.hybrid import hybrid
 from wardround.common.models.mart.settings import MartSettings
@@ -19,7 +20,7 @@ from wardround.common.rows import View
 from wardround.common.study import Arm, Study
 from wardround.server.folds import design
 from wardround.server.profile import profile
-from wardround.simulations.sites import prepare_sites
+from wardround.simulations.tables import prepare_sites
 
 EMPTY = Draft(batches=[], weights=[])
 

@@ -12,7 +12,7 @@ from wardround.common.rows import Part
 from wardround.common.study import Study
 from wardround.server.folds import design
 from wardround.simulations import local
-from wardround.simulations.sites import prepare_sites
+from wardround.simulations.tables import prepare_sites
 
 MODELS = [MART | {"laps": 3}, QUICK_TREES]
 

@@ -6,7 +6,7 @@ from flwr.common.constant import ErrorCode
 
 from wardround.common.errors import InputError, StudyStopped
 from wardround.server.remote import courier
-from wardround.simulations.local import LocalGrid
+from wardround.simulations.host import take_identity
 
 NODE = 7
 
@@ -15,7 +15,7 @@ class Network:
     """`fate(copy)` is the seconds until that copy's reply, an error code as a string, or None if it is lost."""
 
     def __init__(self, monkeypatch, fate, connection=lambda now: "first"):
-        LocalGrid([])  # Gives this process an identity for making messages.
+        take_identity()
         monkeypatch.setattr(courier, "time", self)
         self.now, self.fate, self.connection, self.sent, self.said = 0, fate, connection, [], []
 

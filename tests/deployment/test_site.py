@@ -11,6 +11,7 @@ from deployment.harness import QUICK
 from flwr.app import Error, Message, RecordDict
 from flwr.supercore.constant import TaskType
 from flwr.supercore.run import Run, RunNotRunningException
+from simulated import grid_of
 
 import wardround
 from wardround.client import site as site_module
@@ -25,7 +26,7 @@ from wardround.common.errors import InputError, StudyStopped
 from wardround.common.messages import allowed_steps
 from wardround.server.coordinator import Assignment, coordinate
 from wardround.server.strategy import Courier
-from wardround.simulations.local import LocalGrid
+from wardround.simulations.host import take_identity
 
 
 class Forgetful:
@@ -41,7 +42,7 @@ class Forgetful:
 
 def conduct(deployment, overrides=QUICK, progress=lambda *_: None, times=1, compare=False):
     study = wardround.Study.load(deployment.study).changed(overrides)
-    grid = LocalGrid([Forgetful(kit, times) for kit in deployment.sites.values()])
+    grid = grid_of([Forgetful(kit, times) for kit in deployment.sites.values()])
     return coordinate(
         Assignment(study=study, compare=compare, engine="remote", folder=None), grid, Courier(), progress
     )
@@ -179,7 +180,7 @@ OURS = replace(
     ],
 )
 def test_the_door_admits_one_kind_of_run_and_lets_no_error_text_out(deployment, change):
-    LocalGrid([])  # Gives this process an identity for making messages.
+    take_identity()
     foreign, ours = Message(RecordDict(), 5, "train"), Message(RecordDict(), 5, "train")
     send, download = Mock(return_value=(set(), "")), Mock()
     receive, get_run = (

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from wardround.common.layout import Grid
+from wardround.common.layout import Grid, blocks
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.family import Fitted
 from wardround.common.records import Codes, Floats
-
-_BLOCK = 32_768  # Rows at a time, which bounds the memory that a prediction takes.
 
 
 def additive_scores(table: Floats, codes: Codes) -> Floats:
@@ -26,8 +24,7 @@ class Ensemble(Fitted):
 
     def scores(self, values: Floats) -> Floats:
         scores = np.tile(self.intercept, (len(values), 1))
-        for first in range(0, len(values), _BLOCK):
-            block = slice(first, first + _BLOCK)
+        for block in blocks(len(values)):
             codes = self.grid.encode(values[block])
             scores[block] += self.forest.add_up(self.forest.shapes.leaves(codes))
             if self.additive is not None:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from wardround.common.models.boosting.forest import Shapes, Split
+from wardround.common.models.boosting.shapes import Shapes, Split
 from wardround.common.records import Floats, Ints
 from wardround.common.rows import Rows
+from wardround.common.startup import import_lightgbm
 
 _OPTIONS = {
     "min_data_in_bin": 1,
@@ -27,6 +28,10 @@ _OPTIONS = {
     "verbose": -1,
 }
 _LINE = re.compile(r"^(\w+)=(.*)$", re.MULTILINE)
+_FIELDS = (
+    *("split_feature", "threshold", "decision_type", "left_child", "right_child"),
+    *("cat_boundaries", "cat_threshold"),
+)
 _IS_CATEGORY, _MISSING_GOES_LEFT, _HAS_MISSING = 1, 2, 8  # Bits of LightGBM's `decision_type`.
 
 
@@ -44,6 +49,7 @@ class Grower:
         self, rows: Rows, counted: Floats, variables: list[int] | None = None, **options: Any
     ) -> None:
         """`counted` marks the teaching rows that count toward a leaf's floor. `variables` limits the splits."""
+        import_lightgbm()
         import lightgbm
 
         self._floor, self._variables = rows.floor, variables or list(range(len(rows.codes)))
@@ -67,39 +73,36 @@ class Grower:
         if self._booster.current_iteration() == first:
             return Shapes.of([])
         text = self._booster.model_to_string(start_iteration=first).partition("end of trees")[0]
-        trees = [self._read_tree(dict(_LINE.findall(tree))) for tree in text.split("Tree=")[1:]]
-        return Shapes.of([splits for splits in map(self._above_floor, trees) if splits])
+        trees = [dict(_LINE.findall(tree)) for tree in text.split("Tree=")[1:]]
+        everyone = np.arange(self._codes.shape[1])
+        roots = [
+            self._read({name: tree.get(name, "").split() for name in _FIELDS}, 0, everyone)
+            for tree in trees
+            if tree["split_feature"]
+        ]
+        return Shapes.of([splits for splits in map(self._above_floor, roots) if splits])
 
-    def _read_tree(self, lines: dict[str, str]) -> _Node | int:
-        features, thresholds, kinds, lefts, rights, first_words, level_bits = (
-            lines.get(name, "").split()
-            for name in (
-                *("split_feature", "threshold", "decision_type", "left_child", "right_child"),
-                *("cat_boundaries", "cat_threshold"),
-            )
-        )
-
-        def read(node: int, rows: Ints) -> _Node | int:
-            if node < 0:
-                return len(rows)
-            variable, kind = self._variables[int(features[node])], int(kinds[node])
-            here = self._codes[variable].take(rows)
-            if kind & _IS_CATEGORY:  # The level is the one bit that is set, in the last of its 32-bit words.
-                first, end = map(int, first_words[int(thresholds[node]) :][:2])
-                low = high = 32 * (end - first - 1) + int(level_bits[end - 1]).bit_length() - 1
-                stays = here == low
-            else:
-                high = int(min(float(thresholds[node]), 254) + 1)
-                stays = here <= high
-                if kind & _HAS_MISSING:
-                    low = 0 if kind & _MISSING_GOES_LEFT else 1
-                    stays &= here >= low
-                else:  # This site has no missing value to go by. Others' follow the majority.
-                    low = 0 if 2 * np.count_nonzero(stays) >= len(rows) else 1
-            children = read(int(lefts[node]), rows[stays]), read(int(rights[node]), rows[~stays])
-            return _Node(variable, low, high, children, len(rows))
-
-        return read(0 if features else -1, np.arange(self._codes.shape[1]))
+    def _read(self, tree: dict[str, list[str]], node: int, rows: Ints) -> _Node | int:
+        """LightGBM numbers a tree's splits from 0, and its leaves from -1 down."""
+        if node < 0:
+            return len(rows)
+        variable, kind = self._variables[int(tree["split_feature"][node])], int(tree["decision_type"][node])
+        here, threshold = self._codes[variable].take(rows), tree["threshold"][node]
+        if kind & _IS_CATEGORY:  # The level is the one bit that is set, in the last of its 32-bit words.
+            first, end = map(int, tree["cat_boundaries"][int(threshold) :][:2])
+            low = high = 32 * (end - first - 1) + int(tree["cat_threshold"][end - 1]).bit_length() - 1
+            stays = here == low
+        else:
+            high = int(min(float(threshold), 254) + 1)
+            stays = here <= high
+            if kind & _HAS_MISSING:
+                low = 0 if kind & _MISSING_GOES_LEFT else 1
+                stays &= here >= low
+            else:  # This site has no missing value to go by. Others' follow the majority.
+                low = 0 if 2 * np.count_nonzero(stays) >= len(rows) else 1
+        left = self._read(tree, int(tree["left_child"][node]), rows[stays])
+        right = self._read(tree, int(tree["right_child"][node]), rows[~stays])
+        return _Node(variable, low, high, (left, right), len(rows))
 
     def _above_floor(self, root: _Node | int) -> list[Split]:
         """List the splits, leaving out each one that cuts off too few patients.

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from wardround.common.layout import blocks
 from wardround.common.models.dense import Encoding
 from wardround.common.models.family import Fitted
 from wardround.common.records import Floats, Ints, Record, Singles
@@ -46,7 +47,7 @@ class Network(Record):
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:
         """The scores before Eq. 6's link function, and a1 or b1 behind each. Both are (rows, outputs)."""
-        chunks = [self._top(self.activations(x[at : at + CHUNK])[-1]) for at in range(0, len(x) or 1, CHUNK)]
+        chunks = [self._top(self.activations(x[rows])[-1]) for rows in blocks(len(x) or 1, CHUNK)]
         scores, shares = np.concatenate(chunks, axis=2)[:2]
         return scores.T, shares.T
 
@@ -128,10 +129,10 @@ class Gatan(Fitted):
     def contributions(self, values: Floats) -> Floats:
         x = squash(self.encoding.encode(values))
         found = np.zeros((len(x), self.encoding.variables, len(self.intercept)))
-        for at in range(0, len(x), CHUNK):
+        for rows in blocks(len(x), CHUNK):
             for output, mix in enumerate(self.mix.T):
-                by_column = self.network.contributions(x[at : at + CHUNK], mix)
-                found[at : at + CHUNK, :, output] = self.encoding.by_variable(by_column)
+                by_column = self.network.contributions(x[rows], mix)
+                found[rows, :, output] = self.encoding.by_variable(by_column)
         return found
 
     def ranking(self, shares: Floats) -> Floats:

@@ -120,7 +120,7 @@ class NetworkGradient(SumStep):
         self.settings.check_installed()
         from wardround.common.models.gatan.training import total_gradient
 
-        lesson = Lesson.of(self.settings, rows, masked=True)
+        lesson = rows.last("lesson", self.settings, lambda: Lesson.of(self.settings, rows, masked=True))
         architecture = Architecture.of(self.settings, rows.layout, lesson.x.shape[1])
         total = total_gradient(architecture, self.weights, lesson, self.pace, rows.rng(self.seed))
         return [Cells.single(total.astype(float), lesson.fewest)]
@@ -131,11 +131,7 @@ def _inputs(rows: Rows, chosen: slice | Flags) -> Floats:
 
 
 def _held_out_scores(network: Network, rows: Rows) -> Floats:
-    if rows.memo.get("gatan network") != (key := network.encoded.digest):
-        rows.memo["gatan network"] = key
-        rows.memo["gatan scores"] = network.forward(_inputs(rows, rows.held))[0]
-    scores: Floats = rows.memo["gatan scores"]
-    return scores
+    return rows.last("scores", network.encoded.digest, lambda: network.forward(_inputs(rows, rows.held))[0])
 
 
 class HeldOutFit(SumStep):

@@ -162,7 +162,7 @@ def _stack(arrays: object) -> Tensor:
     return torch.tensor(np.array(arrays, np.float32, order="C"))
 
 
-_SETTING_THREADS = RLock()  # The setting is the whole process's, and simulated sites may run in threads.
+_SETTING_THREADS = RLock()  # The setting is the whole process's, and a user may run studies in threads.
 
 
 @contextmanager

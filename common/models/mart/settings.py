@@ -2,7 +2,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from wardround.common.models.boosting.forest import MAX_LEAVES
+from wardround.common.models.boosting.shapes import MAX_LEAVES
 from wardround.common.models.family import ModelSettings
 from wardround.common.variables import Task
 

@@ -1,13 +1,15 @@
 """What a site does for `mart`: lines 4 to 6 of Algorithm 1."""
 
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from wardround.common.layout import TargetScale
-from wardround.common.models.boosting.forest import Forest, Shapes
+from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.boosting.grower import Grower, can_split
+from wardround.common.models.boosting.shapes import Shapes
 from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.losses import derivatives, loss
 from wardround.common.models.mart.hybrid import hybrid
@@ -25,13 +27,14 @@ class Draft(Record):
     batches: list[Shared[Forest]]
     weights: Floats
 
+    @cached_property
+    def _forest(self) -> Forest:
+        """Hundreds of sites give a tree each, which are far quicker to apply together."""
+        return Forest.join(self.batches, self.batches[0].values.shape[2] if self.batches else 1)
+
     def trees(self, codes: Codes) -> list[tuple[Floats, Codes]]:
         """Each tree's values, and the leaf of each row."""
-        return [
-            tree
-            for batch in self.batches
-            for tree in zip(batch.values, batch.shapes.leaves(codes), strict=True)
-        ]
+        return list(zip(self._forest.values, self._forest.shapes.leaves(codes), strict=True))
 
 
 def _add_up(trees: list[tuple[Floats, Codes]], weights: Floats, shape: tuple[int, int]) -> Floats:
@@ -61,11 +64,8 @@ class Boost(RelayStep):
         outcome, rng, settings = rows.layout.outcome, rows.rng(self.seed), self.settings
         balance = _balance(settings.balance, rows, rng)
         weight, counted = rows.weight * balance, rows.counted * (balance > 0)
-        trees, weights, shape = (
-            self.draft.trees(rows.codes),
-            self.draft.weights.copy(),
-            (rows.size, outcome.outputs),
-        )
+        trees, weights = self.draft.trees(rows.codes), self.draft.weights.copy()
+        shape = rows.size, outcome.outputs
         scores = _start(settings, outcome) + _add_up(trees, weights, shape)
         arrival = self._loss(outcome, scores, rows.y)[0][rows.real].mean() if rows.size else 0
         grown, fewest = [], rows.counted.sum()
@@ -161,9 +161,8 @@ class TrainingCalibration(CalibrationSums):
     draft: Draft
 
     def parts(self, rows: Rows) -> tuple[Floats, Flags]:
-        if rows.memo.get("scored") != (key := self.draft.encoded.digest):
+        def scores() -> Floats:
             shape = rows.size, rows.layout.outcome.outputs
-            rows.memo.update(
-                scored=key, mart_scores=_add_up(self.draft.trees(rows.codes), self.draft.weights, shape)
-            )
-        return rows.memo["mart_scores"][None], rows.real
+            return _add_up(self.draft.trees(rows.codes), self.draft.weights, shape)
+
+        return rows.last("scores", self.draft.encoded.digest, scores)[None], rows.real

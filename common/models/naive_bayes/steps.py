@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from wardround.common.layout import Grid
+from wardround.common.models.boosting.ensemble import additive_scores
 from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.family import Fitted
 from wardround.common.moves import Cells, Shape, SumStep
@@ -20,10 +21,7 @@ class Evidence(Fitted):
     intercept: Floats
 
     def scores(self, values: Floats) -> Floats:
-        scores = np.tile(self.intercept, (len(values), 1))
-        for table, codes in zip(self.table, self.grid.encode(values), strict=True):
-            scores += table[codes]
-        return scores
+        return self.intercept + additive_scores(self.table, self.grid.encode(values))
 
     def contributions(self, values: Floats) -> Floats:
         return self.table[np.arange(len(self.table)), self.grid.encode(values).T]

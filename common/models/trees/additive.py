@@ -1,90 +1,29 @@
-"""The additive start: a ridge-penalized model of levels, missing flags and a few bends for each number.
+"""The additive start: a ridge-penalized sum of one curve for each variable.
 
 It is fitted by L-BFGS on summed gradients. The preconditioner is each variable's own curvature, which the
 layout already gives, so no cross-product of two variables is ever asked for.
 """
 
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wardround.common.floor import merge_thin_bins
-from wardround.common.layout import Layout, Scale
 from wardround.common.models.losses import derivatives, loss
+from wardround.common.models.trees.basis import Basis
+from wardround.common.models.trees.search import Search
 from wardround.common.moves import Cells, Plan, Shape, Sum, SumStep
-from wardround.common.records import Floats, Ints, Record, Shared
+from wardround.common.records import Floats, Shared
 from wardround.common.rows import Rows, View
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 ADDITIVE_ROUNDS = 8
-BENDS = (0.25, 0.5, 0.75)  # Quantiles at which a number's effect may change its slope.
 # Ridge strengths, fitted side by side for the held-out rows to choose from. Squared loss curves more.
 PENALTIES = np.array([1.25, 7.5, 50])
 REGRESSION_FACTOR = 8
-INTERCEPT_SCALE = 20  # Large, so that the ridge leaves the intercept alone.
-
-
-def _columns(scale: Scale, levels: int) -> Floats:
-    """One variable's basis as (codes, columns), centred on the training population."""
-    codes = len(scale.shares)
-    columns = np.eye(codes)
-    if not levels and codes > 3:
-        shares = scale.shares[1:] / scale.shares[1:].sum()
-
-        def standard(curve: Floats) -> Floats:
-            curve = curve - curve @ shares
-            return np.asarray(curve / max(np.sqrt(curve**2 @ shares), 1e-9))
-
-        rank = np.cumsum(shares) - shares / 2
-        # Half value and half rank: a straight line for a symmetric variable, log-like for a skewed one.
-        trend = standard(np.clip(standard(scale.centres[1:]), -3, 3) + standard(rank)) / 2
-        curves = np.column_stack([trend, *(standard(np.abs(rank - bend)) / 4 for bend in BENDS)])
-        columns = np.column_stack([columns[:, 0], np.pad(curves, ((1, 0), (0, 0)))])
-    elif codes == 3:  # Two levels share one contrast, so that it is penalized like any other level.
-        columns = np.array([[1, 0], [0, -0.5], [0, 0.5]])
-    return np.asarray(columns - scale.shares @ columns)
-
-
-class Basis(Record):
-    """A sparse map from weights to a table of effects by variable and code."""
-
-    cell: Ints
-    weight: Ints
-    value: Floats
-
-    @classmethod
-    def of(cls, layout: Layout) -> tuple["Basis", list[Floats]]:
-        """Also gives each variable's second moments, the intercept's first."""
-        cells, weights, values, blocks, first = [], [], [], [np.full((1, 1), INTERCEPT_SCALE**2.0)], 1
-        for variable, (scale, levels) in enumerate(zip(layout.scales, layout.grid.levels, strict=True)):
-            columns = _columns(scale, levels)
-            code, column = np.indices(columns.shape).reshape(2, -1)
-            cells.append(variable * layout.grid.width + code)
-            weights.append(first + column)
-            values.append(columns.ravel())
-            blocks.append(columns.T @ (columns * scale.shares[:, None]))
-            first += columns.shape[1]
-        basis = cls(cell=np.concatenate(cells), weight=np.concatenate(weights), value=np.concatenate(values))
-        return basis, blocks
-
-    def table(self, weights: Floats, layout: Layout) -> Floats:
-        """(weights, any) -> (variables * codes, any)."""
-        size = len(layout.scales) * layout.grid.width
-        table = np.column_stack(
-            [np.bincount(self.cell, self.value * w[self.weight], size) for w in weights.T]
-        )
-        table[: layout.grid.width] += INTERCEPT_SCALE * weights[0]  # Every row has one code of variable 0.
-        return table.astype(float)
-
-    def gradient(self, by_cell: Floats, layout: Layout) -> Floats:
-        """The transpose of `table`."""
-        gradient = np.column_stack([np.bincount(self.weight, self.value * g[self.cell]) for g in by_cell.T])
-        gradient[0] = INTERCEPT_SCALE * by_cell[: layout.grid.width].sum(axis=0)
-        return gradient.astype(float)
 
 
 class AdditiveGradient(SumStep):
@@ -105,7 +44,7 @@ class AdditiveGradient(SumStep):
         layout, (size, *shape) = rows.layout, self.weights.shape
         if (key := layout.encoded.digest) not in self._tables:  # Simulated sites share the step.
             self._tables[key] = self.basis.table(self.weights.reshape(size, -1), layout)
-        design, fewest = _design(rows)
+        design, fewest = rows.last("design", None, lambda: _design(rows))
         scores = layout.outcome.start + (design @ self._tables[key]).reshape(-1, *shape).swapaxes(0, 1)
         losses = loss(layout.outcome.task, scores, rows.y)
         weight = rows.weight.copy()
@@ -123,69 +62,15 @@ def _design(rows: Rows) -> tuple["csr_array", float]:
     """Rows against (variable, code), with thin bins merged, and the patients in the thinnest that is left."""
     from scipy.sparse import csr_array
 
-    if "design" not in rows.memo:
-        codes, counted = rows.codes.copy(), rows.counted[rows.train]
-        for variable in np.flatnonzero(np.array(rows.layout.grid.levels) == 0):
-            codes[variable, rows.train] = merge_thin_bins(codes[variable, rows.train], counted, rows.floor)
-        (variables, count), width = codes.shape, rows.layout.grid.width
-        cells = np.add(codes.T, np.arange(variables, dtype=np.int32) * width, order="C").ravel()
-        starts = np.arange(count + 1, dtype=np.int32) * variables
-        design = csr_array((np.ones(len(cells), np.int8), cells, starts), (count, variables * width))
-        patients = design.T @ np.append(counted, np.zeros(count - rows.size))
-        rows.memo["design"] = design, patients[patients > 0].min(initial=counted.sum())
-    found: tuple[csr_array, float] = rows.memo["design"]
-    return found
-
-
-@dataclass
-class _Search:
-    """L-BFGS that spends one gradient a round: a step that went too far is halved, not searched along."""
-
-    penalty: float
-    preconditioner: "csr_array"
-    trial: Floats
-    best: Floats
-    gradient: Floats | None = None
-    loss: float = np.inf
-    held_loss: float = np.inf
-    damping: float = 1
-    pairs: list[tuple[Floats, Floats]] = field(default_factory=list)
-
-    def advance(self, gradient: Floats, loss: float, held_loss: float) -> None:
-        gradient = gradient + self.penalty * self.trial
-        loss += self.penalty * np.vdot(self.trial, self.trial) / 2
-        if self.gradient is not None:
-            moved, change = self.trial - self.best, gradient - self.gradient
-            if np.vdot(moved, change) > 1e-12:
-                self.pairs.append((moved, change))
-        if self.gradient is None or loss < self.loss:
-            self.best, self.gradient, self.loss, self.held_loss = self.trial, gradient, loss, held_loss
-            self.damping = 1
-        else:
-            self.damping /= 2
-        self.trial = self.best - self.damping * self._direction(self.gradient)
-
-    def _direction(self, gradient: Floats) -> Floats:
-        shares = []
-        for moved, change in reversed(self.pairs):
-            shares.append(np.vdot(moved, gradient) / np.vdot(moved, change))
-            gradient = gradient - shares[-1] * change
-        scale = 0.4  # Variables overlap, so a full first step for each would overshoot.
-        if self.pairs:
-            moved, change = self.pairs[-1]
-            scale = np.vdot(moved, change) / np.vdot(change, self.preconditioner @ change)
-        direction: Floats = scale * (self.preconditioner @ gradient)
-        for (moved, change), share in zip(self.pairs, reversed(shares), strict=True):
-            direction = direction + moved * (share - np.vdot(change, direction) / np.vdot(moved, change))
-        return direction
-
-
-def centred(table: Floats, layout: Layout) -> tuple[Floats, Floats]:
-    """A table whose effects average 0 for each variable, and the constant that was in it."""
-    means = np.array(
-        [s.shares @ effects[: len(s.shares)] for s, effects in zip(layout.scales, table, strict=True)]
-    )
-    return table - means[:, None], means.sum(axis=0)
+    codes, counted = rows.codes.copy(), rows.counted[rows.train]
+    for variable in np.flatnonzero(np.array(rows.layout.grid.levels) == 0):
+        codes[variable, rows.train] = merge_thin_bins(codes[variable, rows.train], counted, rows.floor)
+    (variables, count), width = codes.shape, rows.layout.grid.width
+    cells = np.add(codes.T, np.arange(variables, dtype=np.int32) * width, order="C").ravel()
+    starts = np.arange(count + 1, dtype=np.int32) * variables
+    design = csr_array((np.ones(len(cells), np.int8), cells, starts), (count, variables * width))
+    patients = design.T @ np.append(counted, np.zeros(count - rows.size))
+    return design, patients[patients > 0].min(initial=counted.sum())
 
 
 def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan[list[Floats]]:
@@ -202,7 +87,7 @@ def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan
         for penalty in penalties
     ]
     zero = np.zeros((sum(map(len, blocks)), outcome.outputs))
-    searches = [[_Search(*pair, zero, zero) for pair in zip(penalties, inverses, strict=True)] for _ in views]
+    searches = [[Search(*pair, zero, zero) for pair in zip(penalties, inverses, strict=True)] for _ in views]
     for _ in range(ADDITIVE_ROUNDS):
         steps = [
             AdditiveGradient(basis=basis, weights=np.stack([s.trial for s in own], 1)) for own in searches

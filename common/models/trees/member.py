@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from wardround.common.models.boosting.forest import Forest, Shapes
+from wardround.common.models.boosting.forest import Forest
+from wardround.common.models.boosting.shapes import Shapes
 from wardround.common.models.family import Job
-from wardround.common.models.trees.additive import centred
+from wardround.common.models.trees.basis import centred
 from wardround.common.models.trees.steps import Additive, Draft, GrowShapes, LeafSums
 from wardround.common.moves import Plan, Relay, Sum
 from wardround.common.records import Floats, derive_seed

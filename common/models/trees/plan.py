@@ -13,8 +13,9 @@ from wardround.common.models.boosting.ensemble import Ensemble
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.calibration import Calibration, recalibrate
 from wardround.common.models.family import Fit, Job, ModelSettings
-from wardround.common.models.trees.additive import ADDITIVE_ROUNDS, centred, fit_additive
+from wardround.common.models.trees.additive import ADDITIVE_ROUNDS, fit_additive
 from wardround.common.models.trees.averaging import MemberSpread, for_the_average
+from wardround.common.models.trees.basis import centred
 from wardround.common.models.trees.member import Member
 from wardround.common.models.trees.steps import ADDITIVE_SHARE, HeldOutCalibration
 from wardround.common.moves import Move, Plan, Sum, both, once, together

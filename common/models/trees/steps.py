@@ -1,13 +1,15 @@
 """What a site does for the trees of the default model."""
 
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from wardround.common.models.boosting.ensemble import additive_scores
-from wardround.common.models.boosting.forest import MAX_LEAVES, Forest, Shapes
+from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.boosting.grower import Grower, can_split
+from wardround.common.models.boosting.shapes import MAX_LEAVES, Shapes
 from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.losses import derivatives, loss
 from wardround.common.moves import Cells, RelayStep, Release, Shape, SumStep
@@ -28,9 +30,13 @@ class Draft(Record):
     additive: Shared[Additive]
     batches: list[Shared[Forest]]
 
+    @cached_property
+    def _chain(self) -> list[str]:
+        return [part.encoded.digest for part in (self.additive, *self.batches)]
+
     def parts(self, rows: Rows) -> tuple[Floats, Floats]:
         """The additive score and the trees' score. A site that has seen earlier batches adds only the new."""
-        chain = [part.encoded.digest for part in (self.additive, *self.batches)]
+        chain = self._chain
         known, additive, trees = rows.memo.get("scores", ([], None, None))
         if known[:1] != chain[:1]:
             rows.memo.pop("design", None)  # The additive start is over, and its matrix is large.
@@ -49,10 +55,7 @@ class Draft(Record):
 
 def _leaves(shapes: Shapes, rows: Rows) -> Codes:
     """Shapes come twice, to be summed and then with values, so the last ones' leaves are kept."""
-    if rows.memo.get("shapes") != shapes.encoded.digest:
-        rows.memo.update(shapes=shapes.encoded.digest, leaves=shapes.leaves(rows.codes))
-    leaves: Codes = rows.memo["leaves"]
-    return leaves
+    return rows.last("leaves", shapes.encoded.digest, lambda: shapes.leaves(rows.codes))
 
 
 class GrowShapes(RelayStep):

@@ -11,8 +11,9 @@ import pandas as pd
 
 from wardround.client.deployed.approvals import Approvals
 from wardround.client.deployed.kit import SiteKit
-from wardround.client.deployed.log import Entry, seal
+from wardround.client.deployed.log import seal
 from wardround.client.deployed.table import prepare
+from wardround.client.record import Entry
 from wardround.common.errors import InputError
 from wardround.common.messages import allowed_steps
 from wardround.common.moves import SumStep

@@ -14,6 +14,7 @@ from wardround.cli.studies import compare, demo, predict, run
 from wardround.cli.tables import init, split
 from wardround.cli.terminal import say
 from wardround.common.errors import InputError, StudyStopped
+from wardround.common.startup import own_this_process
 
 app = typer.Typer(
     help="Train clinical prediction models across hospitals whose patient rows never leave them.",
@@ -42,6 +43,7 @@ app.command()(audit)
 
 
 def main() -> None:
+    own_this_process()
     try:
         app(prog_name="wardround")
     except (InputError, StudyStopped) as error:

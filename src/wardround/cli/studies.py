@@ -19,6 +19,9 @@ Overrides = Annotated[
 ]
 Resume = Annotated[bool, Option("--resume", help="Continue the interrupted run in RUN.")]
 Baselines = Annotated[bool, Option("--baselines", help="Also fit pooled models and each site alone.")]
+Processes = Annotated[
+    int | None, Option(metavar="N", help="Local: how many share the sites. Default: by the study's size.")
+]
 RayAddress = Annotated[str | None, Option(metavar="HOST:PORT", help="A Ray cluster to join.")]
 
 
@@ -33,6 +36,7 @@ def _study_command(name: str, purpose: str) -> Callable[..., None]:
         overrides: Overrides = None,
         resume: Resume = False,
         baselines: Baselines = False,
+        processes: Processes = None,
         ray_address: RayAddress = None,
         kit: CoordinatorKit = None,
         wait: Wait = None,
@@ -52,6 +56,7 @@ def _study_command(name: str, purpose: str) -> Callable[..., None]:
                 overrides=parse_overrides(overrides or []),
                 resume=resume,
                 baselines=baselines,
+                processes=processes,
                 ray_address=ray_address,
                 kit=kit,
                 wait=wait,

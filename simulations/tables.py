@@ -1,23 +1,16 @@
-"""Simulated sites: each table, read and harmonized as its own hospital would."""
+"""A simulation's tables, each read and harmonized as its own hospital would."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 
-from wardround.client.masks import MaskingKey
 from wardround.client.prepared import Prepared, floored
 from wardround.client.reading import Table, find_site_tables, read_table
-from wardround.client.record import SiteRecord
 from wardround.client.settings import SiteSettings
-from wardround.client.site import Site
 from wardround.common.errors import InputError, Refusal
-from wardround.common.messages import Reply, Request
-from wardround.common.records import Library
 from wardround.common.study import Study
 from wardround.common.wording import brief
 
@@ -75,33 +68,3 @@ def overlaps(sites: Sequence[Prepared], by_site: bool) -> list[dict[str, str]]:
             "site. If they are the same people, holding out a site does not keep them apart; kfold does."
         )
     return [{"topic": "validation", "text": text} for text in notes]
-
-
-def site_home(folder: Path | None, name: str) -> Path | None:
-    """Where a simulated site keeps its log, and until the run ends its masking key."""
-    return folder and folder / "sites" / quote(name, safe=" ").replace(".", "%2E")
-
-
-def site_key(home: Path | None) -> MaskingKey:
-    return MaskingKey.at(home / "masking.key") if home else MaskingKey()
-
-
-class _Unwritten(SiteRecord):
-    """Without a run folder, a site's log of unexpected errors is Python's."""
-
-    def append(self, request: Request | None, reply: bytes, details: str = "") -> None:
-        if details and (failure := Reply.model_validate_json(reply).failure) and failure.code == "failed":
-            logging.getLogger("wardround").error(details)
-
-
-def simulated_site(data: Prepared, folder: Path | None = None, library: Library | None = None) -> Site:
-    home = site_home(folder, data.name)
-    return Site(
-        data.name, lambda _: data, site_key(home), SiteRecord(home) if home else _Unwritten(None), library
-    )
-
-
-def forget_keys(folder: Path) -> None:
-    """Only resuming needs the keys. Without them, nobody can unmask a run folder that gets passed on."""
-    for path in folder.glob("sites/*/masking.key"):
-        path.unlink()
