@@ -25,8 +25,8 @@ import wardround
 from wardround.common.models.gatan.architecture import Architecture
 from wardround.common.models.gatan.lessons import Lesson, Pace
 from wardround.common.models.gatan.pace import lap_pace, starting_spread
-from wardround.common.models.gatan.plan import Training
 from wardround.common.models.gatan.steps import State, TrainNetwork
+from wardround.common.models.gatan.tour import Tour
 from wardround.common.models.gatan.training import Learner, train
 from wardround.common.moves import Relay
 from wardround.common.records import derive_seed
@@ -69,7 +69,7 @@ def fedavg(boost: float):
             )
         return self.architecture.network(state.weights)
 
-    return patch.object(Training, "go_round", go_round)
+    return patch.object(Tour, "go_round", go_round)
 
 
 def gap() -> None:

@@ -16,14 +16,13 @@ from wardround.client.reading import Table
 from wardround.client.reading.words import value_key
 from wardround.client.settings import SiteSettings, is_study
 from wardround.client.units import conversion
-from wardround.client.values import analyte, fitting_units, study_unit
+from wardround.client.values.numbers import analyte, fitting_units, study_unit
 from wardround.common.errors import InputError
 from wardround.common.files import read_toml, write_text
 from wardround.common.study import Study
 
-Ask = Callable[
-    [str], str
-]  # Puts a question to the steward. An empty answer skips it, and EOFError ends the walk.
+# Puts a question to the steward. An empty answer skips it, and EOFError ends the walk.
+Ask = Callable[[str], str]
 
 _MAX_VALUES = 20
 _MAX_LISTED = 8

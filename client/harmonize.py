@@ -4,15 +4,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from wardround.client.mapping import Columns, Status, assign, offered, open_names, suggest
 from wardround.client.matching.guards import contradict
 from wardround.client.patients import patient_keys
 from wardround.client.reading import Table
 from wardround.client.settings import SiteSettings
-from wardround.client.values import Reading, read_column
+from wardround.client.values import read_column
+from wardround.client.values.reading import Reading
 from wardround.common.errors import InputError
+from wardround.common.records import Words
 from wardround.common.study import Study
 from wardround.common.variables import Target, Variable
 
@@ -40,7 +41,7 @@ class Harmonized:
 
     values: pd.DataFrame
     columns: dict[str, ColumnRecord]
-    patients: NDArray[np.uint64] | None = None
+    patients: Words | None = None
     id_source: str | None = None
     readings: dict[str, Reading] = field(default_factory=dict, repr=False)  # These quote cells.
 
@@ -93,7 +94,8 @@ def harmonize_columns(
         reading, (source, status) = readings[name], assigned[name]
         if not reading.misfit:
             row[:] = reading.values
-        gaps, unreadable, impossible = map(_count, (np.isnan(row), reading.unreadable, reading.impossible))
+        faulty = np.isnan(row), reading.unreadable, reading.impossible
+        gaps, unreadable, impossible = (int(np.count_nonzero(cells)) for cells in faulty)
         records[name] = ColumnRecord(
             source,
             "misfit" if reading.misfit else status,
@@ -139,10 +141,6 @@ def stray_table(source: str) -> str:
 def _labels_contradict(own: str, wanted: str) -> bool:
     """Even one name can mean two things, such as `bp` labelled systolic here and diastolic in the study."""
     return bool(own and wanted) and own != wanted and contradict(own, wanted)
-
-
-def _count(mask: NDArray[np.bool_]) -> int:
-    return int(np.count_nonzero(mask))
 
 
 def _name_it(name: str) -> str:

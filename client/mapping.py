@@ -10,9 +10,10 @@ from wardround.client.reading.numbers import parse
 from wardround.client.reading.words import NO_YES, is_missing, meaning
 from wardround.client.settings import SiteSettings
 from wardround.client.units import split_unit
-from wardround.client.values import study_unit
+from wardround.client.values.numbers import study_unit
 from wardround.common.errors import InputError
 from wardround.common.variables import Target, Variable
+from wardround.common.wording import brief
 
 Status = Literal["exact", "alias", "confirmed", "stringent", "flexible", "absent", "misfit"]
 Columns = Mapping[str, Variable | Target]
@@ -119,7 +120,7 @@ def no_such_column(source: str, name: str, option: str, names: list[str]) -> Inp
     if close := difflib.get_close_matches(name.casefold(), folded):
         hint = f"Did you mean {' or '.join(f'`{folded[key]}`' for key in close)}?"
     else:
-        hint = f"Choose among {', '.join(names[:30])}{f' and {len(names) - 30} more' if names[30:] else ''}."
+        hint = f"Choose among {brief(names, 30)}."
     return InputError(f"{option} {name}: there is no such column in {source}. {hint}")
 
 

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from wardround.client.reading import Table
+from wardround.common.records import Words
 
 _WHOLE = r"^\+?0*(\d{1,18})(?:[.,]0{1,2})?$"
 
 
-def patient_keys(table: Table, source: str) -> NDArray[np.uint64]:
+def patient_keys(table: Table, source: str) -> Words:
     """A hash of each row's id. Spreadsheets drop zeros and change case, so `007` is `7` and `a1` is `A1`.
 
     A row without an id is a patient of its own. The hashes are not secret, so they stay at the site.
@@ -36,5 +36,5 @@ def patient_keys(table: Table, source: str) -> NDArray[np.uint64]:
     return keys
 
 
-def _hash_texts(texts: list[str]) -> NDArray[np.uint64]:
+def _hash_texts(texts: list[str]) -> Words:
     return pd.util.hash_array(np.array(texts, object), categorize=False)

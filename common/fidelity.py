@@ -6,13 +6,13 @@ These figures leave the site. One that cannot be measured on at least the floor'
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from wardround.common.records import Record
 
 
-class Resemblance(BaseModel):
+class Resemblance(Record):
     """What can be measured on all rows together, and on one class apart."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
     real_rows: int | None = Field(None, ge=0)
     virtual_rows: int | None = Field(None, ge=0)

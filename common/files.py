@@ -2,9 +2,10 @@
 
 import os
 import secrets
+import sys
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,26 @@ def atomic(path: Path, *, overwrite: bool = False, mode: int = 0o666) -> Iterato
 def write_text(path: Path, text: str, *, overwrite: bool = False, mode: int = 0o666) -> None:
     with atomic(path, overwrite=overwrite, mode=mode) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def exclusive(path: Path, otherwise: str) -> Iterator[None]:
+    """Lock a file or folder, where the system can. It releases the lock however its holder ends."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # Some network drives lock nothing.
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(otherwise) from None
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

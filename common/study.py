@@ -1,9 +1,8 @@
 """The study file: everything that the study lead decides."""
 
 import hashlib
-import tomllib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -14,6 +13,7 @@ from wardround.common.errors import InputError
 from wardround.common.files import explain, read_toml
 from wardround.common.models.family import ModelSettings
 from wardround.common.models.registry import read_settings
+from wardround.common.overrides import flatten, replace_keys
 from wardround.common.variables import DEFAULT_FLOOR, Augmentation, Label, Outcome, Settings, Target, Variable
 
 MAX_VARIABLES = 5_000
@@ -111,7 +111,7 @@ class Study(Settings):
         declared = self.comparison.arms or {name: {"augmentation.train_on": name} for name in DEFAULT_ARMS}
         base, arms = self.model_copy(update={"comparison": Comparison()}), []
         for name, overrides in declared.items():
-            changes = dict(_flatten(overrides))
+            changes = dict(flatten(overrides))
             without = changes.pop("without", [])
             if strays := [key for key in changes if key.partition(".")[0] not in ARM_KEYS]:
                 raise ValueError(f"the arm `{name}` sets `{strays[0]}`. Arms may set {', '.join(ARM_KEYS)}.")
@@ -124,12 +124,9 @@ class Study(Settings):
         """Each subgroup variable's levels, or a number's bands."""
         levels = {}
         for name, cuts in self.subgroups.items():
-            bands = [f"{low:g} to under {high:g}" for low, high in pairwise(cuts)]
-            levels[name] = self.variables[name].labels or [
-                f"under {cuts[0]:g}",
-                *bands,
-                f"{cuts[-1]:g} or more",
-            ]
+            between = [f"{low:g} to under {high:g}" for low, high in pairwise(cuts)]
+            bands = [f"under {cuts[0]:g}", *between, f"{cuts[-1]:g} or more"] if cuts else []
+            levels[name] = self.variables[name].labels or bands
         return levels
 
     @property
@@ -158,17 +155,10 @@ class Study(Settings):
     def changed(self, overrides: Mapping[str, Any], source: str = "--set") -> "Study":
         """A copy with some keys replaced, each given as `{"model.kind": ...}` or `{"model": {"kind": ...}}`."""
         content = self.model_dump(exclude_unset=True)
-        changes = dict(_flatten(overrides))
+        changes = dict(flatten(overrides))
         if changes.get("model.kind", self.model.kind) != self.model.kind:
             content.pop("model", None)  # One family's settings mean nothing to another.
-        for key, value in changes.items():
-            section = content
-            *path, last = _split_key(key, self.columns)
-            for part in path:
-                section = section.setdefault(part, {})
-                if not isinstance(section, dict):
-                    raise InputError(f"{source}: `{part}` has no keys, so `{key}` cannot be set.")
-            section[last] = value
+        replace_keys(content, changes, self.columns, source)
         study = _validate(content, source)
         if (
             "validation.site" in changes
@@ -188,37 +178,6 @@ class Arm(NamedTuple):
     name: str
     study: Study
     without: tuple[str, ...] = ()  # Variables that this arm may not use.
-
-
-def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
-    """Read `KEY=VALUE` pairs, where a value is TOML or else a plain string."""
-    overrides = {}
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as model.kind=mart.")
-        try:
-            overrides[key.strip()] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            overrides[key.strip()] = text.strip()
-    return overrides
-
-
-def _flatten(overrides: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
-    for key, value in overrides.items():
-        if isinstance(value, Mapping) and value:
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
-
-
-def _split_key(key: str, columns: Iterable[str]) -> list[str]:
-    """Split at dots, except those inside a column's name."""
-    section, _, rest = key.partition(".")
-    for name in sorted(columns, key=len, reverse=True):
-        if "." in name and f"{rest}.".startswith(f"{name}."):
-            return [section, name, *filter(None, rest[len(name) :].split("."))]
-    return key.split(".")
 
 
 def _validate(content: dict[str, Any], source: object) -> Study:

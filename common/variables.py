@@ -42,6 +42,7 @@ class Column(Settings):
     level_aliases: dict[str, list[Label]] = Field({}, description="Other spellings of each level.")
     aliases: list[str] = Field([], description="Other names under which a site may hold the column.")
     missing: list[Label] = Field([], description="Codes that mean missing.")
+    type: str
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -52,6 +53,11 @@ class Column(Settings):
         if strays := set(self.level_aliases) - set(self.levels):
             raise ValueError(f"`level_aliases` names {sorted(strays)}. Add them to `levels`.")
         return self
+
+    @property
+    def labels(self) -> list[str]:
+        """The meaning of codes 0, 1, ...; empty for a number."""
+        return self.levels or (["no", "yes"] if self.type == "binary" else [])
 
 
 class Variable(Column):
@@ -68,11 +74,6 @@ class Variable(Column):
         if self.type == "category" and not self.levels:
             raise ValueError("a category needs its `levels`. List them.")
         return self
-
-    @property
-    def labels(self) -> list[str]:
-        """The meaning of codes 0, 1, ...; empty for a number."""
-        return self.levels or (["no", "yes"] if self.type == "binary" else [])
 
 
 class Target(Column):
@@ -93,11 +94,6 @@ class Target(Column):
         if both := set(self.positive) & set(self.negative):
             raise ValueError(f"{sorted(both)} is both `positive` and `negative`. Keep it in one.")
         return self
-
-    @property
-    def labels(self) -> list[str]:
-        """The meaning of codes 0, 1, ...; empty for regression."""
-        return self.levels or (["no", "yes"] if self.type == "binary" else [])
 
     @property
     def outputs(self) -> int:

@@ -30,13 +30,9 @@ def number(value: float | None) -> str:
         return "undefined"
     if abs(value) >= 100:
         return f"{value:,.0f}"
-    return (
-        f"{value:.1f}"
-        if abs(value) >= 10
-        else f"{value:.3f}"
-        if abs(value) >= 0.001 or not value
-        else f"{value:.1g}"
-    )
+    if abs(value) >= 10:
+        return f"{value:.1f}"
+    return f"{value:.1g}" if 0 < abs(value) < 0.001 else f"{value:.3f}"
 
 
 def with_interval(metric: Mapping[str, float | None] | None) -> str:

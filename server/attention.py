@@ -1,9 +1,9 @@
 """What a reader of the results must not miss, in plain sentences."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from wardround.common.wording import brief
+from wardround.server.results_file import Json
 from wardround.server.study_plan import Findings
 
 ENOUGH_EVENTS = 100
@@ -11,7 +11,7 @@ MASKS_NEED = 3
 Note = tuple[str, str]
 
 
-def attention(found: Findings, results: dict[str, Any]) -> list[dict[str, str]]:
+def attention(found: Findings, results: Json) -> list[dict[str, str]]:
     notes = [
         *_sites(found, results),
         *_validation(found, results),
@@ -21,7 +21,7 @@ def attention(found: Findings, results: dict[str, Any]) -> list[dict[str, str]]:
     return [{"topic": topic, "text": text} for topic, text in notes]
 
 
-def _sites(found: Findings, results: dict[str, Any]) -> Iterator[Note]:
+def _sites(found: Findings, results: Json) -> Iterator[Note]:
     if left := [site["name"] for site in results["sites"] if site["role"] == "left out"]:
         yield "sites", f"Left out, with fewer patients than the floor: {brief(left)}."
     if lacking := [
@@ -60,7 +60,7 @@ def _sites(found: Findings, results: dict[str, Any]) -> Iterator[Note]:
         )
 
 
-def _validation(found: Findings, results: dict[str, Any]) -> Iterator[Note]:
+def _validation(found: Findings, results: Json) -> Iterator[Note]:
     if not found.evaluation:
         yield "validation", "The model was not validated, so nothing is known about how well it predicts."
         return
@@ -87,15 +87,10 @@ def _validation(found: Findings, results: dict[str, Any]) -> Iterator[Note]:
     for name, chance in (("auc", 0.5), ("r2", 0)):
         if (low := metrics.get(name, {}).get("low")) is not None and low <= chance:
             yield "performance", "The model is not clearly better than one that ignores every variable."
-    if (
-        found.design.scheme == "leave-site-out"
-        and (pooled := metrics.get("auc", {}).get("value")) is not None
-    ):
-        within = (
-            (results["heterogeneity"] or {}).get("summary", {}).get("value")
-            if results["task"] == "binary"
-            else None
-        )
+    pooled = metrics.get("auc", {}).get("value")
+    if found.design.scheme == "leave-site-out" and pooled is not None:
+        spread = results["task"] == "binary" and results["heterogeneity"]
+        within = spread and spread["summary"]["value"]
         if pooled < 0.5 or (within and pooled < within - 0.05):
             yield (
                 "validation",
@@ -115,13 +110,13 @@ def _validation(found: Findings, results: dict[str, Any]) -> Iterator[Note]:
         )
 
 
-def _clearly_outside(metric: dict[str, Any] | None, ideal: float, margin: float) -> bool:
+def _clearly_outside(metric: Json | None, ideal: float, margin: float) -> bool:
     if not metric or metric["value"] is None:
         return False
     return bool(abs(metric["value"] - ideal) > margin and not metric["low"] <= ideal <= metric["high"])
 
 
-def _columns(found: Findings, results: dict[str, Any]) -> Iterator[Note]:
+def _columns(found: Findings, results: Json) -> Iterator[Note]:
     notes = [
         (f"{name} at {site}", note)
         for site in found.design.sites

@@ -4,8 +4,6 @@ A difference is uncertain for two reasons: which patients were tested, and which
 The first comes from per-patient differences, the second from repeats, and both go into each interval.
 """
 
-from typing import Any
-
 import numpy as np
 
 from wardround.common.records import Floats
@@ -14,6 +12,7 @@ from wardround.server.evaluation.curves import curves, det_score, resampled
 from wardround.server.evaluation.intervals import Estimate, interval
 from wardround.server.evaluation.metrics import NAMES, bands, estimates
 from wardround.server.evaluation.plan import Evaluation
+from wardround.server.results_file import Json
 
 POWER_Z = 0.8416  # For 80% power.
 LOWER_IS_BETTER = {"mse", "brier", "log_loss", "det_score"}
@@ -28,13 +27,13 @@ def contrasts(arms: int, repeats: int) -> Floats:
     return np.vstack([np.eye(arms * repeats), means, means[1:] - means[0]])
 
 
-def compare(evaluation: Evaluation, arms: list[Arm], repeats: int) -> dict[str, Any]:
+def compare(evaluation: Evaluation, arms: list[Arm], repeats: int) -> Json:
     judged_by, runs = NAMES[evaluation.outcome.task][0], len(arms) * repeats
     found = _estimates(evaluation, len(arms), repeats)
-    entries: list[dict[str, Any]] = []
+    entries: list[Json] = []
     for i, arm in enumerate(arms):
         own = range(i * repeats, (i + 1) * repeats)
-        entry: dict[str, Any] = {"name": arm.name, "metrics": {}, "differences": {}, "curves": {}}
+        entry: Json = {"name": arm.name, "metrics": {}, "differences": {}, "curves": {}}
         for name, mean in found[runs + i].items():
             values = np.array(
                 [[found[r][name].value for r in range(repeats)], [found[r][name].value for r in own]]
@@ -59,7 +58,7 @@ def compare(evaluation: Evaluation, arms: list[Arm], repeats: int) -> dict[str, 
     return {"judged_by": judged_by, "reference": arms[0].name, "repeats": repeats, "arms": entries}
 
 
-def _recall_the_control(entries: list[dict[str, Any]], arms: list[Arm], metric: str) -> None:
+def _recall_the_control(entries: list[Json], arms: list[Arm], metric: str) -> None:
     """Any extra rows can help a model that was short of them, so a gain is no credit to the generator yet."""
     kinds = [arm.study.augmentation.train_on for arm in arms]
     for entry, kind in zip(entries[1:], kinds[1:], strict=True):
@@ -100,7 +99,7 @@ def _estimates(evaluation: Evaluation, arms: int, repeats: int) -> list[dict[str
     return found
 
 
-def _difference(name: str, paired: Estimate, by_repeat: Floats, comparisons: int) -> dict[str, Any]:
+def _difference(name: str, paired: Estimate, by_repeat: Floats, comparisons: int) -> Json:
     from scipy.special import stdtrit
 
     of_seeds = by_repeat.var(ddof=1) / len(by_repeat)
@@ -117,7 +116,7 @@ def _difference(name: str, paired: Estimate, by_repeat: Floats, comparisons: int
     }
 
 
-def _verdict(arm: str, reference: str, metric: str, difference: dict[str, Any] | None) -> dict[str, str]:
+def _verdict(arm: str, reference: str, metric: str, difference: Json | None) -> dict[str, str]:
     if difference is None:
         return {"verdict": "not judged", "sentence": f"{arm} against {reference}: too few events to judge."}
     style = ".3g" if metric == "mse" else ".3f"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flwr.serverapp import Grid
 
@@ -14,10 +14,12 @@ from wardround.common.model_file import Model
 from wardround.common.records import Record
 from wardround.common.startup import end_startup
 from wardround.common.study import Arm, Study
+from wardround.server.courier import Courier
 from wardround.server.journal import Journal
 from wardround.server.report import write_after_run
 from wardround.server.results import results
-from wardround.server.strategy import Courier, WardRound
+from wardround.server.results_file import Json
+from wardround.server.strategy import WardRound
 from wardround.server.study_plan import study_plan
 
 JOURNAL, MODEL, RESULTS, REPORT = "journal.jsonl", "model.json", "results.json", "report.html"
@@ -51,7 +53,7 @@ class Assignment(Record):
 
 class Finished(NamedTuple):
     model: Model
-    results: dict[str, Any]
+    results: Json
 
 
 @dataclass

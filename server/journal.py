@@ -83,3 +83,11 @@ class Journal:
             os.fsync(self._file.fileno())
             self._file.close()
             self._file = None
+
+
+def has_trained(journal: Path) -> bool:
+    """Whether a run got past greeting and describing."""
+    if not journal.exists():
+        return False
+    with journal.open("rb") as lines:
+        return any(line.startswith(b'{"round": 3,') for line in lines)

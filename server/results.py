@@ -11,14 +11,13 @@ from wardround.common.floor import hidden_cells
 from wardround.common.messages import allowed_steps
 from wardround.server.attention import attention
 from wardround.server.comparison import compare
+from wardround.server.courier import Traffic
 from wardround.server.evaluation.curves import curves
 from wardround.server.evaluation.metrics import bands, estimates, run_metrics
 from wardround.server.evaluation.plan import Evaluation
-from wardround.server.site_results import Json, site_results
-from wardround.server.strategy import Traffic
+from wardround.server.results_file import FORMAT, Json
+from wardround.server.site_results import site_results
 from wardround.server.study_plan import Findings
-
-FORMAT = 1
 
 
 def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: str) -> Json:

@@ -1,5 +1,6 @@
 """One round's moves, bundled into one request for each site, and the replies put back together."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import prod
@@ -9,7 +10,7 @@ import numpy as np
 
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.messages import LARGEST_TOTAL, Cohort, Reply, Task, from_fixed_point
-from wardround.common.moves import Move, Relay, Shape
+from wardround.common.moves import Move, Relay, Shape, Step
 from wardround.common.records import Record, Words
 
 MAX_REPLY_BYTES = 1 << 30
@@ -25,19 +26,15 @@ class Bundle:
     relays: list[int] = field(default_factory=list)  # Positions among the round's moves.
     cohorts: dict[str, None] = field(default_factory=dict)  # An ordered set.
 
-    def add(self, move: Move, view: Record, cohort: Cohort | None) -> None:
-        step = move.step.encoded
-        self.steps[step.digest] = step.data
-        self.parts.update(step.parts)
+    def add(self, step: Step, view: Record, cohort: Cohort | None = None) -> None:
+        self.steps[step.encoded.digest] = step.encoded.data
+        self.parts.update(step.encoded.parts)
         self.share(view)
         if cohort:
             self.share(cohort)
             self.cohorts[cohort.encoded.digest] = None
-        self.tasks.append(
-            Task(
-                move.step.name(), step.digest, view.encoded.digest, cohort.encoded.digest if cohort else None
-            )
-        )
+        masked_among = cohort.encoded.digest if cohort else None
+        self.tasks.append(Task(step.name(), step.encoded.digest, view.encoded.digest, masked_among))
 
     def share(self, record: Record) -> None:
         self.parts.update(record.encoded.parts)
@@ -46,31 +43,26 @@ class Bundle:
 
 class Round:
     def __init__(self, moves: list[Move], cohort_of: Callable[[tuple[str, ...]], Cohort]) -> None:
-        self.bundles: dict[str, Bundle] = {}
+        self.bundles = defaultdict[str, Bundle](Bundle)
         self._moves = moves
         self._results: list[Any] = [None] * len(moves)
         self._shapes: dict[str, dict[int, list[Shape]]] = {}
         for i, move in enumerate(moves):
             if isinstance(move, Relay):
-                self._bundle(move.site).add(move, move.view, None)
-                self._bundle(move.site).relays.append(i)
+                self.bundles[move.site].add(move.step, move.view)
+                self.bundles[move.site].relays.append(i)
                 continue
             cohort = cohort_of(move.sites)
             self._shapes.setdefault(cohort.encoded.digest, {})[i] = move.step.shapes(
                 move.view_at(move.sites[0])
             )
             for site in move.sites:
-                self._bundle(site).add(move, move.view_at(site), cohort)
+                self.bundles[site].add(move.step, move.view_at(site), cohort)
         self._totals: dict[str, Words] = {
             key: np.zeros(sum(prod(shape) for shapes in own.values() for shape in shapes), np.uint64)
             for key, own in self._shapes.items()
         }
         self.waiting = set(self.bundles)
-
-    def _bundle(self, site: str) -> Bundle:
-        if site not in self.bundles:
-            self.bundles[site] = Bundle()
-        return self.bundles[site]
 
     def take(self, site: str, data: bytes) -> None:
         """Accept a site's reply, whole or not at all."""

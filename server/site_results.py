@@ -1,18 +1,15 @@
 """Each site's line in the results, and the hiding that keeps small event counts from being worked out."""
 
-from typing import Any
-
 import numpy as np
 
 from wardround.common.floor import hidden_cells
 from wardround.common.wording import SITE_METRIC
+from wardround.server.courier import Traffic
 from wardround.server.evaluation.heterogeneity import summarize
 from wardround.server.evaluation.intervals import Estimate
 from wardround.server.evaluation.metrics import KINDS
-from wardround.server.strategy import Traffic
+from wardround.server.results_file import Json
 from wardround.server.study_plan import Findings
-
-Json = dict[str, Any]
 
 
 def site_results(found: Findings, traffic: dict[str, Traffic]) -> Json:

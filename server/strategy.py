@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord, RecordDict
@@ -11,35 +10,17 @@ from flwr.serverapp.strategy import Strategy
 
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.messages import RECORD, Brief, Cohort, Request
-from wardround.common.moves import Move, Plan, Relay
+from wardround.common.moves import Move, Plan
 from wardround.common.questions import Greet, Greeting
 from wardround.common.records import digest
 from wardround.common.rows import Whole
 from wardround.common.study import Study
+from wardround.server.courier import Courier, Traffic
+from wardround.server.greetings import greeted_before, read_greeting
 from wardround.server.journal import Journal
-from wardround.server.rounds import Bundle, Round, broken, read_reply
+from wardround.server.rounds import Bundle, Round, broken
 
 T = TypeVar("T")
-
-
-class Courier:
-    """How messages reach the sites. An engine may bring its own."""
-
-    sites_remember = False  # Whether a site keeps the parts that it was sent, so that differences will do.
-
-    def nodes(self, grid: Grid) -> dict[int, str | None]:
-        """The nodes to greet, each with the name that it is known to have, if any."""
-        return dict.fromkeys(grid.get_node_ids())
-
-    def deliver(self, grid: Grid, messages: list[Message]) -> Iterable[Message]:
-        return grid.send_and_receive(messages)
-
-
-@dataclass
-class Traffic:
-    sent_bytes: int = 0
-    received_bytes: int = 0
-    replies: Counter[str] = field(default_factory=Counter)
 
 
 class WardRound(Strategy, Generic[T]):
@@ -112,21 +93,13 @@ class WardRound(Strategy, Generic[T]):
     def _greet(self, grid: Grid) -> None:
         """Round 1 is always asked anew: node ids change, and so may a site's data."""
         self.rounds, bundle, nodes = 1, Bundle(), self._courier.nodes(grid)
-        bundle.add(Relay(Greet(), Whole(), ""), Whole(), None)
+        bundle.add(Greet(), Whole())
         greetings, replies = {}, {}
         for reply in self._courier.deliver(grid, [self._message(node, bundle, None) for node in nodes]):
             node = reply.metadata.src_node_id
             label = nodes[node] or f"on node {node}"
             replies[node] = _content(label, reply)
-            records = read_reply(label, replies[node]).records
-            try:
-                greetings[node] = Greeting.model_validate(records[0] if records else None)
-                if nodes[node] not in (None, greetings[node].name):
-                    raise ValueError("it goes by another site's name")
-                if list(greetings[node].columns) != list(self._brief.study.columns):
-                    raise ValueError("it lists other columns than the study's")
-            except ValueError as error:
-                raise broken(label, error) from None
+            greetings[node] = read_greeting(label, replies[node], nodes[node], self._brief.study)
         if silent := [name or f"node {node}" for node, name in nodes.items() if node not in greetings]:
             raise StudyStopped(f"No reply came from {', '.join(silent)}.")
         self._names = {
@@ -136,14 +109,7 @@ class WardRound(Strategy, Generic[T]):
         if len(self._greetings) < len(greetings):
             raise InputError("Two sites have the same name. Give each its own.")
 
-        before = {name: fingerprint for name, fingerprint, _ in self._journal.replies(1)}
-        resumed = self._journal.has_round(2)
-        for name in sorted({*before, *self._greetings} if resumed else before):
-            if name not in self._greetings or before.get(name) != self._greetings[name].fingerprint:
-                raise InputError(
-                    f"Site {name} was added or removed, or its data, mapping or key changed, since "
-                    f"{self._journal.path} began. Restore it, or run the study again in another folder."
-                )
+        before = greeted_before(self._journal, self._greetings)
         for node, name in self._names.items():
             self.traffic[name] = Traffic(len(replies[node]), 0, Counter([Greet.name()]))
             if name not in before:

@@ -10,8 +10,8 @@ from flwr.supercore.run import Run
 
 from wardround.client.prepared import Prepared
 from wardround.server.coordinator import Assignment, Finished, Progress, coordinate
+from wardround.server.courier import Courier
 from wardround.server.folds import balanced_groups, design
-from wardround.server.strategy import Courier
 from wardround.simulations.host import COORDINATOR, RUN_ID, Helper, Host, from_bytes, to_bytes
 from wardround.simulations.site import SimulatedSite
 

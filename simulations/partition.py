@@ -6,12 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from wardround.client.reading.folder import is_dictionary_name
 from wardround.common.errors import InputError
-
-Indices = NDArray[np.intp]
+from wardround.common.records import Ints
 
 MAX_SITES = 500
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
@@ -19,15 +17,15 @@ _MIN_PATIENTS = 10
 
 
 def deal(
-    patients: Indices,
+    patients: Ints,
     sites: int,
     seed: int,
     *,
-    classes: Indices | None = None,
+    classes: Ints | None = None,
     label_skew: float | None = None,
     size_skew: float | None = None,
     in_order: bool = False,
-) -> Indices:
+) -> Ints:
     """Deal whole patients, numbered from 0 as they first appear, to sites.
 
     A skew is the concentration of a Dirichlet distribution: 0.1 is severe and 100 nearly even. Size skew
@@ -65,7 +63,7 @@ def deal(
     return site_of[patients]
 
 
-def shared_patients(patients: Indices, site_of: Indices) -> int:
+def shared_patients(patients: Ints, site_of: Ints) -> int:
     """How many patients have rows at more than one site."""
     return int((pd.Series(site_of).groupby(patients).nunique() > 1).sum())
 

@@ -24,7 +24,7 @@ from flwr.supercore.telemetry import EventType
 from wardround.client.app import make_client_app
 from wardround.common.errors import InputError, StudyStopped
 from wardround.server.coordinator import Assignment, coordinate
-from wardround.server.strategy import Courier
+from wardround.server.courier import Courier
 from wardround.simulations.ray_actor import SiteFinder
 from wardround.simulations.site import SimulatedSite
 

@@ -5,18 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from wardround.client.prepared import Prepared, floored
-from wardround.client.reading import Table, find_site_tables, read_table
-from wardround.client.settings import SiteSettings
+from wardround.client.reading import Source, find_site_tables, open_table
 from wardround.common.errors import InputError, Refusal
 from wardround.common.study import Study
 from wardround.common.wording import brief
 
 MAX_SITES = 2000
 
-Tables = str | Path | Mapping[str, pd.DataFrame | str | Path]
+Tables = str | Path | Mapping[str, Source]
 
 
 def prepare_sites(sites: Tables | None, study: Study) -> list[Prepared]:
@@ -36,12 +34,7 @@ def prepare_sites(sites: Tables | None, study: Study) -> list[Prepared]:
         )
 
     def prepare(name: str) -> Prepared:
-        source = tables[name]
-        if isinstance(source, pd.DataFrame):
-            settings, table = SiteSettings(), Table.from_frame(source, name)
-        else:
-            settings = SiteSettings.beside(source)
-            table = read_table(source, settings)
+        table, settings = open_table(tables[name], name)
         try:
             return Prepared.of(name, table, study, settings)
         except Refusal as refusal:

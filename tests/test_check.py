@@ -11,9 +11,9 @@ from sklearn.ensemble import IsolationForest
 
 import wardround
 from wardround.client.quality import correlated_pairs, outlier_rows
+from wardround.client.quality.missing_codes import suspected_codes
 from wardround.client.quality.outliers import envelope_distances, isolation_depths
 from wardround.client.quality.pairs import correlations
-from wardround.client.quality.profile import suspected_codes
 from wardround.client.settings import SiteSettings
 
 STUDY = """

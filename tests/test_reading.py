@@ -7,8 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from wardround import InputError
-from wardround.client.reading import Table, find_site_tables, read_table
-from wardround.client.reading import table as limits
+from wardround.client.reading import Table, find_site_tables, limits, read_table
 from wardround.client.settings import SiteSettings
 
 NAN = np.nan
@@ -284,3 +283,26 @@ def test_public_files_as_people_saved_them(data):
     assert indo.entry("gender").labels
     assert "diabetes" in nhanes.entry("DIQ010").description
     assert redcap.entry("leuk_lymph").labels == {"0": "No", "2": "Yes"}
+
+
+@pytest.mark.parametrize("rows", [3, 5000])
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *(("cp1252", [word]) for word in ("Sí", "°C", "×10³/µL", "Größe", "Não", "âge", "€", "patient’s")),
+        *(("utf-8", [word]) for word in ("Sí", "m²", "€", "女性")),
+        ("cp1252", ["décédé", "10³"]),
+        ("cp1252", ["ÅLDER", "KÖN", "naïve"]),
+        ("cp1250", ["žena", "muž", "věk"]),
+        ("cp1251", ["мужской", "женский"]),
+        ("cp1253", ["ναι", "όχι"]),
+        ("cp1254", ["kadın", "hayır"]),
+        ("cp932", ["男性", "女性", "年齢"]),
+        ("utf-16-le", ["Größe"]),
+    ],
+)
+def test_a_few_words_among_many_numbers_keep_their_letters(tmp_path, encoding, words, rows):
+    cells = ["x"] * rows + words
+    lines = [f"{row},{row / 4},{cell},1\n" for row, cell in enumerate(cells)]
+    (tmp_path / "site.csv").write_bytes("".join(["a,b,c,d\n", *lines]).encode(encoding))
+    assert read_table(tmp_path / "site.csv").frame.c.tolist() == cells

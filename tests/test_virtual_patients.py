@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from wardround import InputError, Study
 from wardround.client.augment import Virtual, fidelity, forest, generator, make_virtual, trial
 from wardround.client.augment.likeness import Likeness
+from wardround.client.statistics import auc
 from wardround.common.fidelity import Fidelity, Resemblance, pool
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -233,7 +234,7 @@ def test_measures_equal_scipy_pandas_and_scikit_learn():
     assert gof == pytest.approx(np.mean([ks_2samp(a[n].dropna(), b[n].dropna()).statistic for n in a]))
     assert kl == pytest.approx(np.mean(divergences), rel=0.1)  # Deciles may round to the next patient.
     assert likeness.correlation_difference() == pytest.approx((a.corr() - b.corr()).abs().sum().sum() / 12)
-    assert trial._auc(real[:, 0] > 0, real[:, 2]) == pytest.approx(roc_auc_score(real[:, 0] > 0, real[:, 2]))
+    assert auc(real[:, 0] > 0, real[:, 2]) == pytest.approx(roc_auc_score(real[:, 0] > 0, real[:, 2]))
 
 
 def test_fidelity_passes_the_generator_and_exposes_a_copier_and_a_shuffler(monkeypatch):

@@ -1,27 +1,26 @@
 """No virtual row may equal a real one, unless so many patients share that row that it meets the floor."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wardround.client.augment.groups import Floats, Indices, Patients
+from wardround.common.records import Flags, Floats, Ints, Words
 
 TRIES = 20
 
 
-def fingerprints(values: Floats) -> NDArray[np.uint64]:
+def fingerprints(values: Floats) -> Words:
     """A 64-bit hash of each row, in which missing equals missing."""
     bits = np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)  # Adding 0 turns -0 into 0.
     bits ^= bits >> np.uint64(32)
     bits *= np.random.PCG64(0).random_raw(values.shape[1]) | np.uint64(1)
     bits ^= bits >> np.uint64(29)
-    hashes: NDArray[np.uint64] = bits.sum(axis=1)
+    hashes: Words = bits.sum(axis=1)
     return hashes
 
 
 class Guard:
     """Knows the real rows that fewer than `floor` patients share."""
 
-    def __init__(self, real: Floats, patients: Patients, floor: int) -> None:
+    def __init__(self, real: Floats, patients: Words, floor: int) -> None:
         hashes = fingerprints(real)
         order = np.lexsort((patients, hashes))
         hashes, patients = hashes[order], patients[order]
@@ -29,13 +28,13 @@ class Guard:
         self.rows, holders = np.unique(hashes[is_new], return_counts=True)
         self.is_private = holders < floor
 
-    def exposes(self, virtual: Floats) -> NDArray[np.bool_]:
+    def exposes(self, virtual: Floats) -> Flags:
         hashes = fingerprints(virtual)
         nearest = self.rows.searchsorted(hashes).clip(max=len(self.rows) - 1)
-        exposed: NDArray[np.bool_] = (self.rows[nearest] == hashes) & self.is_private[nearest]
+        exposed: Flags = (self.rows[nearest] == hashes) & self.is_private[nearest]
         return exposed
 
-    def clear(self, virtual: Floats, numbers: Indices, rng: np.random.Generator) -> Floats:
+    def clear(self, virtual: Floats, numbers: Ints, rng: np.random.Generator) -> Floats:
         """One class's rows without copies: mended in place where that can be done, else left out."""
         copies = np.flatnonzero(self.exposes(virtual))
         if not len(copies):
@@ -51,7 +50,7 @@ class Guard:
                     copies = copies[self.exposes(virtual[copies])]
         return np.delete(virtual, copies, axis=0)
 
-    def _swap(self, virtual: Floats, copies: Indices, columns: Indices, rng: np.random.Generator) -> None:
+    def _swap(self, virtual: Floats, copies: Ints, columns: Ints, rng: np.random.Generator) -> None:
         """Trade one cell with another row where neither is then a copy. Every column keeps its values."""
         first = rng.permutation(copies)[: len(virtual) // 2]
         second = rng.permutation(np.delete(np.arange(len(virtual)), first))[: len(first)]
@@ -62,7 +61,7 @@ class Guard:
         virtual[first[works]], virtual[second[works]] = one[works], other[works]
 
 
-def _nudge(virtual: Floats, copies: Indices, columns: Indices, rng: np.random.Generator) -> None:
+def _nudge(virtual: Floats, copies: Ints, columns: Ints, rng: np.random.Generator) -> None:
     """Move a number part of the way to the next value above or below. Whole numbers stay whole."""
     column = rng.choice(columns)
     held = np.unique(virtual[~np.isnan(virtual[:, column]), column])
@@ -72,7 +71,7 @@ def _nudge(virtual: Floats, copies: Indices, columns: Indices, rng: np.random.Ge
     virtual[copies, column] = moved.round() if (held == held.round()).all() else moved
 
 
-def _borrow(virtual: Floats, copies: Indices, columns: Indices, rng: np.random.Generator) -> None:
+def _borrow(virtual: Floats, copies: Ints, columns: Ints, rng: np.random.Generator) -> None:
     """Take one cell from another row."""
     column = rng.choice(columns, len(copies))
     virtual[copies, column] = virtual[rng.integers(len(virtual), size=len(copies)), column]

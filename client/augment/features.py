@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wardround.client.augment.groups import Floats, Indices, Scores
+from wardround.common.records import Flags, Floats, Ints, Singles
 from wardround.common.study import Study
 
 MISSING = -np.inf  # Unlike NaN, it equals itself and sorts first.
@@ -30,7 +29,7 @@ class Features:
     A column's commonest level has no flag: it is what remains. So a constant column has no feature.
     """
 
-    column: Indices  # (features,) where each comes from
+    column: Ints  # (features,) where each comes from
     level: Floats  # (flags,) the value that raises each
     stages: list[slice]  # Runs of features with no column twice, in the order in which they are decided.
     remainder: Floats  # (columns,)
@@ -80,7 +79,7 @@ class Features:
     def flags(self) -> int:
         return len(self.level)
 
-    def standardized(self, columns: Floats) -> Scores:
+    def standardized(self, columns: Floats) -> Singles:
         """(features, rows) with mean 0 and variance 1 on the real rows. A missing number is 0."""
         cells = columns[self.column]
         cells[: self.flags] = cells[: self.flags] == self.level[:, None]
@@ -89,7 +88,7 @@ class Features:
         cells[cells == MISSING] = 0
         return cells.astype(np.float32)
 
-    def normal_scores(self, columns: Floats, standardized: Scores) -> Scores:
+    def normal_scores(self, columns: Floats, standardized: Singles) -> Singles:
         """The same with each number replaced by its normal score, which tames skew and outliers."""
         from scipy.special import ndtri
 
@@ -117,13 +116,13 @@ class Margins:
         self.standardized = features.standardized(self.ordered)
         self.standardized[: features.flags].sort(axis=1)
 
-    def deal(self, scores: Scores) -> Scores:
+    def deal(self, scores: Singles) -> Singles:
         """The standardized features of the rows that `columns` would give."""
         dealt = np.empty(scores.shape, np.float32)
         self._rank(scores, dealt)
         return dealt
 
-    def columns(self, scores: Scores) -> Floats:
+    def columns(self, scores: Singles) -> Floats:
         """(columns, rows): the highest scores get each flag, and each number's highest values."""
         features, dealt = self.features, np.empty(scores.shape, np.float32)
         places = self._rank(scores, dealt)
@@ -137,10 +136,10 @@ class Margins:
         columns[features.column[flag], row] = features.level[flag]
         return columns
 
-    def _rank(self, scores: Scores, dealt: Scores) -> Indices:
+    def _rank(self, scores: Singles, dealt: Singles) -> Ints:
         """Fill `dealt` stage by stage. Returns the last stage's order, as flat positions."""
         count = scores.shape[1]
-        taken: NDArray[np.bool_] = np.zeros((len(self.ordered), count), bool)
+        taken: Flags = np.zeros((len(self.ordered), count), bool)
         places = np.empty((0, count), np.intp)
         for stage in self.features.stages:
             column = self.features.column[stage]

@@ -6,7 +6,7 @@ is a draw from the leaf's Gaussian, so all draws together are one sparse product
 
 import numpy as np
 
-from wardround.client.augment.groups import Indices, Scores
+from wardround.common.records import Ints, Singles
 
 TREES = 10
 MIN_LEAF = 30  # patients
@@ -17,7 +17,7 @@ SPLIT_FEATURES = 6
 SPLIT_TARGETS = 6
 
 
-def draw(own: Scores, pooled: Scores, count: int, patients: int, rng: np.random.Generator) -> Scores:
+def draw(own: Singles, pooled: Singles, count: int, patients: int, rng: np.random.Generator) -> Singles:
     """(count, features) from a forest on one class's rows, `own`.
 
     `pooled` holds the deviations of all the site's rows from their classes' means.
@@ -42,7 +42,7 @@ def draw(own: Scores, pooled: Scores, count: int, patients: int, rng: np.random.
     return drawn
 
 
-def _grow(rows: Scores, min_leaf: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
+def _grow(rows: Singles, min_leaf: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
     """The members of every leaf of every tree, end to end, and the leaves' sizes."""
     from sklearn import config_context
     from sklearn.tree import ExtraTreeRegressor
@@ -67,10 +67,10 @@ def _grow(rows: Scores, min_leaf: int, rng: np.random.Generator) -> tuple[Indice
     return np.concatenate(members), every_size[every_size > 0]
 
 
-def _mix(rows: Scores, chosen: Indices, weights: Scores) -> Scores:
+def _mix(rows: Singles, chosen: Ints, weights: Singles) -> Singles:
     """For each line of `chosen`, the weighted sum of those rows."""
     from scipy.sparse import csr_array
 
     starts = np.arange(0, chosen.size + 1, chosen.shape[1])
-    mixed: Scores = csr_array((weights.ravel(), chosen.ravel(), starts), (len(chosen), len(rows))) @ rows
+    mixed: Singles = csr_array((weights.ravel(), chosen.ravel(), starts), (len(chosen), len(rows))) @ rows
     return mixed

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wardround.client.augment.classes import Classes
 from wardround.client.augment.copies import Guard
 from wardround.client.augment.features import MISSING, Features, Margins, by_column
 from wardround.client.augment.forest import draw
-from wardround.client.augment.groups import Floats, Groups, Indices, Patients, Scores
 from wardround.client.threads import one_thread
 from wardround.common.errors import Refusal
+from wardround.common.records import Floats, Ints, Singles, Words
 from wardround.common.study import Study
 
 MAX_CELLS = 200_000_000  # rows times features
@@ -28,31 +29,31 @@ class Virtual:
 
 
 def make_virtual(
-    values: Floats, study: Study, *, seed: int, floor: int, patients: Patients | None = None
+    values: Floats, study: Study, *, seed: int, floor: int, patients: Words | None = None
 ) -> Virtual:
     """Imitate harmonized `values`, (rows, study.columns). `patients` tells which rows share a patient."""
-    groups = Groups.of(values, study, floor, patients)
-    return Virtual(imitate(groups, study, floor, np.random.default_rng(seed)), groups.skipped)
+    classes = Classes.of(values, study, floor, patients)
+    return Virtual(imitate(classes, study, floor, np.random.default_rng(seed)), classes.skipped)
 
 
-def imitate(groups: Groups, study: Study, floor: int, rng: np.random.Generator) -> Floats:
-    strata = groups.strata(study)
+def imitate(classes: Classes, study: Study, floor: int, rng: np.random.Generator) -> Floats:
+    strata = classes.strata(study)
     if not strata:
         return np.empty((0, len(study.columns)))
     with one_thread():
-        classes = _draw_classes(groups, strata, study, rng)
-    guard = Guard(groups.values, groups.patients, floor)
+        drawn = _draw_classes(classes, strata, study, rng)
+    guard = Guard(classes.values, classes.patients, floor)
     numbers = np.flatnonzero([not column.labels for column in study.columns.values()])
-    virtual = np.vstack([guard.clear(classes.pop(0), numbers, rng) for _ in strata])
+    virtual = np.vstack([guard.clear(drawn.pop(0), numbers, rng) for _ in strata])
     return virtual[rng.permutation(len(virtual))]
 
 
 def _draw_classes(
-    groups: Groups, strata: list[tuple[Indices, int]], study: Study, rng: np.random.Generator
+    classes: Classes, strata: list[tuple[Ints, int]], study: Study, rng: np.random.Generator
 ) -> list[Floats]:
     rows, counts = zip(*strata, strict=True)
     edges = np.cumsum([len(own) for own in rows])[:-1]
-    real = by_column(groups.values[np.concatenate(rows)])
+    real = by_column(classes.values[np.concatenate(rows)])
     features = Features.of(real, study)
     if max(sum(counts), real.shape[1]) * max(len(features), len(real)) > MAX_CELLS:
         raise Refusal(
@@ -63,12 +64,12 @@ def _draw_classes(
     normal = np.split(features.normal_scores(real, standardized).T.copy(), edges)
     pooled = np.vstack([own - own.mean(axis=0) for own in normal])
     scores = [
-        draw(own, pooled, count, groups.count_patients(which), rng).T.copy()
+        draw(own, pooled, count, classes.count_patients(which), rng).T.copy()
         for own, count, which in zip(normal, counts, rows, strict=True)
     ]
     # With few patients for many features, the Gaussians are flat and hug those patients. Independent
     # noise fills them out. Missing flags get none, so that what is measured together stays together.
-    patients = groups.count_patients(np.concatenate(rows))
+    patients = classes.count_patients(np.concatenate(rows))
     blur = pooled.std(axis=0) * np.float32(np.sqrt(min(BLUR * len(features) / patients, MAX_BLUR)))
     blur[np.flatnonzero(features.level == MISSING)] = 0
     for own in scores:
@@ -77,13 +78,13 @@ def _draw_classes(
     margins = [Margins(features, own, n) for own, n in zip(np.hsplit(real, edges), counts, strict=True)]
     if max(sum(counts), len(features)) * len(features) ** 2 <= MAX_CORRECTION_WORK:
         _correct(scores, margins, np.hsplit(standardized, edges))
-    classes = [margin.columns(own).T.copy() for margin, own in zip(margins, scores, strict=True)]
-    for values in classes:
+    drawn = [margin.columns(own).T.copy() for margin, own in zip(margins, scores, strict=True)]
+    for values in drawn:
         values[values == MISSING] = np.nan
-    return classes
+    return drawn
 
 
-def _correct(scores: list[Scores], margins: list[Margins], real: list[Scores]) -> None:
+def _correct(scores: list[Singles], margins: list[Margins], real: list[Singles]) -> None:
     """Shift the scores until the rows that they give have the real rows' covariance within classes.
 
     Adding ½ Δ C⁻¹ Y to rows Y of covariance C adds Δ to that covariance, to first order. All classes share
@@ -106,6 +107,6 @@ def _correct(scores: list[Scores], margins: list[Margins], real: list[Scores]) -
             own += (step * shift) @ rows
 
 
-def _covariance(classes: list[Scores], shares: Scores) -> Scores:
+def _covariance(classes: list[Singles], shares: Singles) -> Singles:
     parts = (own @ own.T * (share / own.shape[1]) for own, share in zip(classes, shares, strict=True))
     return np.asarray(sum(parts))

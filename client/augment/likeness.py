@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from wardround.client.augment.groups import Floats, Patients
+from wardround.client.statistics import pairwise_correlations
+from wardround.common.records import Flags, Floats, Words
 from wardround.common.study import Study
 
 MAX_CORRELATED = 300  # A wider table is judged on this many evenly spread numbers and levels.
@@ -16,7 +17,7 @@ class Likeness:
     """A column or pair that fewer than `floor` real patients hold is left out of every mean."""
 
     real: Floats
-    patients: Patients
+    patients: Words
     virtual: Floats
     weights: Floats  # of the virtual rows
     study: Study
@@ -51,15 +52,19 @@ class Likeness:
         ]
         chosen = np.linspace(0, len(parts) - 1, min(len(parts), MAX_CORRELATED)).round().astype(np.intp)
         column, level = np.array(parts)[chosen].T
-        real = _correlations(self.real[:, column], level, np.ones(len(self.real)))
-        virtual = _correlations(self.virtual[:, column], level, self.weights)
+
+        def indicators(cells: Floats) -> Floats:
+            return np.where((level < 0) | np.isnan(cells), cells, cells == level)
+
+        real = pairwise_correlations(indicators(self.real[:, column]))
+        virtual = pairwise_correlations(indicators(self.virtual[:, column]), self.weights)
         held = self._held()[:, column].astype(np.float32)
         pairs = (column[:, None] < column) & (held.T @ held >= self.floor) & ~np.isnan(real)
         return float(np.abs(real - np.nan_to_num(virtual))[pairs].mean()) if pairs.any() else None
 
-    def _held(self) -> NDArray[np.bool_]:
+    def _held(self) -> Flags:
         """Which cells are present in one row of each patient, so that counts of them count patients."""
-        held: NDArray[np.bool_] = ~np.isnan(self.real)[np.unique(self.patients, return_index=True)[1]]
+        held: Flags = ~np.isnan(self.real)[np.unique(self.patients, return_index=True)[1]]
         return held
 
 
@@ -77,19 +82,3 @@ def _ks(ordered: Floats, virtual: Floats, weights: Floats) -> float:
     points, place = np.unique(np.concatenate([ordered, virtual]), return_inverse=True)
     mass = np.concatenate([np.full(len(ordered), 1 / len(ordered)), -weights / weights.sum()])
     return float(np.abs(np.bincount(place, mass, len(points)).cumsum()).max())
-
-
-def _correlations(cells: Floats, level: NDArray[np.intp], weights: Floats) -> Floats:
-    """Each pair's r over the rows that hold both; NaN where either is constant there."""
-    held = ~np.isnan(cells)
-    cells = np.where(held, np.where(level < 0, cells, cells == level), 0)
-    with np.errstate(all="ignore"):
-        cells = np.where(held, cells - cells[held.argmax(axis=0), np.arange(len(level))], 0)
-        cells = np.nan_to_num(cells / np.abs(cells).max(axis=0))
-        weighted = held * weights[:, None]
-        count = held.T @ weighted
-        mean, square = cells.T @ weighted / count, (cells**2).T @ weighted / count
-        variance = square - mean**2
-        variance[variance <= 1e-12 * square] = np.nan
-        covariance = (cells.T * weights) @ cells / count - mean * mean.T
-        return np.asarray(covariance / np.sqrt(variance * variance.T))

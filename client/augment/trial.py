@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wardround.client.augment.classes import UNLABELLED, Classes, class_codes
 from wardround.client.augment.features import Features, by_column
 from wardround.client.augment.generator import imitate
-from wardround.client.augment.groups import UNLABELLED, Floats, Groups, Indices, Scores, class_codes
+from wardround.client.statistics import auc
+from wardround.common.records import Floats, Ints, Singles
 from wardround.common.study import Study
 
 FOLDS = 3
@@ -17,33 +18,33 @@ MAX_PROBES = 1_500  # rows on each side of a membership test
 
 @dataclass(frozen=True)
 class _Fold:
-    seen: Indices
-    unseen: Indices
+    seen: Ints
+    unseen: Ints
     virtual: Floats
-    virtual_features: Scores
+    virtual_features: Singles
 
 
 class Trial:
     """Splits the imitated patients into folds, and imitates each fold's training rows afresh."""
 
-    def __init__(self, groups: Groups, study: Study, floor: int, rng: np.random.Generator) -> None:
-        self.groups, self.study, self.floor, self.rng = groups, study, floor, rng
-        self.codes = class_codes(groups.values, study)
-        rows = np.concatenate(list(groups.rows.values()))
-        columns = by_column(groups.values)
+    def __init__(self, classes: Classes, study: Study, floor: int, rng: np.random.Generator) -> None:
+        self.classes, self.study, self.floor, self.rng = classes, study, floor, rng
+        self.codes = class_codes(classes.values, study)
+        rows = np.concatenate(list(classes.rows.values()))
+        columns = by_column(classes.values)
         features = Features.of(columns[:, rows], study)
         self.real_features = features.standardized(columns).T.copy()
         self.inputs = np.flatnonzero(features.column < len(study.variables))
-        outcome = groups.values[:, len(study.variables)]
+        outcome = classes.values[:, len(study.variables)]
         # LightGBM holds labels in single precision, and R² does not depend on their unit.
         self.unit = 1 if study.outcome.labels else np.abs(np.nan_to_num(outcome)).max() or 1
         self.truth = outcome / self.unit
         self.folds = []
-        fold_of = _assign_folds(groups, rng)
+        fold_of = _assign_folds(classes, rng)
         for fold in range(1 if len(rows) >= ONE_FOLD_FROM else FOLDS):
             # A class stays in although its fold has under ten patients: the smallest ones leak the most.
-            kept = {code: own[fold_of[own] != fold] for code, own in groups.rows.items()}
-            training = replace(groups, rows={code: own for code, own in kept.items() if len(own)})
+            kept = {code: own[fold_of[own] != fold] for code, own in classes.rows.items()}
+            training = replace(classes, rows={code: own for code, own in kept.items() if len(own)})
             virtual = imitate(training, study, floor, rng)
             seen, unseen = rows[fold_of[rows] != fold], rows[fold_of[rows] == fold]
             self.folds.append(
@@ -63,7 +64,7 @@ class Trial:
             if len(seen) and len(unseen) and fold.virtual_features.size:
                 probes = self.real_features[np.concatenate([seen, unseen])]
                 distance = pairwise_distances_argmin_min(probes, fold.virtual_features)[1].round(4)
-                aucs.append(_auc(np.arange(len(probes)) < len(seen), -distance))
+                aucs.append(auc(np.arange(len(probes)) < len(seen), -distance))
                 probed.append((seen, unseen))
         if not probed or not all(
             self._meets_floor(np.concatenate(side)) for side in zip(*probed, strict=True)
@@ -86,7 +87,7 @@ class Trial:
         rows = np.concatenate(tested)
         return self._score(rows, np.concatenate(from_virtual)), self._score(rows, np.concatenate(from_real))
 
-    def _predict(self, features: Scores, labels: Floats, rows: Indices) -> Floats:
+    def _predict(self, features: Singles, labels: Floats, rows: Ints) -> Floats:
         """(rows, outputs)"""
         import lightgbm
 
@@ -109,7 +110,7 @@ class Trial:
             model.predict(self.real_features[rows][:, self.inputs], num_threads=1), (len(rows), -1)
         )
 
-    def _score(self, rows: Indices, predicted: Floats) -> float | None:
+    def _score(self, rows: Ints, predicted: Floats) -> float | None:
         truth = self.truth[rows]
         if not self.study.outcome.labels:
             with np.errstate(all="ignore"):
@@ -117,29 +118,21 @@ class Trial:
             return float(r2) if self._meets_floor(rows) and np.ptp(truth) and np.isfinite(r2) else None
         codes = [1] if self.study.outcome.type == "binary" else range(predicted.shape[1])
         aucs = [
-            _auc(truth == code, risk)
+            auc(truth == code, risk)
             for code, risk in zip(codes, predicted.T, strict=True)
             if self._meets_floor(rows[truth == code]) and self._meets_floor(rows[truth != code])
         ]
         return float(np.mean(aucs)) if aucs else None
 
-    def _meets_floor(self, rows: Indices) -> bool:
-        return self.groups.count_patients(rows) >= self.floor
+    def _meets_floor(self, rows: Ints) -> bool:
+        return self.classes.count_patients(rows) >= self.floor
 
 
-def _assign_folds(groups: Groups, rng: np.random.Generator) -> Indices:
+def _assign_folds(classes: Classes, rng: np.random.Generator) -> Ints:
     """Each row's fold. Patients are dealt out in turn, those with a row in the smallest class first."""
-    ids, patient = np.unique(groups.patients, return_inverse=True)
-    stratum = np.full(len(ids), len(groups.rows))
-    for rank, rows in reversed(list(enumerate(sorted(groups.rows.values(), key=len)))):
+    ids, patient = np.unique(classes.patients, return_inverse=True)
+    stratum = np.full(len(ids), len(classes.rows))
+    for rank, rows in reversed(list(enumerate(sorted(classes.rows.values(), key=len)))):
         stratum[patient[rows]] = rank
     turn = np.argsort(np.argsort(stratum + rng.random(len(ids))))
     return (turn % FOLDS)[patient]
-
-
-def _auc(is_case: NDArray[np.bool_], score: Floats) -> float:
-    """Mann and Whitney's form, since scikit-learn's checks of its input cost more than a fold's forest."""
-    controls, cases = np.sort(score[~is_case]), score[is_case]
-    return float(
-        np.mean(controls.searchsorted(cases) + controls.searchsorted(cases, "right")) / 2 / len(controls)
-    )

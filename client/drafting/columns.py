@@ -6,25 +6,18 @@ import numpy as np
 
 from wardround.client.drafting.pooling import Pooled
 from wardround.client.drafting.writing import Drafted, toml_key
-from wardround.client.quality.profile import suspected_codes
+from wardround.client.quality.missing_codes import suspected_codes
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.words import NO_YES, meaning, number_text, value_key
 from wardround.common.errors import InputError
 from wardround.common.variables import MAX_LEVELS
+from wardround.common.wording import brief
 
 _MAX_CLASSES = 10
 _RARE = "Rare values, such as a code for no answer, are not named and count as missing."
 _EVENTS = {
-    "dead",
-    "died",
-    "death",
-    "deceased",
-    "expired",
-    "case",
-    "event",
-    "malignant",
-    "relapse",
-    "abnormal",
+    *("dead", "died", "death", "deceased", "expired"),
+    *("case", "event", "malignant", "relapse", "abnormal"),
 }
 
 
@@ -67,9 +60,8 @@ def draft_variable(column: Pooled, floor: int) -> Drafted:
 
 def draft_target(column: Pooled, floor: int, positive: list[str]) -> Drafted:
     if column.kind in ("empty", "date") or (column.kind == "text" and not column.sources and not positive):
-        what = {"empty": "is empty", "date": "holds dates", "text": "has no type in the dictionary"}[
-            column.kind
-        ]
+        faults = {"empty": "is empty", "date": "holds dates", "text": "has no type in the dictionary"}
+        what = faults[column.kind]
         raise InputError(f"Column `{column.name}` {what}, so it cannot be predicted. Name another column.")
     if positive:
         return _described(column, _with_positive(column, floor, positive), floor)
@@ -183,8 +175,7 @@ def _described(column: Pooled, drafted: Drafted, floor: int) -> Drafted:
 
 def _other_coding(column: Pooled, drafted: Drafted, floor: int) -> str:
     """How to bring in the tables with another coding. Only a person knows which value is which."""
-    tables = [PurePath(profile.table.source).name for profile in column.coded_otherwise]
-    where = ", ".join(tables[:3]) + (f" and {len(tables) - 3} more" if tables[3:] else "")
+    where = brief((PurePath(profile.table.source).name for profile in column.coded_otherwise), 3)
     counts = column.count_levels(column.coded_otherwise)
     theirs = [name for name, count in counts.items() if count >= floor][:_MAX_CLASSES]
     ours = drafted.keys.get("levels") or ["no", "yes"]

@@ -5,19 +5,19 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from wardround.client.matching import name_key
-from wardround.client.quality.profile import Kind, Profile
-from wardround.client.reading import Cells, Entry, Site, Table
+from wardround.client.quality.profile import NO_MEASUREMENT, Kind, Profile
+from wardround.client.reading import Cells, Entry, SiteTable, Table
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.words import NO_YES, SEXES, is_missing, meaning, value_key
 from wardround.client.units import split_unit
+from wardround.common.records import Floats, Words
 
-_ROLES: tuple[Kind, ...] = ("identifier", "date", "text")
 _NO_ANSWER = frozenset("789")
 
 
@@ -27,11 +27,11 @@ class Pooled:
 
     name: str
     entry: Entry
-    sources: list[tuple[Site, str]] = field(default_factory=list)
+    sources: list[tuple[SiteTable, str]] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     aliases: list[str] = field(default_factory=list)
     positive: list[str] = field(default_factory=list)  # the values that the author names as events
-    patients: dict[str, NDArray[np.uint64]] = field(default_factory=dict)  # by each table's source
+    patients: dict[str, Words] = field(default_factory=dict)  # by each table's source
 
     @cached_property
     def profiles(self) -> list[Profile]:
@@ -39,7 +39,7 @@ class Pooled:
         profiles = (self._profile(site, source) for site, source in self.sources)
         return [profile for profile in profiles if not profile.missing.all()]
 
-    def _profile(self, site: Site, source: str) -> Profile:
+    def _profile(self, site: SiteTable, source: str) -> Profile:
         """The `levels` in a site's settings count as the labels of its codes."""
         own = site.settings.columns.get(self.name)
         levels = own.levels if own else {}
@@ -51,7 +51,7 @@ class Pooled:
         return profile
 
     @cached_property
-    def ordered(self) -> NDArray[np.float64]:
+    def ordered(self) -> Floats:
         return np.sort(np.concatenate([np.empty(0), *(profile.ordered for profile in self.profiles)]))
 
     @cached_property
@@ -122,7 +122,7 @@ class Pooled:
 
     def count_levels(self, profiles: Sequence[Profile]) -> dict[str, int]:
         spellings: Counter[str] = Counter()
-        holders: dict[str, list[NDArray[np.uint64]]] = {}
+        holders: dict[str, list[Words]] = {}
         for profile in profiles:
             patients = self.patients.get(profile.table.source)
             for at, (name, count) in enumerate(zip(profile.levels.names, profile.levels.counts, strict=True)):
@@ -161,7 +161,7 @@ class Pooled:
         return len(self.profiles) > 1 and all(size == 1 for size in sizes)
 
 
-def unite(sites: Sequence[Site]) -> dict[str, Pooled]:
+def unite(sites: Sequence[SiteTable]) -> dict[str, Pooled]:
     """Each column once, under the name that the first table gives it, or that a site's settings confirm."""
     columns: dict[str, Pooled] = {}
     for site in sites:
@@ -210,8 +210,8 @@ def _spell_no_yes(names: Collection[str]) -> bool:
 
 
 def _stated_kind(entry: Entry) -> Kind:
-    if entry.type in _ROLES:
-        return _ROLES[_ROLES.index(entry.type)]
+    if entry.type in NO_MEASUREMENT:
+        return cast(Kind, entry.type)
     if entry.type == "number" or (not entry.type and not entry.labels and (entry.unit or entry.range)):
         return "number"
     return "binary" if entry.type == "binary" else "category" if entry.labels else "text"

@@ -1,27 +1,25 @@
-"""Choosing the study's columns, and trying the draft on the tables that it came from."""
+"""Choosing the study's columns, and the role of each."""
 
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 from pydantic import PrivateAttr, ValidationError
 
+from wardround.client.drafting.cautions import find_leaks, suggest_renames, try_out
 from wardround.client.drafting.columns import draft_target, draft_variable, reason_to_leave_out
-from wardround.client.drafting.pooling import Pooled, apart, join_renamed, unite
-from wardround.client.drafting.writing import Drafted, write_study
-from wardround.client.harmonize import blocking_faults, harmonize_columns, stray_table
+from wardround.client.drafting.pooling import Pooled, join_renamed, unite
+from wardround.client.drafting.writing import write_study
+from wardround.client.harmonize import stray_table
 from wardround.client.mapping import no_such_column
-from wardround.client.matching import Term, name_key, rank
+from wardround.client.matching import name_key
 from wardround.client.patients import patient_keys
-from wardround.client.quality.leaks import leak_verdict
-from wardround.client.quality.profile import may_name_a_patient
-from wardround.client.reading import Entry, Site
-from wardround.client.values import read_column
+from wardround.client.quality.names import may_name_a_patient
+from wardround.client.reading import Entry, SiteTable
 from wardround.common.errors import InputError
 from wardround.common.files import explain
 from wardround.common.study import Study
-from wardround.common.variables import DEFAULT_FLOOR, Target, Variable
+from wardround.common.variables import DEFAULT_FLOOR
 
 LEAK = "all but gives away the outcome"
 
@@ -60,7 +58,9 @@ class Draft(Study):
         return self._left_out
 
 
-def draft_study(sites: Sequence[Site], dictionary: Mapping[str, Entry], wishes: Wishes, source: str) -> Draft:
+def draft_study(
+    sites: Sequence[SiteTable], dictionary: Mapping[str, Entry], wishes: Wishes, source: str
+) -> Draft:
     """Draft from the sites' tables or, if there are none, from the dictionary alone."""
     columns = unite(sites) if sites else {name: Pooled(name, entry) for name, entry in dictionary.items()}
     join_renamed(columns)
@@ -89,9 +89,8 @@ def draft_study(sites: Sequence[Site], dictionary: Mapping[str, Entry], wishes: 
         raise InputError(f"Column `{twice[0]}` is named by two options. Give it one role.")
 
     notes = []
-    if not id and (
-        id := _repeating_patient([c for c in columns.values() if c.name not in roles], len(sites))
-    ):
+    unnamed = [column for column in columns.values() if column.name not in roles]
+    if not id and (id := _repeating_patient(unnamed, len(sites))):
         notes.append(f"{id}: It seems to name patients who have several rows, so it is the study's `id`.")
     if id:
         patients = {site.table.source: patient_keys(site.table, name) for site, name in columns[id].sources}
@@ -104,20 +103,18 @@ def draft_study(sites: Sequence[Site], dictionary: Mapping[str, Entry], wishes: 
     for name, column in columns.items():
         if name in targets or name == id:
             continue
-        reason = (
-            "excluded" if name in exclude else "" if name in include else reason_to_leave_out(column, floor)
-        )
+        reason = "excluded" if name in exclude else name not in include and reason_to_leave_out(column, floor)
         if reason:
             left_out[name] = reason
         else:
             variables[name] = draft_variable(column, floor)
-    for name in _leaks(columns, variables, outcome, targets[outcome], include):
+    for name in find_leaks(columns, variables, outcome, targets[outcome], include):
         left_out[name] = LEAK
         del variables[name]
     if not variables:
         why = "; ".join(f"`{name}`: {reason}" for name, reason in list(left_out.items())[:8])
         raise InputError(f"No column of {source} can serve as an input. {why}. Keep one with --include.")
-    _suggest_renames(columns, variables, len(sites))
+    suggest_renames(columns, variables, len(sites))
 
     text = write_study(outcome, targets, variables, id, left_out)
     try:
@@ -129,7 +126,7 @@ def draft_study(sites: Sequence[Site], dictionary: Mapping[str, Entry], wishes: 
         for remark in drafted.remarks:
             about.setdefault(remark, []).append(name)
     notes += [f"{', '.join(names)}: {remark}" for remark, names in about.items()]
-    draft._text, draft._left_out, draft._notes = text, left_out, notes + _try_out(draft, sites)
+    draft._text, draft._left_out, draft._notes = text, left_out, notes + try_out(draft, sites)
     return draft
 
 
@@ -146,7 +143,7 @@ def _find(columns: Mapping[str, Pooled], name: str, option: str, source: str) ->
     raise no_such_column(source, name, option, list(columns))
 
 
-def _strays(columns: Mapping[str, Pooled], outcome: str, sites: Sequence[Site]) -> list[str]:
+def _strays(columns: Mapping[str, Pooled], outcome: str, sites: Sequence[SiteTable]) -> list[str]:
     """The tables that share no column, ids aside, with those that hold the outcome."""
     known = {site.table.source for site, _ in columns[outcome].sources}
     strays = {site.table.source for site in sites} - known
@@ -170,63 +167,3 @@ def _repeating_patient(columns: Sequence[Pooled], sites: int) -> str | None:
             if distinct < sum(int(profile.levels.counts.sum()) for profile in column.profiles):
                 sizes[column.name] = distinct
     return min(sizes, key=sizes.__getitem__, default=None)
-
-
-def _leaks(
-    columns: Mapping[str, Pooled],
-    variables: Mapping[str, Drafted],
-    outcome: str,
-    target: Drafted,
-    kept: set[str],
-) -> list[str]:
-    def read(name: str, column: Variable | Target) -> dict[str, np.ndarray]:
-        sources = columns[name].sources
-        return {
-            s.table.source: read_column(s.table, own, name, column, s.settings).values for s, own in sources
-        }
-
-    leaks = []
-    outcomes = read(outcome, Target.model_validate(target.keys))
-    for name, drafted in variables.items():
-        inputs = read(name, Variable.model_validate(drafted.keys))
-        # A table that lacks the column says nothing by its gaps.
-        shared = [site for site, values in inputs.items() if site in outcomes and not np.isnan(values).all()]
-        if not shared:
-            continue
-        verdict = leak_verdict(
-            np.concatenate([inputs[site] for site in shared]),
-            np.concatenate([outcomes[site] for site in shared]),
-            levels=drafted.keys["type"] != "number",
-            classes=target.keys["type"] != "regression",
-        )
-        if verdict == "leak" and name not in kept:
-            leaks.append(name)
-        elif verdict:
-            drafted.remarks.append(
-                "It predicts the outcome very well alone. Make sure that it is known first."
-            )
-    return leaks
-
-
-def _suggest_renames(columns: Mapping[str, Pooled], variables: Mapping[str, Drafted], sites: int) -> None:
-    partial = [columns[name] for name in variables if len(columns[name].sources) < sites]
-    for at, column in enumerate(partial[:100]):
-        earlier = [other for other in partial[:at] if apart(other, column)]
-        terms = [Term(c.name, c.entry.description, unit=c.entry.unit) for c in (column, *earlier)]
-        for match in rank(terms[:1], terms[1:])[0] if earlier else []:
-            if match.status != "none":
-                remark = f"If it is {match.variable} renamed, remove it and add it to that one's `aliases`."
-                variables[column.name].remarks.append(remark)
-
-
-def _try_out(study: Study, sites: Sequence[Site]) -> list[str]:
-    notes = []
-    for site in sites:
-        harmonized = harmonize_columns(site.table, study.columns, site.settings, id=study.id)
-        notes += blocking_faults(site.table, study, harmonized)
-        notes += [
-            f"{name}: It counts as missing in {site.table.source}, where {record.reason}."
-            for name, record in harmonized.columns.items()
-            if record.status == "misfit" and name != study.outcome.name
-        ]
-    return notes

@@ -1,71 +1,22 @@
-"""Telling another spelling of a name from a look-alike: a close name that means something else."""
+"""Guards against look-alikes: close names that mean something else."""
 
 import re
 from itertools import permutations, product, starmap
 
 from rapidfuzz.distance import Hamming, Levenshtein
 
+from wardround.client.matching.spelling import is_ordered, same_word, same_wording
 from wardround.client.matching.terms import Term
 from wardround.client.matching.words import (
-    Words,
     caption,
     is_code,
     labels,
     lexicon,
     pieces,
     stem,
-    undoubled,
     words,
 )
-from wardround.client.units import conversion, is_unit, split_unit
-
-_MOST_LEVELS = 5_000
-_NUMBER_TYPES = {"number", "regression", "numeric", "integer", "float"}
-_LETTER = re.compile(r"[^\W\d_]")
-_ORDERED = re.compile(r"/|ratio(?!n)|[\W_](to|per|over|minus|than|before|after)[\W_]", re.IGNORECASE)
-
-
-def same_wording(a: str, b: str) -> bool:
-    """The stringent matcher: the same words, but for abbreviations, order and slips of the pen."""
-    ours, theirs = words(a), words(b)
-    if not ours or not theirs or _numbers(ours) != _numbers(theirs):
-        return False
-    if "".join(ours) == "".join(theirs):
-        return True
-    if not _is_ordered(a) and not _is_ordered(b):
-        ours, theirs = tuple(sorted(set(ours))), tuple(sorted(set(theirs)))
-    return len(ours) == len(theirs) and all(map(_same_word, ours, theirs))
-
-
-def cognate(a: str, b: str) -> bool:
-    """Whether two names are the same words in other forms or languages."""
-    return bool(words(a)) and list(map(stem, words(a))) == list(map(stem, words(b)))
-
-
-def same_analyte(a: str, b: str) -> bool:
-    """Whether two names agree but for a remark on the specimen: sodium, and "Sodium, frozen serum"."""
-
-    def analyte(text: str) -> str:
-        head, _, remark = text.rpartition(",")
-        return head if head and lexicon().specimen.issuperset(words(remark)) else text
-
-    bare = analyte(a), analyte(b)
-    return bare != (a, b) and same_wording(*bare)
-
-
-def _same_word(a: str, b: str) -> bool:
-    """A changed letter is never a slip, since it so often changes the meaning: lactose, lactase."""
-    if a == b:
-        return True
-    shortest = min(len(a), len(b))
-    if shortest < 7 or a[:2] != b[:2] or a.isdigit():
-        return False
-    if undoubled(a).removesuffix("e") == undoubled(b).removesuffix("e"):
-        return True
-    if len(a) == len(b):  # Two neighbours swapped.
-        places = [edit.src_pos for edit in Hamming.editops(a, b)]
-        return len(places) == 2 and places[1] - places[0] == 1 and sorted(a) == sorted(b)
-    return shortest >= 9 and Levenshtein.distance(a, b) == 1 and a[-2:] == b[-2:]
+from wardround.client.units import split_unit
 
 
 def contradict(a: str, b: str) -> bool:
@@ -127,11 +78,11 @@ def _swap_a_word(a: str, b: str) -> bool:
     """Whether two names are the same but for one word put for another, or for the order of their words."""
     ours, theirs = ({stem(word) for word in words(text)} for text in (a, b))
     if ours == theirs:
-        return _is_ordered(a) and sorted(words(a)) == sorted(words(b))
+        return is_ordered(a) and sorted(words(a)) == sorted(words(b))
     if len(ours - theirs) != 1 or len(theirs - ours) != 1:
         return False
     short, long = sorted(ours ^ theirs, key=lambda word: (len(word), word))
-    if _same_word(short, long) or _other_vowel(a, b) or _abbreviates(short, long):
+    if same_word(short, long) or _other_vowel(a, b) or _abbreviates(short, long):
         return False
     return bool(ours & theirs) or Levenshtein.normalized_similarity(short, long) >= 0.5
 
@@ -143,11 +94,6 @@ def _other_vowel(a: str, b: str) -> bool:
         return False
     (at,) = (edit.src_pos for edit in Hamming.editops(*odd))
     return 5 <= at < len(odd[0]) - 4 and {word[at] for word in odd} <= set("aeo")
-
-
-def _is_ordered(text: str) -> bool:
-    """Whether the order of the words counts: a ratio of A to B, or dose 2 of visit 1."""
-    return bool(_ORDERED.search(text)) or len(_numbers(words(text))) > 1
 
 
 def _opposed(a: str, b: str) -> bool:
@@ -167,27 +113,3 @@ def _abbreviates(short: str, long: str) -> bool:
     return (
         len(short) > 1 and len(long) - len(short) > 1 and (long.startswith(short) or bare.startswith(short))
     )
-
-
-def _numbers(found: Words) -> list[str]:
-    return [word for word in found if word.isdigit()]
-
-
-def level_labels(term: Term) -> list[str]:
-    """The levels that are words, and no codes or measurements."""
-    return [value for value in term.values[:_MOST_LEVELS] if _LETTER.search(value)]
-
-
-def holds_numbers(term: Term) -> bool:
-    return term.type.lower() in _NUMBER_TYPES
-
-
-def misfit(source: Term, reference: Term) -> bool:
-    """Whether the dictionaries show that a column's values cannot serve as the reference's."""
-    if holds_numbers(reference) and not holds_numbers(source) and level_labels(source):
-        return True
-    if source.type and reference.type and (source.type == "date") != (reference.type == "date"):
-        return True
-    have, want = (term.unit or split_unit(term.name)[1] for term in (source, reference))
-    analyte = f"{reference.name} {reference.description}"
-    return is_unit(have) and is_unit(want) and conversion(have, want, analyte) is None

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from wardround.client.matching.bags import Bags, word_likeness
-from wardround.client.matching.guards import holds_numbers, level_labels
+from wardround.client.matching.fit import holds_numbers, level_labels
 from wardround.client.matching.signals import Signals
 from wardround.client.matching.terms import Term, name_key
 from wardround.client.matching.words import Words, words

@@ -6,15 +6,9 @@ from dataclasses import replace
 from itertools import starmap
 from typing import NamedTuple
 
-from wardround.client.matching.guards import (
-    cognate,
-    contradict,
-    label_pairs,
-    look_alike,
-    misfit,
-    same_analyte,
-    same_wording,
-)
+from wardround.client.matching.fit import misfit
+from wardround.client.matching.guards import contradict, label_pairs, look_alike
+from wardround.client.matching.spelling import cognate, same_analyte, same_wording
 from wardround.client.matching.terms import Match, Status, Term, name_key
 from wardround.client.matching.vocabulary import Vocabulary
 from wardround.client.matching.words import caption, labels

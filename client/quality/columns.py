@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wardround.client.quality.profile import Profile, suspected_codes
+from wardround.client.quality.missing_codes import suspected_codes
+from wardround.client.quality.profile import Profile
 from wardround.client.reading.words import number_text
-from wardround.client.values import Reading
+from wardround.client.values.reading import Reading
+from wardround.common.records import Flags, Floats
+from wardround.common.wording import brief
 
 Rank = Literal["good", "fair", "poor"]
-Mask = NDArray[np.bool_]
 
 GOOD, FAIR = 0.05, 0.5  # the most that a column of each rank may lack
 _AGE = re.compile(r"(age|alter|edad|âge)([ _(]+(years?|yrs?)\)?)?", re.IGNORECASE)
@@ -40,21 +41,21 @@ class ColumnQuality:
 
 
 @dataclass(frozen=True)
-class Flags:
+class Faults:
     """Which of a column's cells have each fault."""
 
-    missing: Mask
-    unreadable: Mask
-    impossible: Mask
-    suspected: Mask
-    extreme: Mask
+    missing: Flags
+    unreadable: Flags
+    impossible: Flags
+    suspected: Flags
+    extreme: Flags
 
     @property
-    def unusable(self) -> Mask:
+    def unusable(self) -> Flags:
         return self.missing | self.unreadable | self.impossible | self.suspected
 
 
-def assess(profile: Profile, reading: Reading | None = None) -> tuple[ColumnQuality, Flags]:
+def assess(profile: Profile, reading: Reading | None = None) -> tuple[ColumnQuality, Faults]:
     """Judge a column by itself and, if a study uses it, by that study's `reading` of it."""
     measured = profile.numbers if profile.kind in ("number", "binary", "category") else None
     values = measured.values if measured else np.full(len(profile.table), np.nan)
@@ -69,20 +70,20 @@ def assess(profile: Profile, reading: Reading | None = None) -> tuple[ColumnQual
         missing = np.isnan(reading.values) & ~unreadable & ~reading.impossible
     suspected = np.isin(values, list(codes)) & ~impossible & ~unreadable
     extreme = _extreme(values, profile) & ~suspected & ~impossible
-    flags = Flags(missing, unreadable, impossible, suspected, extreme)
+    flags = Faults(missing, unreadable, impossible, suspected, extreme)
 
     constant = len(profile.distinct if profile.numbers else profile.levels.names) == 1
     lacking = np.count_nonzero(flags.unusable) / len(values)
     quality = ColumnQuality(
         profile.name,
         profile.kind,
-        _count(missing),
+        int(missing.sum()),
         "poor" if constant or lacking > FAIR else "fair" if lacking > GOOD else "good",
         profile.entry.description,
         profile.table.unit(profile.name) or (measured.unit if measured else ""),
-        _count(unreadable),
-        _count(impossible),
-        _count(extreme),
+        int(unreadable.sum()),
+        int(impossible.sum()),
+        int(extreme.sum()),
         measured.bounds if measured else 0,
         constant,
         {number_text(code): rows for code, rows in codes.items()},
@@ -92,13 +93,13 @@ def assess(profile: Profile, reading: Reading | None = None) -> tuple[ColumnQual
     return quality, flags
 
 
-def examples(profile: Profile, rows: Mask) -> str:
+def examples(profile: Profile, rows: Flags) -> str:
     cells = profile.cells.array.take(np.flatnonzero(rows)[:100]).unique().to_pylist()
     texts = [number_text(cell) if isinstance(cell, float) else str(cell).strip()[:30] for cell in cells]
     return ", ".join(texts[:3]) + (", ..." if texts[3:] else "")
 
 
-def _findings(quality: ColumnQuality, profile: Profile, flags: Flags) -> list[str]:
+def _findings(quality: ColumnQuality, profile: Profile, flags: Faults) -> list[str]:
     findings = ["constant"] if quality.constant else []
     if quality.unreadable:
         findings.append(f"{quality.unreadable:,} not understood ({examples(profile, flags.unreadable)})")
@@ -120,7 +121,7 @@ def _possible(profile: Profile) -> tuple[float, float]:
     return (0, _OLDEST) if in_years and _quantile(profile, 0.5) > 10 else (-np.inf, np.inf)
 
 
-def _extreme(values: NDArray[np.float64], profile: Profile) -> Mask:
+def _extreme(values: Floats, profile: Profile) -> Flags:
     """Tukey's far-out values: more than three interquartile ranges beyond a quartile."""
     if profile.kind != "number" or len(profile.ordered) < 20:
         return np.zeros(len(values), bool)
@@ -134,17 +135,10 @@ def _summary(profile: Profile) -> str:
         low, middle, high = (_quantile(profile, share) for share in (0, 0.5, 1))
         return f"{low:.6g} to {high:.6g}, median {middle:.6g}"
     if profile.kind in ("binary", "category"):
-        names = profile.levels.names
-        return ", ".join(name[:24] for name in names[:5]) + (
-            f" and {len(names) - 5} more" if names[5:] else ""
-        )
+        return brief((name[:24] for name in profile.levels.names), 5)
     return ""
 
 
 def _quantile(profile: Profile, share: float) -> float:
     at = share * (len(profile.ordered) - 1)
     return float(profile.ordered[int(at)] / 2 + profile.ordered[int(np.ceil(at))] / 2)
-
-
-def _count(mask: Mask) -> int:
-    return int(np.count_nonzero(mask))

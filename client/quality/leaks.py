@@ -4,9 +4,10 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-Column = NDArray[np.float64]
+from wardround.client.statistics import auc
+from wardround.common.records import Flags, Floats, Ints
+
 Verdict = Literal["leak", "strong", ""]
 
 _ROWS = 20_000
@@ -15,7 +16,7 @@ _MIN_CLASS = 5
 _FEW_VALUES = 12
 
 
-def leak_verdict(values: Column, outcome: Column, *, levels: bool, classes: bool) -> Verdict:
+def leak_verdict(values: Floats, outcome: Floats, *, levels: bool, classes: bool) -> Verdict:
     """Judge one input, whose being missing counts as a value. `levels` and `classes` say which hold codes."""
     known = np.flatnonzero(~np.isnan(outcome))
     known = known[:: len(known) // _ROWS + 1]
@@ -44,7 +45,7 @@ def leak_verdict(values: Column, outcome: Column, *, levels: bool, classes: bool
     return "leak" if area >= 0.99 else "strong" if area >= 0.9 else ""
 
 
-def _groups_give_away(groups: NDArray[np.intp], event: NDArray[np.bool_]) -> bool:
+def _groups_give_away(groups: Ints, event: Flags) -> bool:
     """Whether some values nearly are the event, prove many events, or mark every event and few others."""
     rows, events = np.bincount(groups), np.bincount(groups, event)
     total, share = events.sum(), events / np.maximum(rows, 1)
@@ -58,7 +59,7 @@ def _groups_give_away(groups: NDArray[np.intp], event: NDArray[np.bool_]) -> boo
     return bool(proven >= total / 4 or needed)
 
 
-def _group_auc(groups: NDArray[np.intp], event: NDArray[np.bool_]) -> float:
+def _group_auc(groups: Ints, event: Flags) -> float:
     """The AUC of each group's event rate. Groups too small to have a rate are pooled."""
     groups = np.where(np.bincount(groups)[groups] < _MIN_CLASS, 0, groups + 1)
     rows, events = np.bincount(groups), np.bincount(groups, event)
@@ -67,22 +68,20 @@ def _group_auc(groups: NDArray[np.intp], event: NDArray[np.bool_]) -> float:
     return float(events @ (others.cumsum() - others / 2) / (events.sum() * others.sum()))
 
 
-def _rank_auc(values: Column, event: NDArray[np.bool_]) -> float:
+def _rank_auc(values: Floats, event: Flags) -> float:
     cases, controls = int(event.sum()), int((~event).sum())
     if min(cases, controls) < _MIN_CLASS or len(event) < _MIN_ROWS:
         return 0.5
-    others, own = np.sort(values[~event]), np.sort(values[event])
-    below = np.searchsorted(others, own).sum() + np.searchsorted(others, own, "right").sum()
-    area = float(below) / (2 * cases * controls)
+    area = auc(event, values)
     return max(area, 1 - area)
 
 
-def _bins(values: Column) -> NDArray[np.intp]:
+def _bins(values: Floats) -> Ints:
     edges = np.nanquantile(values, np.linspace(0, 1, min(50, len(values) // 10)))
     return np.searchsorted(edges, values)
 
 
-def _explained_by_groups(groups: NDArray[np.intp], outcome: Column) -> float:
+def _explained_by_groups(groups: Ints, outcome: Floats) -> float:
     outcome = outcome / (np.abs(outcome).max() or 1)
     means = np.bincount(groups, outcome) / np.bincount(groups)
     spare = len(outcome) - len(means)
@@ -91,7 +90,7 @@ def _explained_by_groups(groups: NDArray[np.intp], outcome: Column) -> float:
     return float(1 - ((outcome - means[groups]) ** 2).sum() / spare / outcome.var(ddof=1))
 
 
-def _explained_by_ranks(values: Column, outcome: Column) -> float:
+def _explained_by_ranks(values: Floats, outcome: Floats) -> float:
     pair = pd.DataFrame({"input": values, "outcome": outcome}).dropna()
     correlation = pair.rank().corr().to_numpy()[0, 1] if len(pair) >= _MIN_ROWS else 0.0
     return float(np.nan_to_num(correlation) ** 2)

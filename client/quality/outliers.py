@@ -8,9 +8,8 @@ from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-Numbers = NDArray[np.float64]
+from wardround.common.records import Flags, Floats, Ints
 
 _MIN_ROWS = 20
 _FIT_ROWS = 2000
@@ -20,7 +19,7 @@ _ENVELOPE_COLUMNS = 15
 _TREES, _DEPTH = 100, 8
 
 
-def outlier_rows(numbers: Numbers, seed: int) -> NDArray[np.bool_]:
+def outlier_rows(numbers: Floats, seed: int) -> Flags:
     """The rows that both an elliptic envelope and an isolation forest single out.
 
     The envelope's limit is the distance that one Gaussian row in a thousand passes, so a clean table loses
@@ -45,13 +44,13 @@ def outlier_rows(numbers: Numbers, seed: int) -> NDArray[np.bool_]:
     return outlying
 
 
-def envelope_distances(fitted: Numbers, rows: Numbers) -> Numbers:
+def envelope_distances(fitted: Floats, rows: Floats) -> Floats:
     """Squared Mahalanobis distances under the minimum covariance determinant of robustly scaled rows.
 
     The concentration steps are Rousseeuw and Van Driessen's (1999), started from the median.
     """
 
-    def distances(points: Numbers) -> Numbers:
+    def distances(points: Floats) -> Floats:
         whitened = points @ whitening - centre @ whitening
         return np.asarray(np.einsum("ij,ij->i", whitened, whitened))
 
@@ -69,15 +68,14 @@ def envelope_distances(fitted: Numbers, rows: Numbers) -> Numbers:
     )
 
 
-def isolation_depths(fitted: Numbers, rows: Numbers, rng: np.random.Generator) -> Numbers:
+def isolation_depths(fitted: Floats, rows: Floats, rng: np.random.Generator) -> Floats:
     """How many random cuts it takes to isolate each row, on average (Liu, Ting and Zhou, 2008)."""
     total = np.zeros(len(rows))
     for _ in range(_TREES):
         grown = fitted[rng.choice(len(fitted), min(len(fitted), 2**_DEPTH), replace=False)]
         grown_at, row_at = np.zeros(len(grown), np.intp), np.zeros(len(rows), np.intp)
-        for depth in range(
-            _DEPTH
-        ):  # A tree grows a level at a time, with node n's children at 2n and 2n + 1.
+        # A tree grows a level at a time, with node n's children at 2n and 2n + 1.
+        for depth in range(_DEPTH):
             columns = rng.integers(fitted.shape[1], size=2**depth)
             values = grown[np.arange(len(grown)), columns[grown_at]]
             low, high = np.full(2**depth, values.max()), np.full(2**depth, values.min())
@@ -99,13 +97,13 @@ def _chi2(share: float, freedom: int) -> float:
     return float(freedom * (1 - spread + NormalDist().inv_cdf(share) * spread**0.5) ** 3)
 
 
-def _standardized(numbers: Numbers, sample: NDArray[np.intp]) -> Numbers:
+def _standardized(numbers: Floats, sample: Ints) -> Floats:
     """Robust scores of the columns that spread, with a missing value at the centre."""
     fitted = pd.DataFrame(numbers[sample]).replace([np.inf, -np.inf], np.nan)
     low, centre, high = fitted.quantile([0.25, 0.5, 0.75]).to_numpy()
     kept = (high > low) & (fitted.nunique().to_numpy() > 2) & (fitted.count().to_numpy() > len(sample) / 2)
     with np.errstate(over="ignore"):
-        scores: Numbers = (numbers if kept.all() else numbers[:, kept]) - centre[kept]
+        scores: Floats = (numbers if kept.all() else numbers[:, kept]) - centre[kept]
         scores /= (high - low)[kept] / 1.349
     scores[np.isnan(scores)] = 0
     return np.clip(scores, -1e4, 1e4, out=scores)

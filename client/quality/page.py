@@ -1,13 +1,11 @@
 """The steward's page: the report, and the paper's colour-coded table of cells (Figure 2)."""
 
-from importlib.resources import files
-
 import numpy as np
-from jinja2 import Environment, StrictUndefined
 
 from wardround.client.quality.report import Marks, Report
 from wardround.client.reading import Table
-from wardround.client.reading.table import cell_text
+from wardround.client.reading.frames import cell_text
+from wardround.common.templates import templates
 
 _MAX_ROWS = 300
 _MAX_COLUMNS = 200
@@ -37,8 +35,5 @@ def render_page(table: Table, report: Report, marks: Marks) -> str:
         cells.append(zip(texts, np.select(masks, list(_LEGEND), "").tolist(), strict=True))
     labels = np.select([marks.duplicates[shown], marks.outliers[shown]], ["duplicate", "outlier"], "")
     rows = list(zip((shown + 1).tolist(), labels.tolist(), zip(*cells, strict=True), strict=True))
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    template = environment.from_string((files("wardround.client.quality") / "page.jinja").read_text("utf-8"))
+    template = templates(__package__, html=True).get_template("page.jinja")
     return template.render(report=report, columns=columns, rows=rows, legend=_LEGEND)

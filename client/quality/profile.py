@@ -3,32 +3,33 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import compress
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wardround.client.quality.missing_codes import suspected_codes
+from wardround.client.quality.names import (
+    AMOUNT_NAME,
+    DATE_NAME,
+    ID_NAME,
+    KIND_NAME,
+    may_name_a_patient,
+    spaced,
+)
 from wardround.client.reading import Table
 from wardround.client.reading.numbers import Numbers, parse
 from wardround.client.reading.words import NO_YES, is_missing, meaning, value_key
+from wardround.common.records import Flags, Floats, Ints
 
 Kind = Literal["number", "binary", "category", "date", "text", "identifier", "empty"]
+NO_MEASUREMENT = ("date", "text", "identifier")
 
 _SAMPLE = 2000
 _MAX_CODES = 6  # Whole numbers with more distinct values than this are taken for a measurement.
 _MAX_NAMED_CODES = 20  # The same, where the name speaks of kinds.
 _MANY_LEVELS = 60
-_KIND_NAME = re.compile(
-    r"\b(mode|type|kind|group|category|code|disposition|destination|source|route|method|reason|cause"
-    r"|race|ethnicity|marital|occupation|religion|language|insurance|region|country|ward|department"
-    r"|specialty|diagnosis|location)$"
-    r"|^(mode|type|kind|route|method|reason|cause|source|place|country) (of|for)\b"
-)
-_AMOUNT_NAME = re.compile(
-    r"\b(n|no|num|number|count|score|scale|total|per|times|(hour|day|week|month|year)s?)\b"
-)
 _DATE = re.compile(
     r"\d{4}[-/.]\d\d?([-/.]\d\d?([ T].*)?)?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})( .*)?"
     r"|\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?"
@@ -37,16 +38,6 @@ _DATE = re.compile(
 )
 _DIGITS = re.compile(r"-?[\d.]+")
 _MONTH = re.compile(r"[^\W\d]{3}[- ](\d\d|\d{4})")
-_DATE_NAME = re.compile(r"\b(date|datum|dob|fecha|timestamp)\b|(birth|visit|admit|admission)date")
-_ID_NAME = re.compile(
-    r"\b(id|identifier|mrn|ssn|seqn|uuid|guid|phone|zip|postcode|e ?mail|unnamed 0)\b"
-    r"|\b(u?p|pt|pat|u?subj?|subject|case|record|study|site|cent(er|re)|hospital|ward|visit|unique\w*)id\b"
-    r"|(patient|stay|encounter|person)id\b|^((first|last|full|patient|sur) ?)?name$"
-    r"|^(patient|subject|participant|record)$"
-    r"|\b(patient|pat|hosp|hospital|record|case|subject|sequence|cent(er|re)|nhs|chart)"
-    r" ?(no|nr|nbr|num|number)$"
-)
-_PATIENT_NAME = re.compile(r"patient|\bpat|pid\b|subj|record|mrn|participant|person|seqn|^(study )?id$")
 
 
 @dataclass(frozen=True)
@@ -54,10 +45,10 @@ class Levels:
     """A column's values once spellings are merged and codes have their labels."""
 
     names: list[str]
-    rows: NDArray[np.intp]  # Each row's position in `names`, or -1 where it is missing.
+    rows: Ints  # Each row's position in `names`, or -1 where it is missing.
 
     @cached_property
-    def counts(self) -> NDArray[np.intp]:
+    def counts(self) -> Ints:
         return np.bincount(self.rows + 1, minlength=len(self.names) + 1)[1:]
 
 
@@ -72,19 +63,19 @@ class Profile:
         self.numbers: Numbers | None = None if as_text else self._as_numbers()
 
     @cached_property
-    def missing(self) -> NDArray[np.bool_]:
+    def missing(self) -> Flags:
         if self.numbers:
             return np.isnan(self.numbers.values) & ~self.numbers.unreadable
         return self.levels.rows < 0
 
     @cached_property
-    def ordered(self) -> NDArray[np.float64]:
+    def ordered(self) -> Floats:
         """The finite numbers, rising."""
         values = self.numbers.values if self.numbers else np.empty(0)
         return np.sort(values[np.isfinite(values)])
 
     @cached_property
-    def distinct(self) -> NDArray[np.float64]:
+    def distinct(self) -> Floats:
         return self.ordered[np.diff(self.ordered, prepend=-np.inf) > 0]
 
     @cached_property
@@ -129,10 +120,10 @@ class Profile:
         stated = self.entry.type
         if self.missing.all():
             return "empty"
-        if stated in ("date", "text", "identifier"):
-            return "date" if stated == "date" else "text" if stated == "text" else "identifier"
-        name = _words(self.name)
-        named_id = bool(_ID_NAME.search(name) or _ID_NAME.search(_words(self.entry.description)[-25:]))
+        if stated in NO_MEASUREMENT:
+            return cast(Kind, stated)
+        name = spaced(self.name)
+        named_id = bool(ID_NAME.search(name) or ID_NAME.search(spaced(self.entry.description)[-25:]))
         return self._kind_of_numbers(name, named_id) if self.numbers else self._kind_of_words(name, named_id)
 
     def _kind_of_numbers(self, name: str, named_id: bool) -> Kind:
@@ -140,7 +131,7 @@ class Profile:
         if not count:
             return "number"
         whole = bool((distinct == np.round(distinct)).all())
-        if _DATE_NAME.search(name) and distinct[0] > 10_000:
+        if DATE_NAME.search(name) and distinct[0] > 10_000:
             return "date"
         if whole and ((named_id and len(distinct) > min(_MAX_CODES, count - 1)) or self._is_serial()):
             return "identifier"
@@ -162,12 +153,12 @@ class Profile:
     @cached_property
     def holds_codes(self) -> bool:
         """Whether bare numbers are plainly no amounts: by their name, or as answers 1, 2 beside 7 and 9."""
-        distinct, texts = self.distinct, [_words(self.name), _words(self.entry.description)]
+        distinct, texts = self.distinct, [spaced(self.name), spaced(self.entry.description)]
         if not 1 < len(distinct) <= _MAX_NAMED_CODES or (distinct % 1).any():
             return False
-        if self.entry.type == "number" or self.table.unit(self.name) or any(map(_AMOUNT_NAME.search, texts)):
+        if self.entry.type == "number" or self.table.unit(self.name) or any(map(AMOUNT_NAME.search, texts)):
             return False
-        if any(map(_KIND_NAME.search, texts)):
+        if any(map(KIND_NAME.search, texts)):
             return True
         answers = self.ordered[~np.isin(self.ordered, [c for c in suspected_codes(self.ordered) if c > 0])]
         if not 0 < len(answers) < len(self.ordered):
@@ -190,7 +181,7 @@ class Profile:
         if 2 * sum(bool(_DATE.fullmatch(text)) for text in sample) > len(sample):
             return "date"
         if len(names) > 12 and (
-            _DATE_NAME.search(name) or 2 * len([*filter(_MONTH.fullmatch, sample)]) > len(sample)
+            DATE_NAME.search(name) or 2 * len([*filter(_MONTH.fullmatch, sample)]) > len(sample)
         ):
             return "date"
         varied = len(names) > max(_MAX_CODES, counts.sum() / 2)
@@ -210,50 +201,7 @@ def patient_column(table: Table) -> str | None:
     return min(sizes, key=sizes.__getitem__, default=None)
 
 
-def may_name_a_patient(name: str) -> bool:
-    return bool(_PATIENT_NAME.search(_words(name)))
-
-
-def suspected_codes(ordered: NDArray[np.float64]) -> dict[float, int]:
-    """The usual codes for missing that stand apart from the other values, with their counts."""
-    if len(ordered) < 10:
-        return {}
-
-    def count(value: float) -> int:
-        return int(np.searchsorted(ordered, value, "right") - np.searchsorted(ordered, value, "left"))
-
-    found, rest = {}, ordered
-    lows = {-1.0, *(-float(digit * length) for digit in "789" for length in range(1, 6))}
-    while len(rest) and rest[0] in lows:
-        found[float(rest[0])], rest = count(rest[0]), rest[count(rest[0]) :]
-    if len(rest) and rest[0] < 0:  # Among other negative values, only a far one is a code.
-        found = {code: rows for code, rows in found.items() if code < 3 * rest[0] and code < -9}
-    elif (
-        len(rest) and rest[-1] <= 1 and set(found) == {-1.0} and np.isin(rest, [0, 1]).all() and 0 not in rest
-    ):
-        found = {}  # The coding -1/1.
-    highs = {97.0, 98.0, 997.0, 998.0, *(float(digit * length) for digit in "789" for length in range(1, 8))}
-    tops = {}
-    while len(rest) and rest[-1] in highs:
-        tops[float(rest[-1])], rest = count(rest[-1]), rest[: -count(rest[-1])]
-    if not len(rest):
-        return found
-    found |= {code: rows for code, rows in tops.items() if code >= max(1.4 * rest[-1], rest[-1] + 2)}
-    positive = rest[count(0) :]
-    if rest[0] == 0 and len(steps := np.diff(np.unique(positive))) >= 10:
-        apart = positive[len(positive) // 100] > max(
-            0.25 * positive[len(positive) // 2], 8 * np.median(steps)
-        )
-        found |= {0.0: count(0)} if apart else {}
-    return found
-
-
-def _is_count(ordered: NDArray[np.float64]) -> bool:
+def _is_count(ordered: Floats) -> bool:
     """Whether values get ever rarer as they rise."""
     counts = np.unique(ordered, return_counts=True)[1]
     return bool(len(counts) > 2 and (np.diff(counts) <= 0).all() and counts[-1] < len(ordered) / 10)
-
-
-@lru_cache(maxsize=1 << 16)
-def _words(name: str) -> str:
-    return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]", " ", name).lower().split())

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from wardround.client.harmonize import Harmonized, blocking_faults, harmonize_columns
 from wardround.client.patients import patient_keys
-from wardround.client.quality.columns import ColumnQuality, Flags, Mask, assess
+from wardround.client.quality.columns import ColumnQuality, Faults, assess
 from wardround.client.quality.leaks import leak_verdict
 from wardround.client.quality.outliers import outlier_rows
 from wardround.client.quality.pairs import correlations
@@ -18,7 +17,8 @@ from wardround.client.quality.profile import Profile, patient_column
 from wardround.client.reading import AmbiguousNumber, Table
 from wardround.client.reading.words import value_key
 from wardround.client.settings import SiteSettings
-from wardround.client.values import fitting_units
+from wardround.client.values.numbers import fitting_units
+from wardround.common.records import Flags, Floats
 from wardround.common.study import Study
 
 _MAX_JOINT = 1000  # numbers that are compared with each other
@@ -80,9 +80,9 @@ class Report:
 class Marks:
     """Where the report's findings are, for the page."""
 
-    cells: dict[str, Flags]
-    outliers: Mask
-    duplicates: Mask
+    cells: dict[str, Faults]
+    outliers: Flags
+    duplicates: Flags
 
 
 def check_table(table: Table, study: Study | None, settings: SiteSettings) -> tuple[Report, Marks]:
@@ -116,7 +116,7 @@ def check_table(table: Table, study: Study | None, settings: SiteSettings) -> tu
 
 def _assess_columns(
     table: Table, study: Study | None, harmonized: Harmonized | None, settings: SiteSettings, report: Report
-) -> tuple[dict[str, Profile], dict[str, Flags]]:
+) -> tuple[dict[str, Profile], dict[str, Faults]]:
     used = {record.source: name for name, record in harmonized.columns.items()} if harmonized else {}
     profiles, flags = {}, {}
     for source in table.cells:
@@ -182,11 +182,11 @@ def _is_news(text: str, level: str) -> bool:
     return value_key(text) != value_key(level) and (value_key(text), level) not in (("0", "no"), ("1", "yes"))
 
 
-def _comparable(profile: Profile) -> NDArray[np.float64]:
+def _comparable(profile: Profile) -> Floats:
     return profile.numbers.values if profile.numbers else profile.levels.rows.astype(float)
 
 
-def _duplicates(profiles: Iterable[Profile], rows: int) -> Mask:
+def _duplicates(profiles: Iterable[Profile], rows: int) -> Flags:
     """The rows that repeat an earlier one. Each column narrows the candidates for the next."""
     candidates, groups = np.arange(rows), np.zeros(rows, np.int64)
     for profile in profiles:

@@ -1,7 +1,11 @@
 """Reading a hospital's table as people really save it."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
 
 from wardround.client.reading.cells import Cells, Entry
 from wardround.client.reading.delimited import read_delimited
@@ -13,8 +17,10 @@ from wardround.client.reading.folder import (
     find_dictionary,
     find_site_tables,
 )
-from wardround.client.reading.formats import check_bytes, read_labelled, read_parquet, read_workbook
+from wardround.client.reading.formats import read_labelled, read_parquet
+from wardround.client.reading.limits import check_bytes
 from wardround.client.reading.table import AmbiguousNumber, Table
+from wardround.client.reading.workbooks import read_workbook
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
 
@@ -23,22 +29,44 @@ __all__ = [
     "AmbiguousNumber",
     "Cells",
     "Entry",
-    "Site",
+    "SiteTable",
+    "Source",
     "Table",
     "find_dictionary",
     "find_site_tables",
     "is_dictionary",
+    "open_table",
     "read_entries",
     "read_table",
 ]
 
 
-@dataclass(frozen=True)
-class Site:
+Source = str | PathLike[str] | pd.DataFrame
+
+
+class SiteTable(NamedTuple):
     """A table, with the settings by which it was read."""
 
     table: Table
     settings: SiteSettings
+
+
+def open_table(
+    source: Source,
+    name: str = "the table",
+    *,
+    sheet: str | None = None,
+    settings: SiteSettings | None = None,
+    keep_blank_rows: bool = False,
+) -> SiteTable:
+    """Whatever a user gives as a table, read with the settings given or else those beside it."""
+    if not isinstance(source, str | PathLike):
+        settings = settings or SiteSettings()
+        return SiteTable(replace(Table.from_frame(source, name), decimal=settings.decimal), settings)
+    settings = settings or SiteSettings.beside(Path(source))
+    if sheet:
+        settings = settings.model_copy(update={"sheet": sheet})
+    return SiteTable(read_table(Path(source), settings, keep_blank_rows=keep_blank_rows), settings)
 
 
 def read_table(

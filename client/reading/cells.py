@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from wardround.client.reading.numbers import Spellings, plain_numbers
 from wardround.client.reading.words import is_missing, number_text, value_key
+from wardround.common.records import Flags, Floats, Ints
 
 ESCAPED = r"^'\s*([-+=@])"
 
@@ -64,23 +64,22 @@ class Cells:
         return bool(self._raw.type == pa.string())
 
     @cached_property
-    def plain(self) -> NDArray[np.float64] | None:
+    def plain(self) -> Floats | None:
         """The numbers, if every cell is a plain one or missing."""
         return plain_numbers(self._raw)
 
     @cached_property
-    def _encoded(self) -> tuple[NDArray[np.intp], pa.Array]:
+    def _encoded(self) -> tuple[Ints, pa.Array]:
         encoded = self.array.dictionary_encode(null_encoding="encode")
         distinct = encoded.dictionary
         if pa.types.is_floating(distinct.type):
             distinct = pa.array([None if x is None else number_text(x) for x in distinct.to_pylist()])
         distinct = unpadded(distinct if distinct.type == pa.string() else distinct.cast(pa.string()))
-        return encoded.indices.to_numpy().astype(np.intp), distinct.fill_null(
-            ""
-        ) if distinct.null_count else distinct
+        distinct = distinct.fill_null("") if distinct.null_count else distinct
+        return encoded.indices.to_numpy().astype(np.intp), distinct
 
     @property
-    def codes(self) -> NDArray[np.intp]:
+    def codes(self) -> Ints:
         """Each row's position in `texts`."""
         return self._encoded[0]
 
@@ -94,11 +93,11 @@ class Cells:
         return list(self.distinct.to_pylist())
 
     @cached_property
-    def counts(self) -> NDArray[np.intp]:
+    def counts(self) -> Ints:
         return np.bincount(self.codes, minlength=len(self.distinct))
 
     @cached_property
-    def marks(self) -> NDArray[np.bool_]:
+    def marks(self) -> Flags:
         """Which of the distinct cells mean missing."""
         marks = np.zeros(len(self.distinct), bool)
         wordy = np.flatnonzero(pc.match_substring_regex(self.distinct, r"^(\D{0,20}$|#|Err:)"))
@@ -109,7 +108,7 @@ class Cells:
     def spellings(self) -> Spellings:
         return Spellings(self.distinct)
 
-    def among(self, values: Iterable[str]) -> NDArray[np.bool_]:
+    def among(self, values: Iterable[str]) -> Flags:
         """The rows that hold one of these values, however it is spelled."""
         keys = {value_key(value) for value in values}
         return np.array([value_key(text) in keys for text in self.texts], bool)[self.codes]

@@ -10,13 +10,16 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 
-from wardround.client.reading.layout import HEAD, assemble, find_header, from_rows
-from wardround.client.reading.table import MAX_ROWS, Table, check_size
+from wardround.client.reading.header import HEAD, find_header
+from wardround.client.reading.layout import assemble, from_rows
+from wardround.client.reading.limits import MAX_ROWS, check_size
+from wardround.client.reading.table import Table
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
 
 _SEPARATORS = "\t;,|"
-_ENCODINGS = ["utf_16", "utf_32", *(f"cp{page}" for page in (*range(1250, 1257), 932, 949)), "gb18030"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"]
+_ENCODINGS += [f"cp{page}" for page in (*range(1250, 1257), 932, 949)]
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _BLOCK = 1 << 22
 _HEAD_BYTES = 1 << 21
@@ -74,16 +77,16 @@ def _as_utf8(data: bytes, encoding: str | None, source: str) -> bytes:
 
 
 def _encoding(data: bytes) -> str:
-    if b"\0" not in data[:100] and data.decode(errors="ignore").encode() == data:
-        return "utf-8"
-    from charset_normalizer import from_bytes
+    import chardet
 
-    matches = from_bytes(data, cp_isolation=[*_ENCODINGS, "utf_16_le", "utf_16_be"], threshold=0.5)
-    # A few accents fit many code pages equally well; the Western one is then by far the likeliest.
-    best = [match for match in matches if match.chaos <= matches[0].chaos + 0.02]
-    if any("cp1252" in match.could_be_from_charset for match in best):
-        return "cp1252"
-    return best[0].encoding if best else "utf-8"
+    # It judges by letters' frequencies, which a table's numbers and repeated cells would drown.
+    lines = islice((line for line in io.BytesIO(data) if not line.isascii()), 10_000)
+    words = (word for word in re.findall(rb"[@-\xff]{2,}", b"".join(lines)) if not word.isascii())
+    sample = data if b"\0" in data[:100] else b" ".join(dict.fromkeys(words))
+    guesses = chardet.detect_all(sample, True, include_encodings=_ENCODINGS, empty_input_encoding="cp1252")
+    # A few accents fit many code pages about as well, and the Western one is then by far the likeliest.
+    best = max(guesses, key=lambda guess: guess["confidence"] + 0.05 * (guess["encoding"] == "Windows-1252"))
+    return best["encoding"] or "utf-8"
 
 
 def _find_separator(lines: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""Finding the table in a sheet: the header under any titles, and the rows that are no patients."""
+"""Making a table of what stands under a header, without the rows that are no patients."""
 
 import re
 from collections.abc import Sequence
@@ -6,58 +6,21 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from wardround.client.reading.cells import ESCAPED, Cells, Entry
+from wardround.client.reading.header import HEAD, Row, is_word, numeric_columns, pick
+from wardround.client.reading.limits import check_shape
 from wardround.client.reading.numbers import parse
-from wardround.client.reading.table import Table, check_shape
-from wardround.client.reading.words import is_missing
+from wardround.client.reading.table import Table
 from wardround.client.units import is_unit
-from wardround.common.errors import InputError
+from wardround.common.records import Flags, Ints
 
-HEAD = 60  # rows in which to look for the header
 _TAIL = 12  # rows in which to look for summaries and footnotes
 _SUMMARY = re.compile(
     r"((grand |sub-?)?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|sd|std\.?( ?dev\.?)?|count"
     r"|summe|gesamt|mittelwert|moyenne|totale|promedio|σύνολο)( ?\(.*\))?:?",
     re.IGNORECASE,
 )
-
-Row = Sequence[str]
-
-
-def find_header(head: Sequence[Row], source: str, header_row: int | None = None) -> int:
-    """The position of the header among a sheet's first rows."""
-    if head and not header_row and _is_plain_header(head):
-        return 0
-    rows = {at: [cell.strip() for cell in row] for at, row in enumerate(head) if "".join(row).strip()}
-    if not rows:
-        check_shape(source, [], 0)
-    if header_row:
-        if header_row - 1 not in rows:
-            raise InputError(f"{source}: row {header_row} is empty. Correct `header_row` in its settings.")
-        return header_row - 1
-    first = min(rows)
-    width = len({at for row in rows.values() for at, cell in enumerate(row) if cell})
-    wide = [at for at, row in rows.items() if sum(map(bool, row)) > width / 2] or [first]
-    numeric = _numeric_columns([rows[at] for at in wide[len(wide) // 2 :]])
-    headings: list[int] = []
-    for at in wide:
-        if 2 * sum(_is_word(cell) for cell in _pick(rows[at], numeric)) > len(numeric):
-            headings.append(at)
-        elif headings and at - 1 in rows:
-            break
-    if headings:
-        return max(headings, key=lambda at: _likeness_to_names(rows[at], at + 1 in rows))
-    top, below = rows[wide[0]], [rows[at] for at in wide[1:]]
-    words = [(at, cell) for at, cell in enumerate(top) if _is_word(cell)]
-    recurs = any(cell in _pick(row, [at]) for at, cell in words for row in below)
-    if numeric and (not words or recurs):
-        raise InputError(
-            f"{source} seems to have no header: row {wide[0] + 1} holds values. Add a row of column names, "
-            f"or write header_row = {wide[0] + 1} in the TOML named after the table if these are the names."
-        )
-    return wide[0]
 
 
 def assemble(source: str, header: Row, body: pa.Table, above: int, keep_blank_rows: bool) -> Table:
@@ -99,43 +62,15 @@ def from_rows(rows: Sequence[Row], width: int) -> pa.Table:
     return pa.table({str(at): pa.array(column, pa.string()) for at, column in enumerate(columns)})
 
 
-def _is_plain_header(head: Sequence[Row]) -> bool:
-    """The usual case: the first row is a full row of distinct names."""
-    names = {cell.strip() for cell in head[0]} - {""}
-    return len(names) == max(map(len, head)) > 3 and not any(map(parse, names))
-
-
-def _likeness_to_names(row: Row, followed: bool) -> tuple[int, ...]:
-    """Group names repeat themselves, a title has a gap below it, and labels are sentences."""
-    units = sum(is_unit(cell.strip("()[]")) for cell in row)
-    return len(set(row) - {""}), followed, -units, -sum(" " in cell for cell in row)
-
-
-def _pick(row: Row, columns: Sequence[int]) -> list[str]:
-    return [row[at] for at in columns if at < len(row)]
-
-
-def _is_word(cell: str) -> bool:
-    return bool(cell) and not parse(cell) and not is_missing(cell)
-
-
-def _numeric_columns(rows: Sequence[Row]) -> list[int]:
-    votes = [0] * max(map(len, rows), default=0)
-    for row in rows:
-        for at, cell in enumerate(row):
-            votes[at] += 1 if parse(cell) else -_is_word(cell)
-    return [at for at, vote in enumerate(votes) if vote > 0]
-
-
-def _is_blank(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+def _is_blank(column: pa.ChunkedArray) -> Flags:
     return _equals(column, "")
 
 
-def _equals(column: pa.ChunkedArray, text: str) -> NDArray[np.bool_]:
+def _equals(column: pa.ChunkedArray, text: str) -> Flags:
     return np.asarray(pc.equal(pc.utf8_trim_whitespace(column), text).fill_null(not text))
 
 
-def _rows_like(body: pa.Table, cells: Row) -> NDArray[np.bool_]:
+def _rows_like(body: pa.Table, cells: Row) -> Flags:
     like = np.ones(body.num_rows, bool)
     for at, cell in enumerate(cells):
         like &= _equals(body.column(at), cell)
@@ -144,7 +79,7 @@ def _rows_like(body: pa.Table, cells: Row) -> NDArray[np.bool_]:
     return like
 
 
-def _rows(body: pa.Table, positions: NDArray[np.intp]) -> list[Row]:
+def _rows(body: pa.Table, positions: Ints) -> list[Row]:
     if len(positions) < 2:
         return [[(column[at].as_py() or "").strip() for column in body.columns] for at in positions]
     part = body.slice(positions[0], positions[-1] - positions[0] + 1)
@@ -152,7 +87,7 @@ def _rows(body: pa.Table, positions: NDArray[np.intp]) -> list[Row]:
     return [[(cell or "").strip() for cell in rows[at - positions[0]]] for at in positions]
 
 
-def _units(body: pa.Table, filled: NDArray[np.intp]) -> list[Entry]:
+def _units(body: pa.Table, filled: Ints) -> list[Entry]:
     """The entries that a row of units or labels under the header gives, if there is one."""
     if len(filled) < 2:
         return []
@@ -162,14 +97,14 @@ def _units(body: pa.Table, filled: NDArray[np.intp]) -> list[Entry]:
     below = _rows(body, filled[1:HEAD])
     if not "".join(row).strip("-–—=:") and not any((set(row) - {""}) & set(other) for other in below):
         return [Entry()] * len(row)  # Dashes, in a table that does not write them for missing.
-    words = [cell for cell in _pick(row, _numeric_columns(below)) if _is_word(cell)]
+    words = [cell for cell in pick(row, numeric_columns(below)) if is_word(cell)]
     if len(set(words)) < 3 and not any(is_unit(cell.strip("()[]")) or cell[0] in "([" for cell in words):
         return []
     bare = [cell.strip("()[]") for cell in row]
     return [Entry(unit=cell) if is_unit(cell) else Entry(description=cell) for cell in bare]
 
 
-def _summaries(body: pa.Table, filled: NDArray[np.intp]) -> NDArray[np.intp]:
+def _summaries(body: pa.Table, filled: Ints) -> Ints:
     """The rows at the end that hold totals or footnotes."""
     if len(filled) < 3:
         return filled[:0]
@@ -191,12 +126,11 @@ def _is_summary(row: Row, patients: Sequence[Row], apart: bool) -> bool:
     above = [patient[at] for patient in patients]
     others = [cell for cell in row[at + 1 :] if cell]
     if _SUMMARY.fullmatch(label):
-        return not any(map(_is_word, others)) and not any(
-            cell.casefold() == label.casefold() for cell in above
-        )
-    if len(others) <= (len(row) > 4) and len(row) > 1 and _is_word(label):
+        recurs = any(cell.casefold() == label.casefold() for cell in above)
+        return not recurs and not any(map(is_word, others))
+    if len(others) <= (len(row) > 4) and len(row) > 1 and is_word(label):
         sentence = " " in label and not any(" " in cell for cell in above)
-        if sentence or label.startswith(("```", "#", "*")) or (apart and not any(map(_is_word, above))):
+        if sentence or label.startswith(("```", "#", "*")) or (apart and not any(map(is_word, above))):
             return not others or apart or label.endswith(":")
     # Unlabelled totals stand apart, and leave empty most of what every patient fills, the first column too.
     always = [column for column in range(len(row)) if all(patient[column] for patient in patients)]
@@ -204,5 +138,5 @@ def _is_summary(row: Row, patients: Sequence[Row], apart: bool) -> bool:
         apart
         and len(always) > 2
         and not row[always[0]]
-        and 2 * sum(map(bool, _pick(row, always))) < len(always)
+        and 2 * sum(map(bool, pick(row, always))) < len(always)
     )

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from wardround.client.reading.words import is_missing
 from wardround.client.units import is_unit
+from wardround.common.records import Flags, Floats
 
 _WRITTEN = re.compile(
     r"(?P<bound>[<>]=?|[≤≥])? ?(?P<sign>[-+]?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>[eE][-+]?\d+)?"
@@ -46,8 +46,8 @@ class Written(NamedTuple):
 class Numbers:
     """A column read as numbers. `values` is NaN where a cell is missing or unreadable."""
 
-    values: NDArray[np.float64]
-    unreadable: NDArray[np.bool_]
+    values: Floats
+    unreadable: Flags
     bounds: int = 0
     unit: str = ""
 
@@ -78,7 +78,7 @@ def beyond_doubt(number: str) -> str:
     return f"{number}0" if number[-4:-3] == "." and _FORMS["?"].fullmatch(number.lstrip("-")) else number
 
 
-def plain_numbers(cells: pa.Array) -> NDArray[np.float64] | None:
+def plain_numbers(cells: pa.Array) -> Floats | None:
     """The fast path: a column that holds nothing but plain numbers and the commonest marks for missing."""
     if cells.type != pa.string():
         return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
@@ -92,7 +92,7 @@ def plain_numbers(cells: pa.Array) -> NDArray[np.float64] | None:
     return _cast(_without_marks(cells)) if numbers is None else numbers
 
 
-def _cast(texts: pa.Array) -> NDArray[np.float64] | None:
+def _cast(texts: pa.Array) -> Floats | None:
     try:
         return np.asarray(pc.cast(texts, options=_TO_FLOAT).to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:
@@ -131,7 +131,7 @@ class Spellings:
         for unit in units.keys() - {self.unit}:  # 45% beside 0.45, or two units: neither is safe to read.
             self.values[units[unit]], self.unreadable[units[unit]] = math.nan, True
 
-    def _read_simple(self, texts: pa.Array) -> NDArray[np.bool_]:
+    def _read_simple(self, texts: pa.Array) -> Flags:
         simple = pc.and_not(
             pc.match_substring_regex(texts, r"^-?\d+([.,]\d+)?$"),
             pc.match_substring_regex(texts, f"^-?{_EITHER}$"),

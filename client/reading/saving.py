@@ -1,17 +1,19 @@
 """Writing part of a table so that it reads to the same values as the whole."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardround.client.reading.cells import Cells
 from wardround.client.reading.table import Table
 from wardround.client.reading.words import number_text
-from wardround.common.spreadsheet import FORMULA
+from wardround.common.records import Ints
+from wardround.common.spreadsheet import as_text, write_csv
 
 
 def with_plain_numbers(table: Table) -> Table:
@@ -33,22 +35,20 @@ def with_plain_numbers(table: Table) -> Table:
     return replace(table, cells=cells, separator=",", decimal=None)
 
 
-def as_lines(table: Table) -> pa.Array:
-    """Each row as a line of CSV."""
-    columns = [cells.array.cast(pa.string()) for cells in table.cells.values()]
+def write_parts(table: Table, parts: Mapping[Path, Ints]) -> None:
+    """A CSV file for each set of rows. Arrow's writer would quote every number, and pandas' is slow."""
     columns = [
-        _safe(text) if cells.plain is None else text
-        for text, cells in zip(columns, table.cells.values(), strict=True)
+        _safe(cells.array) if cells.plain is None else cells.array.cast(pa.string())
+        for cells in table.cells.values()
     ]
-    return _join(columns)
+    lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
+    lines = pc.replace_substring_regex(lines, r"^([\s,]*)$", r"NA\1")  # Empty cells alone would be no row.
+    header = ",".join(_safe(pa.array(list(table.cells))).to_pylist())
+    for path, rows in parts.items():
+        path.write_text("\n".join([header, *lines.take(rows).to_pylist(), ""]), encoding="utf-8", newline="")
 
 
-def write_rows(path: Path, names: Sequence[str], lines: pa.Array) -> None:
-    header = ",".join(_safe(pa.array(names)).to_pylist())
-    path.write_text("\n".join([header, *lines.to_pylist(), ""]), encoding="utf-8", newline="")
-
-
-def write_dictionary(path: Path, table: Table) -> None:
+def write_dictionary(table: Table, path: Path) -> None:
     rows = []
     for name, entry in table.entries.items():
         labels = "".join(f"{code}, {label.replace('|', '/')} | " for code, label in entry.labels.items())
@@ -56,19 +56,13 @@ def write_dictionary(path: Path, table: Table) -> None:
         rows.append(
             [name, entry.description, entry.type, entry.unit, labels, low, high, "|".join(entry.missing)]
         )
-    path.parent.mkdir(exist_ok=True)
-    lines = _join([_safe(pa.array(column)) for column in zip(*rows, strict=True)])
-    write_rows(path, ["name", "description", "type", "unit", "values", "min", "max", "missing"], lines)
+    header = ["name", "description", "type", "unit", "values", "min", "max", "missing"]
+    write_csv(pd.DataFrame(rows, columns=header).replace("", None), path)
 
 
 def _safe(texts: pa.Array) -> pa.Array:
     """Escape formulas and add quotation marks, once for each distinct cell."""
     encoded = texts.dictionary_encode()
-    cells = pc.replace_substring_regex(encoded.dictionary, FORMULA, r"'\1")
+    cells = as_text(encoded.dictionary)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(cells, r'[",;|\t\r\n]'), quoted, cells).take(encoded.indices)
-
-
-def _join(columns: Sequence[pa.Array]) -> pa.Array:
-    lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
-    return pc.replace_substring_regex(lines, r"^([\s,]*)$", r"NA\1")  # Empty cells alone would be no row.

@@ -1,26 +1,19 @@
 """A table as read: its cells, what its dictionary says of them, and what was done to read it."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from wardround.client.reading.cells import NO_ENTRY, Cells, Entry
-from wardround.client.reading.numbers import Numbers, beyond_doubt, parse
-from wardround.client.reading.words import is_missing, number_text
+from wardround.client.reading.frames import as_arrow, as_series
+from wardround.client.reading.limits import check_shape
+from wardround.client.reading.numbers import Numbers, parse
+from wardround.client.reading.words import is_missing
 from wardround.client.units import split_unit
 from wardround.common.errors import InputError
-
-MAX_BYTES = 2_000_000_000
-MAX_ROWS = 10_000_000
-MAX_COLUMNS = 20_000
-MAX_CELLS = 500_000_000
 
 _SAMPLE = 200
 _LABELS = "wardround.labels"
@@ -53,7 +46,7 @@ class Table:
             frame = frame.reset_index(levels)
         names = [" ".join(str(label).split()) for label in frame.columns]
         check_shape(name, names, len(frame))
-        arrays = (Cells(_as_arrow(series)) for _, series in frame.items())
+        arrays = (Cells(as_arrow(series)) for _, series in frame.items())
         table = cls(name, dict(zip(names, arrays, strict=True)))
         table.describe({column: Entry(**facts) for column, facts in described.items()})
         return table
@@ -61,7 +54,7 @@ class Table:
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The cells as they stand: numbers where a column holds nothing else, otherwise unpadded text."""
-        return pd.DataFrame({name: _as_series(cells) for name, cells in self.cells.items()})
+        return pd.DataFrame({name: as_series(cells) for name, cells in self.cells.items()})
 
     def labelled_frame(self) -> pd.DataFrame:
         """The frame, carrying the dictionary's entries for `from_frame` to take up again."""
@@ -145,47 +138,6 @@ class Table:
         return set().union(*(_marks(cells) for cells in self.cells.values() if cells.is_text))
 
 
-def check_shape(source: str, names: Sequence[str], rows: int) -> None:
-    check_size(source, rows, len(names))
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{source}: the header holds `{twice[0]}` twice. Rename or remove one of the two.")
-    if not names:
-        raise InputError(f"{source} is empty. Export the table again, with a header and a row a patient.")
-    if not rows:
-        raise InputError(f"{source} has a header but no rows. Export the table again with its rows.")
-
-
-def check_size(source: str, rows: int, columns: int) -> None:
-    sizes = {
-        "rows": (rows, MAX_ROWS),
-        "columns": (columns, MAX_COLUMNS),
-        "cells": (rows * columns, MAX_CELLS),
-    }
-    for what, (size, limit) in sizes.items():
-        if size > limit:
-            raise InputError(
-                f"{source} has {size:,} {what}, and the limit is {limit:,}. Export only what the study needs."
-            )
-
-
-def cell_text(value: Any) -> str:
-    """A Python value as a cell: 3.0 is "3", and a date at midnight has no time."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    if value is None or value is pd.NA or value is pd.NaT:
-        return ""
-    if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else number_text(float(str(value)))
-    return str(value).removesuffix(" 00:00:00")
-
-
-def stored_text(value: Any) -> str:
-    """A cell of a format that knows its numbers from its text."""
-    return value if isinstance(value, str) else beyond_doubt(cell_text(value))
-
-
 def _refusal(label: str) -> bool:
     return bool(label) and is_missing(label, among_levels=True)
 
@@ -195,37 +147,3 @@ def _marks(cells: Cells) -> set[str]:
     numbers = [parse(text) for text in cells.array[:_SAMPLE].to_pylist() if text and not is_missing(text)]
     marks = [number.mark for number in numbers if number]
     return set(marks) & {".", ","} if 2 * len(marks) > len(numbers) else set()
-
-
-def _as_arrow(series: "pd.Series[Any]") -> pa.Array:
-    if isinstance(series.dtype, pd.SparseDtype):
-        series = pd.Series(series.to_numpy())
-    kind = series.dtype.kind
-    if isinstance(series.dtype, pd.StringDtype):
-        return pa.array(series).cast(pa.string())
-    if kind == "f" and str(series.dtype).lower().startswith(("float32", "float[")):
-        return pa.array(series).cast(pa.string()).cast(pa.float64())  # So that 0.1 stays 0.1.
-    if kind in "iuf":
-        return pa.array(series.astype(float) if series.dtype == np.float16 else series)
-    try:
-        codes, distinct = pd.factorize(series)
-    except (TypeError, NotImplementedError):  # Cells such as lists.
-        codes, distinct = pd.factorize(series.map(str))
-    return pa.array([*map(stored_text, distinct), ""], pa.string()).take(
-        np.where(codes < 0, len(distinct), codes)
-    )
-
-
-def _as_series(cells: Cells) -> "pd.Series[Any]":
-    array = cells.array
-    if cells.is_text and (numbers := cells.plain) is not None:
-        if not (numbers == np.floor(numbers))[np.isfinite(numbers)].all():
-            return pd.Series(numbers.copy())
-        # Identifiers with leading zeros or very many digits would not survive as numbers.
-        if not pc.match_substring_regex(cells.distinct, r"^(0\d|-?\d{16}|.*[eE])").true_count:
-            return pd.Series(numbers.astype(np.int64) if np.isfinite(numbers).all() else numbers.copy())
-    if cells.is_text:
-        array = pc.if_else(pc.equal(cells.distinct, ""), None, cells.distinct).take(cells.codes)
-    wide = pa.types.is_integer(array.type) and array.null_count
-    series: pd.Series[Any] = array.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get if wide else None)
-    return series

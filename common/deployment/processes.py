@@ -1,7 +1,6 @@
 """Starting Flower's processes and nginx, so that none calls out and none outlives its parent."""
 
 import ctypes
-import fcntl
 import os
 import secrets
 import shutil
@@ -10,11 +9,11 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from wardround.common.errors import InputError
-from wardround.common.files import write_text
+from wardround.common.files import exclusive, write_text
 
 LOOPBACK = "127.0.0.1"
 _PR_SET_PDEATHSIG = 1
@@ -23,6 +22,12 @@ _PR_SET_PDEATHSIG = 1
 def free_port() -> int:
     with socket.create_server((LOOPBACK, 0)) as probe:
         return int(probe.getsockname()[1])
+
+
+def direct_loopback() -> dict[str, str]:
+    """The setting that keeps loopback traffic from a web proxy. Flower's clients offer no other switch."""
+    hosts = (os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")).split(",")
+    return {"no_proxy": ",".join(dict.fromkeys(filter(None, [*hosts, LOOPBACK])))}
 
 
 def python(module: str, function: str, *arguments: object) -> list[str]:
@@ -39,8 +44,7 @@ def python(module: str, function: str, *arguments: object) -> list[str]:
 @contextmanager
 def child(command: Sequence[str], scratch: Path, **variables: str) -> Iterator["subprocess.Popen[bytes]"]:
     """Importing wardround has already switched off Flower's calls out in the environment that it inherits."""
-    direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), LOOPBACK]))
-    environment = {"FLWR_LOG_LEVEL": "WARNING", **os.environ, "FLWR_HOME": str(scratch), "no_proxy": direct}
+    environment = {"FLWR_LOG_LEVEL": "WARNING", **os.environ, "FLWR_HOME": str(scratch), **direct_loopback()}
     prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
     process = subprocess.Popen(
         command,
@@ -60,20 +64,14 @@ def child(command: Sequence[str], scratch: Path, **variables: str) -> Iterator["
             process.wait()
 
 
-@contextmanager
-def exclusive(lock: Path, otherwise: str) -> Iterator[None]:
-    """The system releases the lock however its holder ends."""
+def kit_lock(kit: Path, name: str, otherwise: str) -> AbstractContextManager[None]:
+    lock = kit / "state" / f"{name}.lock"
     try:
         lock.parent.mkdir(mode=0o700, exist_ok=True)
-        file = lock.open("a")
+        lock.open("a").close()
     except OSError as error:
         raise InputError(f"Cannot write in {lock.parent}: {error.strerror}. Run as its owner.") from None
-    with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(otherwise) from None
-        yield
+    return exclusive(lock, otherwise)
 
 
 def scratch_of(kit: Path) -> Path:
@@ -89,7 +87,7 @@ def secret_of(kit: Path) -> Path:
 def running(kit: Path) -> Iterator[Path]:
     """Claim a kit, and give a private folder that lasts as long as its service."""
     scratch = scratch_of(kit)
-    with exclusive(kit / "state" / "service.lock", f"The kit {kit} is already running. Stop it first."):
+    with kit_lock(kit, "service", f"The kit {kit} is already running. Stop it first."):
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(mode=0o700)
         write_text(secret_of(kit), secrets.token_hex(32), mode=0o600)

@@ -8,9 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from wardround.common.evaluation.scored import logit
 from wardround.common.floor import Groups
-from wardround.common.models.losses import mean_of
+from wardround.common.models.losses import logit, sigmoid
 from wardround.common.records import Floats, Ints, Record, Shared
 
 MOST_MOMENTS = 32
@@ -28,11 +27,11 @@ class Ranks(Record):
     @classmethod
     def of(cls, released: Groups) -> "Ranks":
         if not released.total:
-            return cls(risks=mean_of("binary", np.linspace(-7, 7, 24)))
+            return cls(risks=sigmoid(np.linspace(-7, 7, 24)))
         # Single scores reach further than group means, so some of the steps spread wider than those.
         low, high = logit(released.means[[0, -1]])
         reach = min(high - low, 4) or 2
-        wide = mean_of("binary", np.linspace(low - reach, high + reach, 24))
+        wide = sigmoid(np.linspace(low - reach, high + reach, 24))
         return cls(risks=np.unique([*released.quantile(np.linspace(0.01, 0.99, 40)), *wide]))
 
     def step(self, risk: Floats) -> Ints:

@@ -51,8 +51,3 @@ class Scored:
 
     def groups(self, values: Floats, rows: Flags) -> tuple[Groups, float]:
         return Groups.of(values[rows], self.counted[rows], self.floor, MOST_GROUPS)
-
-
-def logit(risk: Floats) -> Floats:
-    risk = np.clip(risk, 1e-9, 1 - 1e-9)
-    return np.asarray(np.log(risk / (1 - risk)))

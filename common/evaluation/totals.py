@@ -7,9 +7,9 @@ import numpy as np
 
 from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.ratios import SUMS, ratio_sums
-from wardround.common.evaluation.scored import Scored, Scoring, logit
+from wardround.common.evaluation.scored import Scored, Scoring
 from wardround.common.floor import Groups, merge_thin_bins
-from wardround.common.models.losses import as_target, mean_of
+from wardround.common.models.losses import as_target, logit, sigmoid
 from wardround.common.moves import Cells, Shape, SumStep
 from wardround.common.records import Flags, Floats, Record, Shared
 from wardround.common.variables import Task
@@ -149,7 +149,7 @@ class MetricSums(SumStep):
 def _calibration_terms(reference: Reference, y: Floats, score: Floats) -> Terms:
     """Gradients and Hessians for one exact Newton step from the estimates that the groups gave."""
     intercept, slope, offset = reference.calibration
-    fitted, shifted = mean_of("binary", intercept + slope * score), mean_of("binary", offset + score)
+    fitted, shifted = sigmoid(intercept + slope * score), sigmoid(offset + score)
     curvature, ones = fitted * (1 - fitted), np.ones(len(y))
     return {
         "slope g0": (y - fitted, ones),

@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from wardround.common.errors import InputError
+from wardround.common.errors import InputError, Refusal
 from wardround.common.layout import Layout, TargetScale
-from wardround.common.records import Flags, Floats, Ints, Record
+from wardround.common.records import Flags, Floats, Ints, Record, Singles
 from wardround.common.rows import Rows
 from wardround.common.variables import DEFAULT_FLOOR
 
@@ -111,3 +111,8 @@ def require_enough_patients(patients: float, encoding: Encoding, outcome: Target
             "so the updates could give a patient's row away. Add patients, use fewer variables, or choose the "
             "model kind trees."
         )
+
+
+def check_finite(weights: Floats | Singles, largest: float = 1e4) -> None:
+    if not (np.abs(weights) < largest).all():
+        raise Refusal("training diverged. Lower `model.learning_rate`.")

@@ -8,10 +8,20 @@ from wardround.common.variables import Task
 MIN_CURVATURE = 1e-6
 
 
+def sigmoid(log_odds: Floats | float) -> Floats:
+    """SciPy's would cost `predict` a quarter of a second to import."""
+    return np.asarray(0.5 + 0.5 * np.tanh(log_odds / 2))
+
+
+def logit(risk: Floats) -> Floats:
+    risk = np.clip(risk, 1e-9, 1 - 1e-9)
+    return np.asarray(np.log(risk / (1 - risk)))
+
+
 def mean_of(task: Task, scores: Floats) -> Floats:
     """The risks or values that scores stand for."""
     if task == "binary":
-        return 0.5 + 0.5 * np.tanh(scores / 2)
+        return sigmoid(scores)
     if task == "multiclass":
         odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=-1, keepdims=True))

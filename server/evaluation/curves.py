@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from wardround.common.evaluation.scored import logit
 from wardround.common.evaluation.totals import Pooled
 from wardround.common.floor import Groups
-from wardround.common.models.losses import mean_of
+from wardround.common.models.losses import logit, sigmoid
 from wardround.common.records import Floats
 
 CURVE_POINTS = 150
@@ -63,9 +62,7 @@ def det_score(controls: Groups, cases: Groups) -> float:
         for side in (cases, controls)
     )
     false_positives = controls.total - true_negatives
-    kept = (false_positives >= np.log(2)) & (
-        false_negatives >= np.log(2)
-    )  # Under that, 0 is likelier than not.
+    kept = np.minimum(false_positives, false_negatives) >= np.log(2)  # Under that, 0 is likelier than not.
     ratios = false_positives[kept] / controls.total / (false_negatives[kept] / cases.total)
     return float(np.median(ratios)) if kept.any() else np.nan
 
@@ -94,7 +91,7 @@ def approximate_calibration(pooled: Pooled) -> tuple[float, float, float]:
     def fit(design: Floats, offset: Floats | float) -> Floats:
         weights = np.zeros(design.shape[1])
         for _ in range(30):
-            risk = mean_of("binary", design @ weights + offset)
+            risk = sigmoid(design @ weights + offset)
             hessian = design.T @ (design * (rows * risk * (1 - risk))[:, None]) + 1e-6 * np.eye(len(weights))
             step = np.linalg.solve(hessian, design.T @ (rows * (y - risk)))
             weights += step / max(1, np.abs(step).max())

@@ -92,12 +92,10 @@ def _calibration(reference: Reference, ratios: Ratios) -> dict[str, Interval]:
     )
     _, slope, offset = reference.calibration
     found = {}
-    if (
-        determinant := h0 * h2 - h1**2
-    ) > 1e-6 * h0 * h2 and h0 > 0.01:  # Else the risks are constant or perfect.
-        found["calibration_slope"] = Estimate(
-            slope + (h0 * g1 - h1 * g0) / determinant, h0 / determinant
-        ).interval()
+    determinant = h0 * h2 - h1**2
+    if determinant > 1e-6 * h0 * h2 and h0 > 0.01:  # Else the risks are constant or perfect.
+        slope += (h0 * g1 - h1 * g0) / determinant
+        found["calibration_slope"] = Estimate(slope, h0 / determinant).interval()
     if step := ratios["intercept step"]:
         found["calibration_intercept"] = Estimate(offset + step.value, step.variance).interval()
     return found

@@ -1,10 +1,7 @@
 """A folder of kits, new or changed. The coordinator's `federation.toml` is the record of who belongs."""
 
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
-
-from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from wardround import __version__
 from wardround.common.deployment.federation import (
@@ -20,16 +17,10 @@ from wardround.common.deployment.federation import (
 from wardround.common.deployment.keys import PRIVATE, PrivateKeys, read_private
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_used_folder, write_text
+from wardround.common.templates import templates
 from wardround.server.provision.certificates import Pair, new_authority, new_server
 
 COORDINATOR, SITES, AUTHORITY_KEY = "coordinator", "sites", "authority.key"
-
-_TEMPLATES = Environment(
-    loader=FunctionLoader(lambda name: (files(__package__) / name).read_text(encoding="utf-8")),
-    undefined=StrictUndefined,
-    keep_trailing_newline=True,
-    trim_blocks=True,
-)
 
 
 def write_kits(
@@ -117,7 +108,10 @@ def _write_certificates(folder: Path, host: str, *, first: bool) -> None:
 def _write_kit(kit: Path, side: str, federation: Federation, folders: list[str], **facts: object) -> None:
     facts |= {"side": side, "address": federation.address, "version": __version__}
     facts["port"] = split_address(federation.address)[1]
-    write_text(kit / "README.md", _TEMPLATES.get_template(f"{side}.md.jinja").render(facts))
-    write_text(kit / "docker-compose.yml", _TEMPLATES.get_template("compose.yml.jinja").render(facts))
+    for name, template in {
+        "README.md": f"{side}.md.jinja",
+        "docker-compose.yml": "compose.yml.jinja",
+    }.items():
+        write_text(kit / name, templates(__package__).get_template(template).render(facts))
     for name in folders:
         (kit / name).mkdir(mode=0o700)

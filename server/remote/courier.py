@@ -10,7 +10,7 @@ from flwr.serverapp import Grid
 
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.wording import brief
-from wardround.server.strategy import Courier
+from wardround.server.courier import Courier
 
 FIRST_REPEAT = 30  # Seconds without a reply until a request is sent again. Each repeat doubles it.
 LONGEST_TURN = 2 * 3600  # Seconds that a site which is online may take over one request.

@@ -9,7 +9,7 @@ from flwr.supercore.constant import NodeStatus
 
 from wardround.common.deployment.bundle import bundle
 from wardround.common.deployment.federation import FEDERATION, Federation
-from wardround.common.deployment.processes import exclusive
+from wardround.common.deployment.processes import kit_lock
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.wording import brief
 from wardround.server.coordinator import Assignment, Finished, Progress, coordinate
@@ -39,7 +39,7 @@ def run_remote(
         )
 
     busy = "Another study is running on this coordinator. Wait for it to end."
-    with Link.open(kit) as link, exclusive(kit / "state" / "study.lock", busy):
+    with Link.open(kit) as link, kit_lock(kit, "study", busy):
         try:
             names = _node_ids(link, federation, chosen)
             courier = RemoteCourier(names, lambda: _online(link, names), wait, say)

@@ -26,7 +26,7 @@ from flwr.superlink.grid import HttpGrid
 
 from wardround.common.deployment.federation import AUTHORITY, SERVER_CERTIFICATE, Federation
 from wardround.common.deployment.flower import acquire, pull_promptly
-from wardround.common.deployment.processes import LOOPBACK, scratch_of, secret_of
+from wardround.common.deployment.processes import direct_loopback, scratch_of, secret_of
 from wardround.common.errors import InputError, StudyStopped
 
 
@@ -49,11 +49,7 @@ def _briefly() -> RetryInvoker:
 
 class Link:
     def __init__(self, kit: Path, address: str) -> None:
-        # A web proxy in the environment must not see loopback traffic, and Flower's clients offer no other switch.
-        if LOOPBACK not in (direct := os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")).split(
-            ","
-        ):
-            os.environ["no_proxy"] = f"{direct},{LOOPBACK}".lstrip(",")
+        os.environ.update(direct_loopback())
         self.kit, self._address, self._authority = kit, address, (kit / AUTHORITY).read_bytes()
         self.control = ControlHttpClient.from_server_address(
             address, False, self._authority, [], retry_invoker=_briefly()

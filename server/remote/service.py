@@ -7,12 +7,10 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable
-from importlib.resources import files
 from pathlib import Path
 from typing import NoReturn
 
 import httpx
-from jinja2 import Template
 
 from wardround.common.deployment.federation import (
     AUTHORITY,
@@ -25,6 +23,7 @@ from wardround.common.deployment.keys import read_private
 from wardround.common.deployment.processes import LOOPBACK, child, free_port, python, running, secret_of
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.files import write_text
+from wardround.common.templates import templates
 from wardround.server.remote.link import Link, address_file
 
 # All that a registered site needs. It cannot register itself, and it never downloads a bundle.
@@ -129,7 +128,7 @@ def _proxy_settings(kit: Path, scratch: Path, superlink: str, listen: str) -> st
             raise InputError(f"nginx cannot use {kit}, with a $ in its path. Move the kit.")
         return '"' + re.sub(r'["\\]', r"\\\g<0>", str(path)) + '"'
 
-    template: Template = Template((files(__package__) / "nginx.conf.jinja").read_text())
+    template = templates(__package__).get_template("nginx.conf.jinja")
     return template.render(
         quoted=quoted,
         scratch=scratch,

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from wardround.common.wording import METRICS
-from wardround.server.report.blocks import Block, Cell, Columns, Json, Table, Text, forest_axis, mark
+from wardround.server.report.blocks import Block, Cell, Columns, Table, Text, forest_axis, mark
+from wardround.server.results_file import Json
 
 
 def comparison(results: Json) -> Iterator[Block]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from wardround.common.wording import number, with_interval
 from wardround.server.report.strips import Mark
 from wardround.server.report.svg import Axis, Drawing
+from wardround.server.results_file import Json
 
-Json = dict[str, Any]
 Interval = Mapping[str, float | None]
 Cell = str | int | float | Interval | Mark
 Columns = Sequence[str | Axis]

@@ -1,9 +1,10 @@
 """The curves of the pooled test patients, with a comparison's arms overlaid."""
 
 from wardround.common.wording import number
-from wardround.server.report.blocks import Figure, Json, Panel, counted, described, unit_of_count
+from wardround.server.report.blocks import Figure, Panel, counted, described, unit_of_count
 from wardround.server.report.plots import Series, plot
 from wardround.server.report.svg import COLOURS, Axis
+from wardround.server.results_file import Json
 
 Arms = dict[str, Json]  # Each arm's curves. A lone model has no name.
 

@@ -7,11 +7,12 @@ import pandas as pd
 
 from wardround.common.files import write_text
 from wardround.common.spreadsheet import write_csv
-from wardround.server.report.blocks import Figure, Json, Table, cell_text
+from wardround.server.report.blocks import Figure, Table, cell_text
 from wardround.server.report.harmonization import every_column
 from wardround.server.report.outline import outline
 from wardround.server.report.strips import HEIGHT, Mark, ruler, strip
 from wardround.server.report.svg import GUIDE, INK, Axis, Drawing, element, label, printable, text_width
+from wardround.server.results_file import Json
 
 STRIP_WIDTH, WIDEST_COLUMN, MARGIN, HEAD = 300, 260, 12, 40
 

@@ -7,8 +7,9 @@ from typing import TypeVar
 
 from markupsafe import Markup
 
-from wardround.server.report.blocks import Block, Cell, Figure, Json, Panel, Table, floored, percent
+from wardround.server.report.blocks import Block, Cell, Figure, Panel, Table, floored, percent
 from wardround.server.report.svg import INK, MUTED, ORANGE, Drawing, element, label, text_width
+from wardround.server.results_file import Json
 
 MOST_SITES, MOST_VARIABLES, MOST_TILES = 100, 100, 2500
 DOWN, ACROSS = 34, 25  # Sites and variables in one panel, which fits a printed page.

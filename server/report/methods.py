@@ -1,11 +1,10 @@
-"""What ran and what left the sites: the methods in words, the traffic, the versions and the study itself."""
+"""The methods in words, for a manuscript."""
 
 from collections.abc import Iterator
 
-import tomlkit
-
 from wardround.common.wording import METRICS, brief, number
-from wardround.server.report.blocks import Block, Cell, Json, Table, Text, counted, unit_of_count
+from wardround.server.report.blocks import Block, Text, counted, unit_of_count
+from wardround.server.results_file import Json
 
 
 def methods(results: Json) -> Iterator[Block]:
@@ -129,57 +128,3 @@ def _comparison(results: Json) -> Iterator[str]:
         f"Each arm was judged by its paired difference in {METRICS[found['judged_by']]} from “{names[0]}”. Intervals"
         " combine the variance over patients with that over seeds, with Bonferroni's correction for the number of arms."
     )
-
-
-def privacy(results: Json) -> Iterator[Block]:
-    yield Text(
-        [
-            "No patient's row left a site. Each released number rests on at least"
-            f" {counted(results['privacy']['floor'], 'patient')}."
-            " This is not differential privacy: totals still describe patients, and a model is not anonymous."
-        ]
-    )
-    traffic = [site["traffic"] for site in results["sites"]]
-    rows: list[list[Cell]] = [
-        [name, text, sum(each["replies"].get(name, 0) for each in traffic)]
-        for name, text in results["privacy"]["replies"].items()
-    ]
-    yield Table("replies", "Kinds of reply", ["Reply", "What it holds", "Sent"], rows, words=(0, 1))
-    rows = [
-        [
-            site["name"],
-            site["floor"],
-            sum(each["replies"].values()),
-            *(-(-each[way] // 1000) for way in ("sent_bytes", "received_bytes")),
-        ]
-        for site, each in zip(results["sites"], traffic, strict=True)
-    ]
-    note = f"In {counted(results['rounds'], 'round')}. Each site's own log lists every reply."
-    yield Table(
-        "traffic", "Traffic by site", ["Site", "Floor", "Replies", "Sent (kB)", "Received (kB)"], rows, note
-    )
-
-
-def study_file(results: Json) -> Iterator[Block]:
-    study = results["study"]
-    versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
-    yield Text([f"Seed {study['seed']}, engine {results['engine']}; {versions}."])
-    # Sections are written one by one, since tomlkit slows down on a table with thousands of keys.
-    head = {key: value for key, value in study.items() if key != "variables"}
-    parts = [head | {"outcome": _declared(study["outcome"])}]
-    parts += [{"variables": {name: _declared(column)}} for name, column in study["variables"].items()]
-    text = "\n".join(tomlkit.dumps(_without_none(part)) for part in parts)
-    yield Text([text], "The study as it ran, with defaults filled in", code=True)
-
-
-def _declared(column: Json) -> Json:
-    return {key: value for key, value in column.items() if value}
-
-
-def _without_none(section: Json) -> Json:
-    """TOML has no null; a key that is left out means the same."""
-    return {
-        key: _without_none(value) if isinstance(value, dict) else value
-        for key, value in section.items()
-        if value is not None
-    }

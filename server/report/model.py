@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from wardround.server.report.blocks import Block, Cell, Columns, Figure, Json, Panel, Table, percent
+from wardround.server.report.blocks import Block, Cell, Columns, Figure, Panel, Table, percent
 from wardround.server.report.plots import Series, bars, plot
 from wardround.server.report.strips import Mark
 from wardround.server.report.svg import Axis, shorten
+from wardround.server.results_file import Json
 
 MOST_VARIABLES, MOST_LEVELS = 20, 8
 SMALL = 225, 112

@@ -3,12 +3,13 @@
 from collections import Counter
 from typing import NamedTuple
 
-from wardround.server.report import arms, methods, performance
-from wardround.server.report.blocks import Figure, Json, Section, Table
+from wardround.server.report import arms, methods, performance, record
+from wardround.server.report.blocks import Figure, Section, Table
 from wardround.server.report.harmonization import harmonization
 from wardround.server.report.model import model
 from wardround.server.report.patients import patients
 from wardround.server.report.tripod import tripod
+from wardround.server.results_file import Json
 
 SECTIONS = [
     ("patients", "Patients", patients),
@@ -19,9 +20,9 @@ SECTIONS = [
     ("comparison", "Comparison", arms.comparison),
     ("virtual", "Virtual patients", arms.virtual_patients),
     ("model", "The model", model),
-    ("privacy", "What left the sites", methods.privacy),
+    ("privacy", "What left the sites", record.privacy),
     ("methods", "Methods", methods.methods),
-    ("study", "Study file", methods.study_file),
+    ("study", "Study file", record.study_file),
 ]
 
 

@@ -1,30 +1,16 @@
 """The report as one HTML page, and its first screen by itself for a notebook."""
 
 import logging
-from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from wardround.common.files import write_text
+from wardround.common.templates import templates
 from wardround.server.report import strips, summary
-from wardround.server.report.blocks import Json, Table, cell_text
+from wardround.server.report.blocks import Table, cell_text
 from wardround.server.report.curves import curves
 from wardround.server.report.outline import outline
 from wardround.server.report.svg import printable
-
-
-@cache
-def _templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("wardround.server.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(cell_text=cell_text, styles_of=_styles, strip=strips.strip, ruler=strips.ruler)
-    return environment
+from wardround.server.results_file import Json
 
 
 def _styles(table: Table) -> list[str]:
@@ -36,20 +22,17 @@ def _styles(table: Table) -> list[str]:
     ]
 
 
-def _render(template: str, results: Json, **more: object) -> str:
-    figure = curves(results)
-    text = (
-        _templates()
-        .get_template(template)
-        .render(
-            name=results["study"]["name"],
-            facts=summary.facts(results),
-            answers=summary.answers(results),
-            attention=results["attention"],
-            floor=results["privacy"]["floor"],
-            glance=figure.panels if figure else [],
-            **more,
-        )
+def _render(name: str, results: Json, **more: object) -> str:
+    helpers = {"cell_text": cell_text, "styles_of": _styles, "strip": strips.strip, "ruler": strips.ruler}
+    template, figure = templates(__package__, html=True).get_template(name, globals=helpers), curves(results)
+    text = template.render(
+        name=results["study"]["name"],
+        facts=summary.facts(results),
+        answers=summary.answers(results),
+        attention=results["attention"],
+        floor=results["privacy"]["floor"],
+        glance=figure.panels if figure else [],
+        **more,
     )
     return printable(text)
 

@@ -7,7 +7,6 @@ from wardround.server.report.blocks import (
     Block,
     Cell,
     Figure,
-    Json,
     Panel,
     Table,
     count_heading,
@@ -18,6 +17,7 @@ from wardround.server.report.blocks import (
     unit_of_count,
 )
 from wardround.server.report.svg import GUIDE, INK, Drawing, element, label
+from wardround.server.results_file import Json
 
 BOX_WIDTH, BOX_HEIGHT, GAP = 212, 70, 22
 

@@ -8,7 +8,6 @@ from wardround.server.report.blocks import (
     Cell,
     Columns,
     Interval,
-    Json,
     Table,
     count_heading,
     counted,
@@ -19,6 +18,7 @@ from wardround.server.report.blocks import (
     unit_of_count,
 )
 from wardround.server.report.curves import curves
+from wardround.server.results_file import Json
 
 FEW_SITES = 15  # With more, those without an estimate are counted and not listed.
 CHANCE = {"auc": 0.5}

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wardround.common.wording import METRICS, brief, number
-from wardround.server.report.blocks import Json, cell_text, counted, percent, unit_of_count
+from wardround.server.report.blocks import cell_text, counted, percent, unit_of_count
+from wardround.server.results_file import Json
 
 HEADLINE = {"binary": "auc", "multiclass": "auc", "regression": "r2"}
 

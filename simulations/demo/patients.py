@@ -2,11 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from wardround.common.models.losses import sigmoid
+from wardround.common.records import Flags, Floats
 from wardround.simulations.demo.hospitals import HOSPITALS, Hospital
-
-Numbers = NDArray[np.float64]
 
 # The share of patients in whom a test was not done.
 _NOT_DONE = {
@@ -27,7 +26,7 @@ def simulate(seed: int = 0) -> dict[str, pd.DataFrame]:
 def _patients(hospital: Hospital, random: np.random.Generator) -> pd.DataFrame:
     size = hospital.patients
     table = _findings(hospital, random)
-    table["lymphoma"] = random.random(size) < _chance(_log_odds(table))
+    table["lymphoma"] = random.random(size) < sigmoid(_log_odds(table))
     for name in table.select_dtypes(bool):
         no, yes = ("female", "male") if name == "sex" else ("no", "yes")
         table[name] = np.where(table[name], yes, no)
@@ -44,15 +43,13 @@ def _findings(hospital: Hospital, random: np.random.Generator) -> pd.DataFrame:
     """Four hidden traits make the findings go together as they do in clinics."""
     size = hospital.patients
 
-    def around(centre: Numbers | float, spread: float) -> Numbers:
+    def around(centre: Floats | float, spread: float) -> Floats:
         return random.normal(centre, spread, size)
 
-    def found(log_odds: Numbers | float) -> NDArray[np.bool_]:
-        return random.random(size) < _chance(log_odds)
+    def found(log_odds: Floats | float) -> Flags:
+        return random.random(size) < sigmoid(log_odds)
 
-    def measured(
-        median: float, shift: Numbers, spread: float, low: float, high: float, digits: int
-    ) -> Numbers:
+    def measured(median: float, shift: Floats, spread: float, low: float, high: float, digits: int) -> Floats:
         """A skewed laboratory value, within the limits of its assay."""
         return np.asarray(median * np.exp(around(shift, spread)), float).clip(low, high).round(digits)
 
@@ -113,7 +110,7 @@ def _findings(hospital: Hospital, random: np.random.Generator) -> pd.DataFrame:
     )
 
 
-def _log_odds(patient: pd.DataFrame) -> Numbers:
+def _log_odds(patient: pd.DataFrame) -> Floats:
     """One rule for all hospitals, with thresholds and an interaction for trees to find."""
     low_c4 = patient["c4"] < 0.13
     return np.asarray(
@@ -133,7 +130,3 @@ def _log_odds(patient: pd.DataFrame) -> Numbers:
         + 0.6 * np.log(patient["beta2_microglobulin"] / 2.3)
         + 0.3 * np.log(patient["disease_duration"] / 6)
     )
-
-
-def _chance(log_odds: Numbers | float) -> Numbers:
-    return np.asarray(1 / (1 + np.exp(-log_odds)))

@@ -15,6 +15,12 @@ os.environ.update(
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from wardround.api.approvals import approvals as approvals
+    from wardround.api.approvals import approve as approve
+    from wardround.api.approvals import review as review
+    from wardround.api.approvals import withdraw as withdraw
+    from wardround.api.audit import audit as audit
+    from wardround.api.audit import audit_entry as audit_entry
     from wardround.api.augment import augment as augment
     from wardround.api.checking import check as check
     from wardround.api.demo import demo as demo
@@ -23,12 +29,7 @@ if TYPE_CHECKING:
     from wardround.api.deploy import serve_coordinator as serve_coordinator
     from wardround.api.deploy import serve_site as serve_site
     from wardround.api.deploy import status as status
-    from wardround.api.deploy_steward import approvals as approvals
-    from wardround.api.deploy_steward import approve as approve
-    from wardround.api.deploy_steward import audit as audit
-    from wardround.api.deploy_steward import audit_entry as audit_entry
-    from wardround.api.deploy_steward import review as review
-    from wardround.api.deploy_steward import withdraw as withdraw
+    from wardround.api.drafting import init as init
     from wardround.api.matching import match as match
     from wardround.api.predict import predict as predict
     from wardround.api.report import report as report
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from wardround.api.splitting import split as split
     from wardround.api.studies import compare as compare
     from wardround.api.studies import run as run
-    from wardround.api.tables import init as init
     from wardround.common.errors import InputError as InputError
     from wardround.common.model_file import Model as Model
     from wardround.common.study import Study as Study
@@ -47,7 +47,7 @@ _HOMES = {
     "Study": "common.study",
     "augment": "api.augment",
     "check": "api.checking",
-    "init": "api.tables",
+    "init": "api.drafting",
     "split": "api.splitting",
     "match": "api.matching",
     "Model": "common.model_file",
@@ -62,12 +62,12 @@ _HOMES = {
     "serve_coordinator": "api.deploy",
     "serve_site": "api.deploy",
     "status": "api.deploy",
-    "approvals": "api.deploy_steward",
-    "approve": "api.deploy_steward",
-    "audit": "api.deploy_steward",
-    "audit_entry": "api.deploy_steward",
-    "review": "api.deploy_steward",
-    "withdraw": "api.deploy_steward",
+    "approvals": "api.approvals",
+    "approve": "api.approvals",
+    "audit": "api.audit",
+    "audit_entry": "api.audit",
+    "review": "api.approvals",
+    "withdraw": "api.approvals",
 }
 __all__ = list(_HOMES)
 

@@ -1,5 +1,7 @@
 """Validation schemes, resuming, and what a run refuses."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -253,3 +255,18 @@ def test_suspicious_tables_are_pointed_out():
 def test_a_site_to_hold_out_is_not_ignored():
     with pytest.raises(wardround.InputError, match=r"scheme=holdout"):
         wardround.run(study(), sites(), overrides={"validation.site": "s1"})
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="folders are not locked there")
+def test_a_run_that_is_going_on_cannot_be_resumed_beside_itself(tmp_path):
+    refusals = []
+
+    def intrude(done, _):
+        if done == 4:
+            with pytest.raises(wardround.InputError, match="still going on") as refusal:
+                wardround.run(study(), sites(), tmp_path, resume=True)
+            refusals.append(refusal)
+
+    result = wardround.run(study(), sites(), tmp_path, progress=intrude)
+    assert len(refusals) == 1
+    assert result.model.to_json() == wardround.run(study(), sites()).model.to_json()

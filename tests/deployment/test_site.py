@@ -17,15 +17,15 @@ import wardround
 from wardround.client import site as site_module
 from wardround.client.deployed import table
 from wardround.client.deployed.answering import DeployedSite
+from wardround.client.deployed.door import CRASHED, FOREIGN, Door
 from wardround.client.deployed.kit import SiteKit
-from wardround.client.deployed.node import CRASHED, FOREIGN, Door
 from wardround.common.deployment.bundle import BUNDLE_ID, BUNDLE_VERSION, bundle
 from wardround.common.deployment.federation import Federation
 from wardround.common.deployment.keys import PrivateKeys
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.messages import allowed_steps
 from wardround.server.coordinator import Assignment, coordinate
-from wardround.server.strategy import Courier
+from wardround.server.courier import Courier
 from wardround.simulations.host import take_identity
 
 

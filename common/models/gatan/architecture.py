@@ -21,7 +21,6 @@ GAIN = 4
 # remainder of an array differently, which would let a model's result depend on its neighbours.
 BLOCK = 32
 MOST_WEIGHTS = 5_000_000
-LARGEST_WEIGHT = 1e4
 
 
 def padded(size: int) -> int:
@@ -31,11 +30,6 @@ def padded(size: int) -> int:
 def targets(settings: GatanSettings, layout: Layout) -> list[TargetScale]:
     """The primary task first. With ω = 0 it is the only one."""
     return [layout.outcome, *(layout.auxiliary if settings.omega else [])]
-
-
-def check_finite(weights: Singles) -> None:
-    if not (np.abs(weights) < LARGEST_WEIGHT).all():
-        raise Refusal("training diverged. Lower `model.learning_rate`.")
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from wardround.common.layout import blocks
 from wardround.common.models.dense import Encoding
 from wardround.common.models.family import Fitted
+from wardround.common.models.losses import sigmoid
 from wardround.common.records import Floats, Ints, Record, Singles
 
 CHUNK = 512  # Rows at a time, so that the activations stay in the processor's cache.
@@ -21,10 +22,6 @@ TINY = 1e-12
 def squash(x: Floats) -> Floats:
     """Near the identity within two standard deviations, and logarithmic beyond them."""
     return np.asarray(2 * np.arcsinh(x / 2))
-
-
-def _sigmoid(z: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(z / 2)
 
 
 def _length(h: Floats) -> Floats:
@@ -42,7 +39,7 @@ class Network(Record):
         """Eq. 1. (rows, columns) -> (towers, rows, units) for each layer."""
         layers = [x]
         for weight, bias in zip(self.weights, self.biases, strict=True):
-            layers.append(_sigmoid(layers[-1] @ weight + bias))
+            layers.append(sigmoid(layers[-1] @ weight + bias))
         return layers[1:]
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:

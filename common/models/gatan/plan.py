@@ -4,80 +4,28 @@ The network goes round the sites (Algorithm 1) beside a few judges: copies that 
 of every site's patients. So every patient teaches, and recalibration and the link rest on unseen patients.
 """
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
 from wardround.common.models.dense import Encoding, require_enough_patients
 from wardround.common.models.family import Fit, Job
-from wardround.common.models.gatan.architecture import Architecture, check_finite
+from wardround.common.models.gatan.architecture import Architecture
 from wardround.common.models.gatan.head import HEAD_ROUNDS, Head, fit_head
 from wardround.common.models.gatan.lessons import Pace
 from wardround.common.models.gatan.network import Gatan, Network
-from wardround.common.models.gatan.pace import first_pace, lap_pace, starting_spread
+from wardround.common.models.gatan.pace import first_pace
 from wardround.common.models.gatan.settings import GatanSettings
 from wardround.common.models.gatan.steps import (
     CountTeachers,
-    NetworkGradient,
-    State,
     TowerShares,
-    TrainNetwork,
 )
-from wardround.common.moves import Plan, Relay, Sum, both, together
-from wardround.common.records import Floats, derive_seed
+from wardround.common.models.gatan.tour import SUMMED_ROUNDS, Tour
+from wardround.common.moves import Plan, Sum, both, together
+from wardround.common.records import Floats
 from wardround.common.rows import Part, View
 
 JUDGES = 3
 LARGE_STUDY, LARGE_STUDY_PARTS = 20_000, 10  # From here on, the network spares one part and is its own judge.
-SUMMED_ROUNDS = 30
 CROWDED = 2  # Teaching rows for each one that has the outcome.
-
-
-@dataclass
-class Training:
-    settings: GatanSettings
-    architecture: Architecture
-    pace: Pace
-    view: View
-    sites: tuple[str, ...]
-    idle: set[str] = field(default_factory=set)
-
-    def go_round(self) -> Plan[Network]:
-        """Algorithm 1."""
-        weights = self.architecture.start(self.view.seed, starting_spread(self.pace))
-        state = State(weights=weights, squares=np.empty(0), steps=0)
-        for lap in range(self.settings.laps):
-            pace, seed = lap_pace(self.settings, self.pace, lap), derive_seed(self.view.seed, lap)
-            total, first = np.zeros(len(weights)), state.steps
-            for site in self.sites:
-                if site not in self.idle:
-                    step = TrainNetwork(settings=self.settings, state=state, pace=pace, seed=seed)
-                    [reply] = yield [Relay(step, self.view, site)]
-                    if reply is None:
-                        self.idle.add(site)
-                    else:
-                        total += (reply.steps - state.steps) * reply.weights.astype(float)
-                        state = reply
-        if self.settings.optimizer == "gd" or not state.steps:
-            return self.architecture.network(state.weights)
-        # The mean along the last lap leans towards no one site.
-        return self.architecture.network((total / (state.steps - first)).astype(np.float32))
-
-    def add_gradients(self) -> Plan[Network]:
-        """Where sites are too small for that: Adam on all sites' masked gradient, one long step a round."""
-        weights = self.architecture.start(self.view.seed, starting_spread(self.pace))
-        momentum, squares = np.zeros((2, len(weights)))
-        for turn in range(SUMMED_ROUNDS):
-            seed = derive_seed(self.view.seed, turn)
-            step = NetworkGradient(settings=self.settings, weights=weights, pace=self.pace, seed=seed)
-            [(total,)] = yield [Sum(step, self.view, self.sites)]
-            momentum += 0.3 * (total.ravel() - momentum)
-            squares += (total.ravel() ** 2 - squares) / (turn + 1)
-            rate = 6 * self.pace.rate * min(1, 2 * (1 - turn / SUMMED_ROUNDS))
-            change = momentum / (np.sqrt(squares) + 1e-6) + min(self.pace.decay, 1) * weights
-            weights = (weights - rate * change).astype(np.float32)
-            check_finite(weights)
-        return self.architecture.network(weights)
 
 
 def rounds(settings: GatanSettings, job: Job) -> int:
@@ -110,10 +58,8 @@ def _fit(settings: GatanSettings, job: Job, rows: float, relayed: bool) -> Plan[
     encoding, (views, _) = Encoding.of(job.layout), _views(settings, job)
     architecture = Architecture.of(settings, job.layout, encoding.width)
     pace = first_pace(settings, job.layout.outcome, float(job.patients.sum()), rows)
-    trainings = [Training(settings, architecture, pace, view, job.sites) for view in views]
-    networks = yield from together(
-        [each.go_round() if relayed else each.add_gradients() for each in trainings]
-    )
+    tours = [Tour(settings, architecture, pace, view, job.sites) for view in views]
+    networks = yield from together([each.go_round() if relayed else each.add_gradients() for each in tours])
 
     judges = [(network, view) for network, view in zip(networks, views, strict=True) if view.held]
     head, shares = yield from both(
@@ -126,7 +72,7 @@ def _fit(settings: GatanSettings, job: Job, rows: float, relayed: bool) -> Plan[
         "Loss on held-out training patients",
         head.losses,
         fitted.ranking(shares) if job.saved else None,
-        idle=[site for site in job.sites if site in trainings[0].idle],
+        idle=[site for site in job.sites if site in tours[0].idle],
     )
     return fit, head
 

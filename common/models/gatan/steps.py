@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from wardround.common.models.calibration import CalibrationSums
-from wardround.common.models.dense import Encoding
-from wardround.common.models.gatan.architecture import Architecture, check_finite, targets
+from wardround.common.models.dense import Encoding, check_finite
+from wardround.common.models.gatan.architecture import Architecture, targets
 from wardround.common.models.gatan.lessons import Lesson, Pace, labels
 from wardround.common.models.gatan.network import Network, squash
 from wardround.common.models.gatan.settings import GatanSettings

@@ -5,9 +5,8 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from wardround.common.errors import Refusal
 from wardround.common.models.calibration import CalibrationSums
-from wardround.common.models.dense import Encoding, may_relay
+from wardround.common.models.dense import Encoding, check_finite, may_relay
 from wardround.common.models.linear.model import Objective
 from wardround.common.moves import Cells, RelayStep, Release, Shape, SumStep
 from wardround.common.records import Flags, Floats, Record
@@ -52,8 +51,7 @@ class Descend(RelayStep):
                 chosen = order[at : at + self.batch]
                 gradient = x[chosen].T @ self.objective.slopes(x[chosen] @ weights, y[chosen]) / len(chosen)
                 weights = self.objective.step(weights, gradient, self.rate * len(chosen) / self.batch)
-        if not (np.abs(weights) < LARGEST_WEIGHT).all():
-            raise Refusal("training diverged. Lower `model.learning_rate`.")
+        check_finite(weights, LARGEST_WEIGHT)
         return Release(Descent(weights=weights, rows=len(y), loss=arrival), patients)
 
     def check(self, reply: Descent, view: View) -> None:

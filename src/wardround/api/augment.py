@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from wardround.client.augment import MIN_PATIENTS, fidelity, make_virtual
 from wardround.client.harmonize import Harmonized, harmonize
-from wardround.client.reading import Table, read_table
+from wardround.client.reading import Source, Table, open_table
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.words import NO_YES, meaning, value_key
 from wardround.client.settings import SiteSettings
@@ -19,8 +18,9 @@ from wardround.client.values import read_column
 from wardround.common.errors import InputError
 from wardround.common.fidelity import Fidelity
 from wardround.common.files import refuse_existing
+from wardround.common.records import Floats
 from wardround.common.spreadsheet import write_csv
-from wardround.common.study import Study
+from wardround.common.study import Study, StudySource
 from wardround.common.variables import Target, Variable
 
 NOT_ANONYMOUS = (
@@ -35,8 +35,8 @@ class Augmented(NamedTuple):
 
 
 def augment(
-    table: pd.DataFrame | str | Path,
-    study: Study | Mapping[str, Any] | str | Path,
+    table: Source,
+    study: StudySource,
     ratio: float | None = None,
     out: str | Path | None = None,
     seed: int | None = None,
@@ -52,11 +52,7 @@ def augment(
         if Path(out).suffix.lower() not in ("", ".csv", ".txt"):
             raise InputError(f"{out} would be written as CSV. Give it a name that ends in .csv.")
         refuse_existing(Path(out))
-    if isinstance(table, str | Path):
-        settings = SiteSettings.beside(table)
-        source = read_table(table, settings)
-    else:
-        settings, source = SiteSettings(), Table.from_frame(table)
+    source, settings = open_table(table)
     harmonized = harmonize(source, study, settings)
     values, patients = harmonized.values.to_numpy(np.float64), harmonized.patients
     floor = max(settings.floor, study.floor)
@@ -87,7 +83,7 @@ def augment(
     return Augmented(frame, figures, [*notes, NOT_ANONYMOUS])
 
 
-def _in_words(values: NDArray[np.float64], study: Study, spellings: Mapping[str, list[str]]) -> pd.DataFrame:
+def _in_words(values: Floats, study: Study, spellings: Mapping[str, list[str]]) -> pd.DataFrame:
     """The inverse of harmonizing. Ids, if the study has them, are new."""
     columns: dict[str, Any] = {study.id: [f"virtual-{i + 1}" for i in range(len(values))]} if study.id else {}
     for cells, name in zip(values.T, study.columns, strict=True):

@@ -1,21 +1,20 @@
 """The steward's check of one table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
-from wardround.api.sources import Source, open_site
 from wardround.client.quality.report import Report, check_table
+from wardround.client.reading import Source, open_table
 from wardround.client.settings import SiteSettings, settings_path
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_existing, write_text
-from wardround.common.study import Study
+from wardround.common.study import Study, StudySource
 
 
 def check(
     table: Source,
-    study: Study | Mapping[str, Any] | str | Path | None = None,
+    study: StudySource | None = None,
     *,
     sheet: str | None = None,
     settings: SiteSettings | str | Path | None = None,
@@ -42,7 +41,7 @@ def check(
         home = settings_path(Path(table))
     if isinstance(settings, str | Path):
         settings = SiteSettings() if confirm and not Path(settings).exists() else SiteSettings.load(settings)
-    site = open_site(table, sheet=sheet, settings=settings)
+    site = open_table(table, sheet=sheet, settings=settings)
     own, saved = site.settings, 0
     if confirm:
         from wardround.client.confirm import Walk

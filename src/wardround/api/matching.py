@@ -6,20 +6,18 @@ from pathlib import Path
 import pandas as pd
 
 from wardround.client.matching import Term, load_vocabulary, name_key, rank
-from wardround.client.reading import Table, read_entries, read_table
+from wardround.client.reading import Source, Table, open_table, read_entries
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_existing
 from wardround.common.spreadsheet import write_csv
 from wardround.common.study import Study
 
-Dictionary = pd.DataFrame | Path | str
-
 COLUMNS = ["name", "rank", "variable", "score", "status"]
 
 
 def match(
-    dictionary: Dictionary,
-    to: Dictionary | Study,
+    dictionary: Source,
+    to: Source | Study,
     *,
     out: Path | str | None = None,
     athena: Path | str | None = None,
@@ -45,15 +43,15 @@ def match(
     return table
 
 
-def read_terms(source: Dictionary | Study) -> list[Term]:
-    if isinstance(source, pd.DataFrame):
-        return _table_terms(Table.from_frame(source, "The dictionary"))
-    if isinstance(source, Study) or Path(source).suffix.lower() == ".toml":
+def read_terms(source: Source | Study) -> list[Term]:
+    if isinstance(source, Study) or (
+        isinstance(source, str | Path) and Path(source).suffix.lower() == ".toml"
+    ):
         return [
             Term(name, column.description, column.aliases, column.labels, column.type, column.unit)
             for name, column in Study.load(source).columns.items()
         ]
-    return _table_terms(read_table(source))
+    return _table_terms(open_table(source, "The dictionary").table)
 
 
 def _table_terms(table: Table) -> list[Term]:

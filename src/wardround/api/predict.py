@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wardround.client.harmonize import Harmonized, harmonize_columns
-from wardround.client.reading import Table, read_table
+from wardround.client.reading import Source, open_table
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_existing
@@ -17,8 +17,6 @@ from wardround.common.model_file import Model
 from wardround.common.models.losses import mean_of
 from wardround.common.records import Floats
 from wardround.common.spreadsheet import write_csv
-
-Source = pd.DataFrame | str | Path
 
 
 def predict(
@@ -39,14 +37,7 @@ def predict(
     model = model if isinstance(model, Model) else Model.load(model)
     if out is not None:
         refuse_existing(Path(out))
-    if isinstance(table, pd.DataFrame):
-        settings, source = SiteSettings(), Table.from_frame(table)
-    elif not isinstance(table, str | Path):
-        raise InputError("Give the patients as a DataFrame, or as the path of a table.")
-    else:
-        settings = SiteSettings.beside(table)
-        settings = settings.model_copy(update={"sheet": sheet}) if sheet else settings
-        source = read_table(table, settings, keep_blank_rows=True)
+    source, settings = open_table(table, sheet=sheet, keep_blank_rows=True)
     harmonized = harmonize_columns(source, model.variables, settings, model.matching)
     notes = _notes(model, harmonized, source.source, settings, allow_absent)
     if not trust_scale:

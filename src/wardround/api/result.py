@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from wardround.common.model_file import Model
+from wardround.server.results_file import Json
 
 if TYPE_CHECKING:
-    from wardround.api.predict import Source
+    from wardround.client.reading import Source
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
     model: Model
-    results: dict[str, Any]  # The content of results.json.
+    results: Json  # The content of results.json.
     folder: Path | None
 
     @property

@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wardround.common.errors import InputError
-from wardround.common.files import refuse_used_folder
+from wardround.common.files import exclusive, refuse_used_folder
 from wardround.server.coordinator import JOURNAL, RESULTS
+from wardround.server.journal import has_trained
+
+_log = logging.getLogger("wardround")
 
 
 @contextmanager
@@ -19,36 +22,36 @@ def run_folder(folder: Path | None, resume: bool) -> Iterator[None]:
             raise InputError("Only a run with an output folder can be resumed. Give `out`.")
         yield
         return
+    existed = folder.exists()
+    if not folder.is_dir():
+        refuse_used_folder(folder, "Choose another folder.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot create {folder}: {error.strerror}. Choose another place.") from None
+    with exclusive(folder, f"A run is still going on in {folder}. Wait for it, or choose another folder."):
+        begun = _has_begun(folder, resume)
+        try:
+            yield
+        except KeyboardInterrupt:
+            if (folder / JOURNAL).exists():
+                _log.warning("Interrupted. The same command with --resume continues the run.")
+            raise
+        except InputError:
+            if not begun and not has_trained(folder / JOURNAL):
+                shutil.rmtree(folder / "sites", ignore_errors=True)
+                (folder / JOURNAL).unlink(missing_ok=True)
+                if not existed and not any(folder.iterdir()):
+                    folder.rmdir()
+            raise
+
+
+def _has_begun(folder: Path, resume: bool) -> bool:
+    """Refuses a folder that holds anything but a run to resume."""
     begun = (folder / JOURNAL).is_file()
     if begun and (folder / RESULTS).exists():
         raise InputError(f"{folder} holds a finished run. Choose another folder, or remove it first.")
     if not (begun and resume):
         cure = "Continue its run with --resume, or choose" if begun else "Choose"
         refuse_used_folder(folder, f"{cure} another folder.")
-    existed = folder.exists()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot create {folder}: {error.strerror}. Choose another place.") from None
-    try:
-        yield
-    except KeyboardInterrupt:
-        if (folder / JOURNAL).exists():
-            logging.getLogger("wardround").warning(
-                "Interrupted. The same command with --resume continues the run."
-            )
-        raise
-    except InputError:
-        if not begun and not _has_trained(folder / JOURNAL):
-            shutil.rmtree(folder / "sites", ignore_errors=True)
-            (folder / JOURNAL).unlink(missing_ok=True)
-            if not existed and not any(folder.iterdir()):
-                folder.rmdir()
-        raise
-
-
-def _has_trained(journal: Path) -> bool:
-    if not journal.exists():
-        return False
-    with journal.open("rb") as lines:
-        return any(line.startswith(b'{"round": 3,') for line in lines)
+    return begun

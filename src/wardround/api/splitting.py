@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 import tomlkit
 
-from wardround.api.sources import Source, open_site
 from wardround.client.mapping import find_column
 from wardround.client.patients import patient_keys
 from wardround.client.quality.profile import Profile, patient_column
-from wardround.client.reading import Site, Table
-from wardround.client.reading.saving import as_lines, with_plain_numbers, write_dictionary, write_rows
+from wardround.client.reading import SiteTable, Source, Table, open_table
+from wardround.client.reading.saving import with_plain_numbers, write_dictionary, write_parts
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_used_folder
-from wardround.simulations.partition import MAX_SITES, Indices, deal, file_names, shared_patients
+from wardround.common.records import Ints
+from wardround.simulations.partition import MAX_SITES, deal, file_names, shared_patients
 
 BLANK_SITE = "unknown"
 
@@ -58,7 +58,7 @@ def split(
         raise InputError(f"--seed {seed}: give 0 or more.")
     if out:
         refuse_used_folder(Path(out))
-    site = open_site(table, sheet=sheet)
+    site = open_table(table, sheet=sheet)
     whole = with_plain_numbers(site.table)
     notes = list(whole.notes)
     id = find_column(whole, id, "--id") if id else patient_column(whole)
@@ -89,7 +89,7 @@ def split(
     groups = np.split(np.argsort(site_of, kind="stable"), np.bincount(site_of).cumsum()[:-1])
     rows = dict(sorted(zip(names, groups, strict=True), key=lambda pair: pair[0]))
     if out:
-        _write_folder(Path(out), Site(whole, site.settings), rows)
+        _write_folder(Path(out), SiteTable(whole, site.settings), rows)
     as_given = isinstance(table, pd.DataFrame) and whole.cells == site.table.cells
     frame = table if as_given and isinstance(table, pd.DataFrame) else whole.labelled_frame()
     parts = Split({name: frame.iloc[positions] for name, positions in rows.items()})
@@ -97,7 +97,7 @@ def split(
     return parts
 
 
-def _by_column(table: Table, column: str, missing: list[str], notes: list[str]) -> tuple[list[str], Indices]:
+def _by_column(table: Table, column: str, missing: list[str], notes: list[str]) -> tuple[list[str], Ints]:
     levels = Profile(table, column, missing).levels
     blank = levels.rows < 0
     names = file_names([*levels.names[: MAX_SITES + 1], *[BLANK_SITE] * bool(blank.any())])
@@ -110,7 +110,7 @@ def _by_column(table: Table, column: str, missing: list[str], notes: list[str]) 
     return names, np.where(blank, len(levels.names), levels.rows)
 
 
-def _classes(table: Table, column: str) -> Indices:
+def _classes(table: Table, column: str) -> Ints:
     """Each row's class. A measurement is cut into fifths."""
     profile = Profile(table, column)
     if profile.numbers and len(profile.distinct) > 10:
@@ -118,22 +118,21 @@ def _classes(table: Table, column: str) -> Indices:
     return profile.levels.rows + 1
 
 
-def _write_folder(out: Path, whole: Site, rows: dict[str, Indices]) -> None:
+def _write_folder(out: Path, whole: SiteTable, rows: dict[str, Ints]) -> None:
     """Write every site's table, labels and settings, and put them in place only when all are whole."""
     own = whole.settings.model_dump(
         mode="json", include={"floor", "missing", "columns"}, exclude_defaults=True
     )
     if not any(name.isidentifier() for name in whole.table.cells):
         own["header_row"] = 1
-    lines = as_lines(whole.table)
     try:
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:
             draft = Path(scratch)
-            for name, positions in rows.items():
-                write_rows(draft / f"{name}.csv", list(whole.table.cells), lines.take(positions))
+            write_parts(whole.table, {draft / f"{name}.csv": positions for name, positions in rows.items()})
+            for name in rows:
                 if whole.table.entries:
-                    write_dictionary(draft / "labels" / f"{name}.csv", whole.table)
+                    write_dictionary(whole.table, draft / "labels" / f"{name}.csv")
                 if own:
                     (draft / f"{name}.toml").write_text(tomlkit.dumps({"format": 1} | own), encoding="utf-8")
             for path in list(draft.iterdir()):

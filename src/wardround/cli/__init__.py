@@ -4,10 +4,11 @@ import sys
 
 import typer
 
+from wardround.cli.approvals import approve
+from wardround.cli.audit import audit
 from wardround.cli.augment import augment
 from wardround.cli.checking import check
 from wardround.cli.deploy import coordinator, keys, provision, site, status
-from wardround.cli.deploy_steward import approve, audit
 from wardround.cli.matching import match
 from wardround.cli.report import BareExport, report
 from wardround.cli.studies import compare, demo, predict, run

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from wardround.cli.terminal import say, show, show_table
+from wardround.cli.terminal import say, show, show_news, show_table
 
 Kit = Annotated[
     Path, Option(metavar="DIR", envvar="WARDROUND_KIT", help="The kit that `wardround provision` wrote.")
@@ -105,16 +105,3 @@ def _as_service() -> None:
 
     show_news()
     signal.signal(signal.SIGTERM, stop)
-
-
-def show_news() -> None:
-    """Print what the Python functions tell the logger `wardround`."""
-    import logging
-
-    class Teller(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            say(record.getMessage())
-
-    logger = logging.getLogger("wardround")
-    logger.setLevel(logging.INFO)
-    logger.handlers, logger.propagate = [Teller()], False

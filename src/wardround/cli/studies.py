@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from wardround.cli.deploy import CoordinatorKit, Wait, Without, show_news
+from wardround.cli.deploy import CoordinatorKit, Wait, Without
 from wardround.cli.tables import Sheet
-from wardround.cli.terminal import say
+from wardround.cli.terminal import say, show_news
 
 StudyFile = Annotated[Path, Argument(metavar="STUDY", help="The study file.")]
 SitesFolder = Annotated[Path | None, Option(metavar="DIR", help="A folder with one table for each site.")]
@@ -44,7 +44,7 @@ def _study_command(name: str, purpose: str) -> Callable[..., None]:
     ) -> None:
         from wardround.api import studies
         from wardround.cli.summary import progress_bar, show_result
-        from wardround.common.study import parse_overrides
+        from wardround.common.overrides import parse_overrides
 
         show_news()
         with progress_bar() as progress:

@@ -3,12 +3,12 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from wardround.api.result import Result
 from wardround.cli.terminal import say, show, show_table
 from wardround.common.wording import METRICS, SITE_METRIC, number, with_interval
 from wardround.server.coordinator import REPORT, Progress
+from wardround.server.results_file import Json
 
 MOST_SITES = 15
 
@@ -54,7 +54,7 @@ def show_result(result: Result) -> None:
         _show_comparison(results["comparison"])
 
 
-def _show_sites(results: dict[str, Any]) -> None:
+def _show_sites(results: Json) -> None:
     sites, metric = results["sites"], SITE_METRIC[results["task"]]
     if len(sites) > MOST_SITES:
         show(f"The {MOST_SITES} largest of {len(sites)} sites:")
@@ -67,18 +67,17 @@ def _show_sites(results: dict[str, Any]) -> None:
     if results["task"] == "binary":
         columns["Events"] = ["hidden" if site["events"] is None else site["events"] for site in sites]
     if results["tested"]:
-        columns[METRICS[metric]] = [
-            "hidden"
-            if site["metrics_hidden"]
-            else with_interval(site["metrics"].get(metric))
-            if site["metrics"]
-            else ""
-            for site in sites
-        ]
+        columns[METRICS[metric]] = [_own_metric(site, metric) for site in sites]
     show_table(list(columns), zip(*columns.values(), strict=True))
 
 
-def _show_comparison(comparison: dict[str, Any]) -> None:
+def _own_metric(site: Json, metric: str) -> str:
+    if site["metrics_hidden"]:
+        return "hidden"
+    return with_interval(site["metrics"].get(metric)) if site["metrics"] else ""
+
+
+def _show_comparison(comparison: Json) -> None:
     metric, arms = comparison["judged_by"], comparison["arms"]
     rows = [
         (

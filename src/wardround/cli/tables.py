@@ -29,7 +29,7 @@ def init(
     sheet: Sheet = None,
 ) -> None:
     """Draft a runnable, commented study from tables or a data dictionary."""
-    from wardround.api import tables
+    from wardround.api import drafting
     from wardround.client.drafting.writing import by_reason
 
     codes: dict[str, list[str]] = {}
@@ -38,7 +38,7 @@ def init(
         if not column:
             raise InputError(f"--missing {assignment}: write it as COL=CODE, such as chol=0.")
         codes.setdefault(column, []).append(code)
-    draft = tables.init(
+    draft = drafting.init(
         files,
         outcome,
         out,

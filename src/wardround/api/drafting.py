@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from wardround.api.sources import Source, open_site
 from wardround.client.drafting import Draft, Wishes, draft_study
-from wardround.client.reading import Entry, find_site_tables, is_dictionary, read_entries
-from wardround.client.reading.table import cell_text
+from wardround.client.reading import Entry, Source, find_site_tables, is_dictionary, open_table, read_entries
+from wardround.client.reading.frames import cell_text
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_existing, write_text
 
@@ -38,7 +37,7 @@ def init(
         refuse_existing(Path(out))
     sites, dictionary, names = [], dict[str, Entry](), []
     for name, source in _named(tables):
-        site = open_site(source, name, sheet=sheet)
+        site = open_table(source, name, sheet=sheet)
         names.append(site.table.source)
         if is_dictionary(site.table) and outcome not in site.table.cells:
             dictionary |= read_entries(site.table)

@@ -1,113 +1,25 @@
-"""Turning one site column into one study column: its levels, its unit, and whether its values fit at all."""
+"""A site's spellings and codes as the study's levels. Nothing is guessed."""
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wardround.client.reading import Table
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.words import NO_YES, SEXES, is_missing, meaning, value_key
-from wardround.client.settings import ColumnSettings, SiteSettings
-from wardround.client.units import Conversion, conversion, is_unit, split_unit, usual_units
+from wardround.client.settings import ColumnSettings
+from wardround.client.values.reading import FEW_STRAYS, Reading
 from wardround.common.errors import InputError
+from wardround.common.records import Floats, Ints
 from wardround.common.variables import Target, Variable
 
 _MISSING, _UNKNOWN = -1, -2
-_FEW_STRAYS = 4  # So few bad cells beside good ones are slips, even in a very short table.
-_UNSET = ColumnSettings()
 _ABOUT_SEX = re.compile(r"(?<![a-z])(sex[eo]?|(fe)?male)(?![a-z])|gender|geschlecht", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Reading:
-    """One column in the study's terms. `misfit` says why it may not be used, and quotes no cell."""
-
-    values: NDArray[np.float64]
-    unreadable: NDArray[np.bool_]
-    impossible: NDArray[np.bool_]
-    conversion: str = ""
-    misfit: str = ""
-    levels: dict[str, str] = field(default_factory=dict)  # The level of each cell text; "" is unknown.
-
-
-def read_column(
-    table: Table, source: str, name: str, column: Variable | Target, site: SiteSettings
-) -> Reading:
-    own = site.columns.get(name, _UNSET)
-    missing = [*column.missing, *own.missing]
-    if column.labels:
-        reading = _read_levels(table, source, name, column, own, missing, site.missing)
-    else:
-        reading = _read_numbers(table, source, name, column, own, [*missing, *site.missing])
-    unreadable, impossible = np.count_nonzero(reading.unreadable), np.count_nonzero(reading.impossible)
-    if reading.misfit or not unreadable + impossible:
-        return reading
-    good = int(np.count_nonzero(~np.isnan(reading.values)))
-    if good and unreadable + impossible <= max(good, _FEW_STRAYS):
-        return reading
-    expected = (
-        "among its levels" if column.labels else "in its range" if impossible > unreadable else "numbers"
-    )
-    return replace(reading, misfit=f"most values are not {expected}")
-
-
-def study_unit(name: str, column: Variable | Target) -> str:
-    return column.unit or split_unit(name)[1]
-
-
-def analyte(name: str, column: Variable | Target) -> str:
-    return " ".join([name, column.description, *column.aliases])
-
-
-def fitting_units(
-    table: Table, source: str, name: str, column: Variable | Target, site: SiteSettings
-) -> list[str]:
-    """The usual units in which nearly all of a column's values would lie in the study's range."""
-    values = table.numbers(source, [*column.missing, *site.missing]).values
-    values = values[np.isfinite(values)]
-    if not column.range or not len(values):
-        return []
-    low, high = column.range
-    units = usual_units(study_unit(name, column), f"{analyte(name, column)} {source}")
-    converted = {unit: values * change.factor + change.offset for unit, change in units.items()}
-    return [
-        unit for unit, numbers in converted.items() if np.mean((numbers >= low) & (numbers <= high)) > 0.9
-    ]
-
-
-def _read_numbers(
-    table: Table, source: str, name: str, column: Variable | Target, own: ColumnSettings, missing: list[str]
-) -> Reading:
-    numbers = table.numbers(source, missing)
-    have, want = own.unit or numbers.unit or table.unit(source), study_unit(name, column)
-    change: Conversion | None = Conversion(own.factor or 1.0)
-    if have and want and not own.factor:
-        change = conversion(have, want, f"{analyte(name, column)} {source}")
-    if change is None and own.unit:
-        raise InputError(
-            f"{table.source}: no conversion from {have} to {want} is known for `{name}`. "
-            f"Write its `factor` under [columns.{name}] in the site's TOML."
-        )
-    values, applied, misfit = numbers.values, "", ""
-    if change is None:
-        misfit = f"its unit cannot be converted to {want}" if is_unit(have) and is_unit(want) else ""
-    elif change != Conversion():
-        values = values * change.factor + change.offset
-        applied = f"x {own.factor:g}" if own.factor else f"{have} to {want}"
-    impossible = np.isinf(values)
-    if column.range:
-        low, high = column.range
-        slack = 1e-9 * (high - low) if applied else 0.0  # A converted bound is still inside.
-        impossible |= (values < low - slack) | (values > high + slack)
-    values = np.where(impossible, np.nan, values) if impossible.any() else values
-    return Reading(values, numbers.unreadable, impossible, applied, misfit)
-
-
-def _read_levels(
+def read_levels(
     table: Table,
     source: str,
     name: str,
@@ -158,7 +70,7 @@ def _read_levels(
     return Reading(values, unknown, np.zeros(len(values), bool), "", misfit, levels)
 
 
-def _keys(texts: Sequence[str], codes: NDArray[np.float64]) -> set[str]:
+def _keys(texts: Sequence[str], codes: Floats) -> set[str]:
     return {value_key(text) for text, code in zip(texts, codes, strict=True) if code != _MISSING}
 
 
@@ -210,9 +122,7 @@ def _pair(declared: tuple[tuple[str, ...], ...]) -> tuple[tuple[str, str], list[
     return NO_YES, []
 
 
-def _settle_negatives(
-    codes: NDArray[np.float64], texts: Sequence[str], column: Target, labelled: bool
-) -> str:
+def _settle_negatives(codes: Floats, texts: Sequence[str], column: Target, labelled: bool) -> str:
     """With `positive` alone, any other value of the same kind is no event. Changes `codes` in place."""
     others: list[int] = np.flatnonzero(codes == _UNKNOWN).tolist()
     numeric = {parse(value) is not None for value in column.positive}
@@ -225,29 +135,26 @@ def _settle_negatives(
     return ""
 
 
-def _other_vocabulary(codes: NDArray[np.float64], counts: NDArray[np.intp], column: Variable | Target) -> str:
+def _other_vocabulary(codes: Floats, counts: Ints, column: Variable | Target) -> str:
     """Notice a column of two values that the study knows by half: F/M is not false/true, nor N/R no/yes."""
     unknown = int(counts[codes == _UNKNOWN].sum())
     if len(column.labels) != 2 or unknown < 2:
         return ""
-    share, one_sided = (
-        unknown / counts[codes != _MISSING].sum(),
-        bool((codes == 0).any() != (codes == 1).any()),
-    )
+    share = unknown / counts[codes != _MISSING].sum()
+    one_sided = (codes == 0).any() != (codes == 1).any()
     if isinstance(column, Variable):
         return "only one of its two levels is known" if one_sided and share > 0.1 else ""
     if one_sided:
         return "it has only one of the two classes, beside values that are neither"
-    undeclared = not column.negative and not column.levels and unknown > _FEW_STRAYS and share > 0.05
+    undeclared = not column.negative and not column.levels and unknown > FEW_STRAYS and share > 0.05
     return "many of its values are neither an event nor none" if undeclared else ""
 
 
-def _shifted(codes: NDArray[np.float64], texts: Sequence[str], column: Variable | Target) -> str:
+def _shifted(codes: Floats, texts: Sequence[str], column: Variable | Target) -> str:
     """Notice codes that are off by one, as 1/2 is from 0/1, where the shared ones would be misread."""
     declared = [parse(text) for spellings in _declared(column) for text in spellings]
-    known = {number.value for number in declared if number} or (
-        {0.0, 1.0} if len(column.labels) == 2 else set()
-    )
+    usual = {0.0, 1.0} if len(column.labels) == 2 else set()
+    known = {number.value for number in declared if number} or usual
     seen = {number.value for key in _keys(texts, codes) if (number := parse(key))}
     if len(known) < 2 or not known & seen:
         return ""

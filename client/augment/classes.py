@@ -4,14 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wardround.common.records import Flags, Floats, Ints, Words
 from wardround.common.study import Study
-
-Floats = NDArray[np.float64]
-Scores = NDArray[np.float32]
-Indices = NDArray[np.intp]
-Patients = NDArray[np.uint64]
 
 MIN_PATIENTS = 10  # A smaller class's virtual rows would all but spell out its patients.
 UNLABELLED = -1
@@ -19,23 +14,23 @@ BAND_PATIENTS = 100
 MAX_BANDS = 16
 
 
-def class_codes(values: Floats, study: Study) -> Indices:
+def class_codes(values: Floats, study: Study) -> Ints:
     """Each row's class. A regression has the one class 0, and rows without an outcome are a class apart."""
     outcome = values[:, len(study.variables)]
     return np.where(np.isnan(outcome), UNLABELLED, outcome if study.outcome.labels else 0).astype(np.intp)
 
 
 @dataclass(frozen=True)
-class Groups:
+class Classes:
     """A site's rows, the patient of each, and the rows of each class that is large enough to imitate."""
 
     values: Floats
-    patients: Patients
-    rows: dict[int, Indices]
+    patients: Words
+    rows: dict[int, Ints]
     skipped: list[int]
 
     @classmethod
-    def of(cls, values: Floats, study: Study, floor: int, patients: Patients | None) -> Self:
+    def of(cls, values: Floats, study: Study, floor: int, patients: Words | None) -> Self:
         if patients is None:
             patients = np.arange(len(values), dtype=np.uint64)
         codes = class_codes(values, study)
@@ -52,12 +47,12 @@ class Groups:
         classes = [code for code in reversed(self.rows) if code != UNLABELLED]
         return min(classes, key=lambda code: len(self.rows[code])) if len(classes) > 1 else None
 
-    def count_patients(self, rows: Indices | NDArray[np.bool_]) -> int:
+    def count_patients(self, rows: Ints | Flags) -> int:
         return len(np.unique(self.patients[rows]))
 
-    def strata(self, study: Study) -> list[tuple[Indices, int]]:
+    def strata(self, study: Study) -> list[tuple[Ints, int]]:
         """The rows that each forest learns from, and how many virtual rows it gives."""
-        strata: list[tuple[Indices, int]] = []
+        strata: list[tuple[Ints, int]] = []
         for code, count in self._quotas(study).items():
             rows, bands = self.rows[code], 1
             if not study.outcome.labels and code != UNLABELLED:

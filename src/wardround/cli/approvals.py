@@ -1,0 +1,78 @@
+"""The command `approve`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, confirm
+
+from wardround.cli.deploy import Data, Kit
+from wardround.cli.terminal import say, show, show_frame
+from wardround.common.errors import InputError
+
+if TYPE_CHECKING:
+    from wardround.api.approvals import Review
+
+
+def approve(
+    study: Annotated[
+        str | None, Argument(metavar="[STUDY]", help="A study file or hash. Without one, lists the studies.")
+    ] = None,
+    kit: Kit = Path(),
+    data: Data = None,
+    assignments: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="As the study lead will give it to `run`."),
+    ] = None,
+    yes: Annotated[bool, Option("--yes", help="Approve without being asked.")] = False,
+    withdraw: Annotated[bool, Option("--withdraw", help="End the study's approval.")] = False,
+) -> None:
+    """At a site: see what a study uses and what will leave, and approve it."""
+    from wardround.api import approvals as steward
+    from wardround.common.overrides import parse_overrides
+
+    overrides = parse_overrides(assignments or [])
+    if study is None:
+        if yes or withdraw:
+            raise InputError("Name the study, by its file or its hash. `wardround approve` lists them.")
+        known = steward.approvals(kit)
+        show_frame(known.assign(study=known.study.map(short)), "No study is approved or waiting.")
+    elif withdraw:
+        say(f"Withdrew the approval of {short(steward.withdraw(study, kit, overrides=overrides).digest)}.")
+    else:
+        found = steward.review(study, kit, data=data, overrides=overrides)
+        _show_review(found)
+        if not yes and not sys.stdin.isatty():
+            raise InputError(
+                "Nothing was approved, since there is no terminal to ask in. Add --yes to approve."
+            )
+        if not yes and not confirm("Approve this study?", err=True):
+            say("Nothing was approved.")
+            raise Exit(1)
+        steward.approve(found.study, kit, data=data)
+        say(f"Approved {short(found.study.digest)}.")
+
+
+def _show_review(found: "Review") -> None:
+    study = found.study
+    show(f"Study: {study.name!r}\nHash: {study.digest}")
+    show(f"Model: {study.model.kind}. Validation: {study.validation.scheme}.")
+    show(f"This site: {found.site}, with a floor of {found.floor} patients behind every number that leaves.")
+    show(f"Other sites: {', '.join(found.partners) or 'none'}.\n\nIt uses these columns, and no other:")
+    show_frame(found.variables.replace({"column": {"": "(absent here)"}}))
+    if study.subgroups:
+        show(f"Results are also given by: {', '.join(study.subgroups)}.\n")
+    show("These kinds of reply may leave, and no other:")
+    show_frame(found.replies)
+    show("A masked sum can be read only in its total with the other sites of that sum.")
+    show("After a failure, a fixed message leaves. Its details stay in this site's log.")
+    show(
+        "Until it is withdrawn, the approval covers any number of runs, by `wardround run` and by "
+        f"`wardround compare`, which trains these arms: {', '.join(found.arms)}."
+    )
+
+
+def short(digest: str) -> str:
+    from wardround.client.deployed.approvals import SHORT
+
+    return digest[:SHORT]

@@ -1,0 +1,63 @@
+"""The command `audit`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+from wardround.cli.approvals import short
+from wardround.cli.deploy import Kit
+from wardround.cli.terminal import show, show_frame, show_table
+
+
+def audit(
+    kit: Kit = Path(),
+    everything: Annotated[bool, Option("--all", help="List every entry.")] = False,
+    entry: Annotated[
+        int | None, Option(metavar="NUMBER", help="Print one entry as JSON, with exactly what left.")
+    ] = None,
+) -> None:
+    """At a site: read and verify the log of what was asked and what left."""
+    from wardround.api import audit as steward
+
+    if entry is not None:
+        show(json.dumps(steward.audit_entry(entry, kit), indent=1))
+        return
+    found = steward.audit(kit)
+    show(f"The log of {found.site} has {len(found.entries):,} entries. Times are UTC.\n\nRuns:")
+    runs = found.runs
+    hashes = {"run": runs.run.map(short), "study": runs.study.map(short)}
+    show_frame(runs.assign(**hashes, began=runs.began.map(_time), ended=runs.ended.map(_time)), "None.\n")
+    show("What left:")
+    show_frame(found.replies, "Nothing.\n")
+    listed = found.entries if everything else found.entries[found.entries.event != "answered"]
+    show("Entries:" if everything else "Starts, approvals and refusals:")
+    rows = [
+        (number, _time(row.time), row.event, short(row.study), _details(row))
+        for number, row in listed.astype(object).fillna("").iterrows()
+    ]
+    show_table(["Entry", "Time", "Event", "Study", "Details"], rows)
+    for fault in found.faults:
+        show(f"Fault: {fault}")
+    if found.faults:
+        raise Exit(1)
+    if found.seal:
+        show(f"The entries fit together, and each stored reply fits its entry. Seal: {found.seal}")
+
+
+def _details(row: Any) -> str:
+    match row.event:
+        case "answered":
+            return f"Round {row['round']}, {row.bytes:,} bytes: {', '.join(row.asked)}"
+        case "refused":
+            return f"The coordinator was told: {row.told}"
+        case "started":
+            return f"wardround {row.version}, with a floor of {row.floor}"
+        case "approved" | "withdrawn":
+            return f"{row['name']!r}, by {row.by}"
+    return "The site stopped while it wrote this entry, before anything left."
+
+
+def _time(stamp: str) -> str:
+    return stamp[:19].replace("T", " ")
