@@ -1,6 +1,8 @@
-"""Whole processes, ours and the peers', timed in one run. Prints the tables of docs/benchmarks.md.
+"""Whole processes, ours and the peers', timed in one run. Rewrites the tables under Speed in docs/benchmarks.md.
 
-WARDROUND_DATA=... python benchmarks/speed.py [stroke] [large] [scaling] [predict] [start] [repeated]
+WARDROUND_DATA=... python benchmarks/speed.py [PART ...]
+
+The parts are stroke, everyone, large, scaling, commands, predict, start and repeated.
 """
 
 import json
@@ -9,19 +11,21 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow.csv
 import tomlkit
 from federations import load
 from sklearn.metrics import roc_auc_score
+from timing import Cost, in_turns, publish, table, timed
 
 import wardround
+from wardround.common.models.registry import KINDS
+from wardround.common.overrides import parse_overrides
 from wardround.simulations.ray_engine import offline_environment
 
 WARDROUND = [sys.executable, "-m", "wardround"]
@@ -36,62 +40,48 @@ import sys, lightgbm, pandas as pd
 scores = lightgbm.Booster(model_file=sys.argv[1]).predict(pd.read_csv(sys.argv[2]).drop(columns="y"))
 pd.DataFrame({"prediction": scores}).to_csv(sys.argv[3], index=False)
 """
+REPEATED = """
+import sys, psutil, wardround
+for seed in range(20):
+    wardround.run(sys.argv[1] + "/study.toml", sys.argv[1] + "/sites", overrides={"seed": seed})
+    print(psutil.Process().memory_info().rss)
+"""
+VALIDATED = ["--set", "validation.scheme=leave-site-out"]
+PEERS = {
+    "`FedXgbCyclic`": ["cyclic"],
+    "`FedXgbCyclic`, evaluating nothing": ["cyclic", "--no-evaluation"],
+    "`FedXgbBagging`": ["bagging"],
+}
+SHAPES = [(10, 1000, 100), (10, 10_000, 100), (10, 1000, 1000), (100, 1000, 100)]  # Sites, rows and columns.
 
 
-@dataclass
-class Cost:
-    seconds: float
-    megabytes: float  # The peak, over the process and its children, counting shared pages once.
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.2f} s | {self.megabytes:.0f} MB"
+def command(*arguments: object, out: Path) -> Cost:
+    shutil.rmtree(out, ignore_errors=True)
+    out.unlink(missing_ok=True)
+    return timed(*WARDROUND, *arguments, "--out", out)
 
 
-def timed(*command: object, env: dict[str, str] | None = None) -> Cost:
-    start, peak = time.perf_counter(), 0
-    with tempfile.TemporaryFile() as log:
-        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log, env=env)
-        while True:
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.5)
-                break
-            with suppress(psutil.Error):
-                peak = max(peak, sum(p.memory_full_info().pss for p in [process, *process.children(True)]))
-        log.seek(0)
-        if process.returncode:
-            sys.exit(log.read().decode()[-3000:])
-    return Cost(time.perf_counter() - start, peak / 1e6)
+def study_run(folder: Path, *options: str) -> Cost:
+    return command("run", folder / "study.toml", "--sites", folder / "sites", *options, out=folder / "run")
 
 
-def study_run(folder: Path, *options: str) -> tuple[Cost, dict]:
-    shutil.rmtree(folder / "run", ignore_errors=True)
-    cost = timed(
-        *WARDROUND,
-        "run",
-        folder / "study.toml",
-        "--sites",
-        folder / "sites",
-        "--out",
-        folder / "run",
-        *options,
-    )
-    return cost, json.loads((folder / "run/results.json").read_text())
+def results(folder: Path) -> dict:
+    return json.loads((folder / "run/results.json").read_text())
 
 
 def write(folder: Path, study: dict, tables) -> Path:
     (folder / "sites").mkdir(parents=True)
     (folder / "study.toml").write_text(tomlkit.dumps(study))
-    for name, table in tables:
-        pyarrow.csv.write_csv(
-            pyarrow.Table.from_pandas(table, preserve_index=False), folder / "sites" / f"{name}.csv"
-        )
+    for name, frame in tables:
+        cells = pyarrow.Table.from_pandas(frame, preserve_index=False)
+        pyarrow.csv.write_csv(cells, folder / "sites" / f"{name}.csv")
     return folder
 
 
 def simulated(folder: Path, sites: int, rows: int, columns: int) -> Path:
     rng, names = np.random.default_rng(0), [f"x{j}" for j in range(columns)]
 
-    def table() -> pd.DataFrame:
+    def patients() -> pd.DataFrame:
         x = rng.normal(size=(rows, columns)).round(3)
         score = x[:, :8] @ np.linspace(0.8, 0.1, 8) + x[:, 0] * x[:, 1] / 2 + np.abs(x[:, 2]) - 2.5
         x[rng.random(x.shape) < 0.05] = np.nan
@@ -102,19 +92,11 @@ def simulated(folder: Path, sites: int, rows: int, columns: int) -> Path:
         "validation": {"scheme": "none"},
         "variables": {name: {"type": "number"} for name in names},
     }
-    return write(folder, study, ((f"site{i:03}", table()) for i in range(sites)))
+    return write(folder, study, ((f"site{i:03}", patients()) for i in range(sites)))
 
 
-def header(*names: str) -> None:
-    print("\n| " + " | ".join(names) + " |\n" + "|---" * len(names) + "|")
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def stroke(folder: Path) -> None:
-    data = load("stroke by hospital")
+def stroke(folder: Path) -> Iterator[str]:
+    data, facts = load("stroke by hospital"), {}
     test = data.split(0)
     ten = write(folder / "ten", data.study(), data.tables(~test).items())
     x, y = pd.get_dummies(data.inputs).to_numpy(np.float32), data.outcome.to_numpy()
@@ -123,103 +105,152 @@ def stroke(folder: Path) -> None:
     for name in data.site[~test].unique():
         np.savez(folder / "sites" / f"{name}.npz", x=x[data.site == name], y=y[data.site == name])
 
-    header("Stroke, 10 hospitals", "Time", "Memory", "Rounds", "Sent", "AUC elsewhere")
-    for name, options in {
-        "`FedXgbCyclic`": ["cyclic"],
-        "`FedXgbCyclic`, evaluating nothing": ["cyclic", "--no-evaluation"],
-        "`FedXgbBagging`": ["bagging"],
-    }.items():
+    def record(name: str, rounds: int, sent: int, risks: np.ndarray) -> None:
+        facts[name] = rounds, f"{sent / 1e6:.1f} MB", f"{roc_auc_score(y[test], risks):.3f}"
+
+    def theirs(name: str) -> Cost:
         with tempfile.TemporaryDirectory(prefix="wr", dir="/tmp", ignore_cleanup_errors=True) as home:
             script = Path(__file__).with_name("flower_trees.py")
-            cost = timed(sys.executable, script, folder, *options, env=offline_environment(Path(home)))
-        counts, auc = (
-            json.loads((folder / "peer.json").read_text()),
-            roc_auc_score(y[test], np.load(folder / "peer.npy")),
-        )
-        row(name, cost, counts["rounds"], f"{counts['bytes'] / 1e6:.1f} MB", f"{auc:.3f}")
-    validated = ["--set", "validation.scheme=leave-site-out"]
-    for name, options in {
-        "wardround, one fit": [],
-        "wardround, 11 fits": validated,
-        "wardround on Ray, one fit": ["--engine", "ray"],
-        **{
-            f"`{kind}`, 11 fits": [*validated, "--set", f"model.kind={kind}"]
-            for kind in ("mart", "gatan", "linear", "naive_bayes")
-        },
-    }.items():
-        cost, results = study_run(ten, *options)
+            cost = timed(sys.executable, script, folder, *PEERS[name], env=offline_environment(Path(home)))
+        counts = json.loads((folder / "peer.json").read_text())
+        record(name, counts["rounds"], counts["bytes"], np.load(folder / "peer.npy"))
+        return cost
+
+    def ours(name: str) -> Cost:
+        cost, found = study_run(ten, *runs[name]), results(ten)
         sent = sum(
-            site["traffic"]["sent_bytes"] + site["traffic"]["received_bytes"] for site in results["sites"]
+            site["traffic"][way] for site in found["sites"] for way in ("sent_bytes", "received_bytes")
         )
-        auc = roc_auc_score(y[test], wardround.predict(ten / "run", data.inputs[test]).prediction)
-        row(name, cost, results["rounds"], f"{sent / 1e6:.1f} MB", f"{auc:.3f}")
+        record(name, found["rounds"], sent, wardround.predict(ten / "run", data.inputs[test]).prediction)
+        return cost
 
-    header("Stroke, all hospitals", "Time", "Memory", "Rounds", "Sites that train")
-    everyone = write(folder / "all", data.study(), data.tables(np.ones(len(y), bool)).items())
-    for name, options in {"One fit": [], "11 fits": validated}.items():
-        cost, results = study_run(everyone, *options)
-        row(name, cost, results["rounds"], f"{len(results['model']['sites'])} of {len(results['sites'])}")
+    runs = {
+        "wardround, one fit": [],
+        "wardround, 11 fits": VALIDATED,
+        "wardround, 11 fits in one process": [*VALIDATED, "--processes", "1"],
+        "wardround on Ray, one fit": ["--engine", "ray"],
+        **{f"`{kind}`, 11 fits": [*VALIDATED, "--set", f"model.kind={kind}"] for kind in KINDS[1:]},
+    }
+    costs = in_turns({name: partial(theirs if name in PEERS else ours, name) for name in (*PEERS, *runs)})
+    yield table(
+        ["Stroke, 10 hospitals", "Time", "Memory", "Rounds", "Sent", "AUC elsewhere"],
+        [(name, cost, *facts[name]) for name, cost in costs.items()],
+    )
+    yield table(
+        ["Times as fast as", *PEERS],
+        [
+            (name, *(f"{costs[peer].seconds / costs[name].seconds:.1f}" for peer in PEERS))
+            for name in [*runs][:4]
+        ],
+    )
 
 
-def large(folder: Path) -> None:
+def everyone(folder: Path) -> Iterator[str]:
+    data, rows = load("stroke by hospital"), []
+    write(folder, data.study(), data.tables(np.ones(len(data.site), bool)).items())
+    runs = {"One fit": [], "11 fits": VALIDATED}
+    runs |= {f"`{kind}`, one fit": ["--set", f"model.kind={kind}"] for kind in KINDS[1:]}
+    for name, options in runs.items():
+        cost, found = study_run(folder, *options), results(folder)
+        journal = f"{(folder / 'run/journal.jsonl').stat().st_size / 1e6:.0f} MB"
+        rows.append((name, cost, found["rounds"], journal))
+    title = f"Stroke, {len(found['sites'])} hospitals, of which {len(found['model']['sites'])} train"
+    yield table([title, "Time", "Memory", "Rounds", "Journal"], rows)
+
+
+def large(folder: Path) -> Iterator[str]:
     simulated(folder, 100, 10_000, 40)
-    header("Simulated, 100 sites × 10,000 rows × 40 columns", "Time", "Memory")
-    row(
-        "pandas and pooled LightGBM",
-        timed(sys.executable, "-c", POOLED, folder / "sites", folder / "pooled.txt"),
-    )
-    row("wardround, one fit", study_run(folder)[0])
+    pooled = partial(timed, sys.executable, "-c", POOLED, folder / "sites", folder / "pooled.txt")
+    costs = in_turns({"pandas and pooled LightGBM": pooled, "wardround, one fit": partial(study_run, folder)})
+    yield table(["Simulated, 100 sites × 10,000 rows × 40 columns", "Time", "Memory"], costs.items())
 
 
-def scaling(folder: Path) -> None:
-    header("Simulated sites × rows × columns", "Time", "Memory")
-    for shape in [(10, 1000, 100), (10, 10_000, 100), (10, 1000, 1000), (100, 1000, 100)]:
-        row(" × ".join(f"{n:,}" for n in shape), study_run(simulated(folder / str(shape), *shape))[0])
+def scaling(folder: Path) -> Iterator[str]:
+    rows = []
+    for shape in SHAPES:
+        own = simulated(folder / str(shape), *shape)
+        costs = [study_run(own, "--set", f"model.kind={kind}") for kind in KINDS]
+        rows.append([_named(shape), *(str(cost).replace(" |", ",") for cost in costs)])
+    yield table(["One fit: simulated sites × rows × columns", *(f"`{kind}`" for kind in KINDS)], rows)
 
 
-def predict(folder: Path) -> None:
-    training, million = (
-        simulated(folder / "a", 10, 500, 20),
-        simulated(folder / "b", 1, 1_000_000, 20) / "sites/site000.csv",
-    )
+def commands(folder: Path) -> Iterator[str]:
+    shapes = [(4, 200, 15), (10, 1000, 1000), (100, 1000, 100)]
+    columns = [dict(_every_command(simulated(folder / str(shape), *shape), shape[0])) for shape in shapes]
+    rows = [(f"`{name}`", *(column[name] for column in columns)) for name in columns[0]]
+    yield table(["Seconds as a command, and from Python", *map(_named, shapes)], rows)
+
+
+def _every_command(folder: Path, sites: int) -> Iterator[tuple[str, str]]:
+    study, tables, run = folder / "study.toml", folder / "sites", folder / "run"
+    first, pooled, names = tables / "site000.csv", folder / "pooled.csv", folder / "names.csv"
+    pd.concat(map(pd.read_csv, tables.iterdir())).to_csv(pooled, index=False)
+    pd.DataFrame({"name": pd.read_csv(first).columns + "_baseline"}).to_csv(names, index=False)
+    held = {"validation.scheme": "holdout", "validation.site": "site000", "comparison.repeats": 2}
+    held["comparison.arms"] = "{ trees = {}, linear = { model.kind = 'linear' } }"
+    settings = [f"--set={key}={value}" for key, value in held.items()]
+    arms = parse_overrides(setting.removeprefix("--set=") for setting in settings)
+    calls = {
+        "split": ([pooled, "--sites", sites], lambda: wardround.split(pooled, sites=sites)),
+        "init": ([tables, "--outcome", "y"], lambda: wardround.init(tables, "y")),
+        "check": ([first, "--study", study], lambda: wardround.check(first, study)),
+        "match": ([names, "--to", study], lambda: wardround.match(names, study)),
+        "augment": ([first, "--study", study], lambda: wardround.augment(first, study)),
+        "run": ([study, "--sites", tables], lambda: wardround.run(study, tables)),
+        "compare": (
+            [study, "--sites", tables, *settings],
+            lambda: wardround.compare(study, tables, overrides=arms),
+        ),
+        "predict": ([run, pooled, "--explain"], lambda: wardround.predict(run, pooled, explain=True)),
+        "report": ([run], lambda: wardround.report(run)),
+    }
+    for name, (arguments, call) in calls.items():
+        out = [] if name in ("check", "report") else ["--out", folder / name]
+        whole, start = timed(*WARDROUND, name, *arguments, *out), time.perf_counter()
+        call()
+        yield name, f"{whole.seconds:.1f}, {time.perf_counter() - start:.1f}"
+
+
+def predict(folder: Path) -> Iterator[str]:
+    training, pooled = simulated(folder / "training", 10, 500, 20), folder / "pooled.txt"
+    million, out = simulated(folder, 1, 1_000_000, 20) / "sites/site000.csv", folder / "scores.csv"
     study_run(training)
-    timed(sys.executable, "-c", POOLED, training / "sites", folder / "pooled.txt")
-    header("Scoring a million simulated rows × 20 columns", "Time", "Memory")
-    row(
-        "pandas and LightGBM",
-        timed(sys.executable, "-c", POOLED_PREDICT, folder / "pooled.txt", million, folder / "1.csv"),
+    timed(sys.executable, "-c", POOLED, training / "sites", pooled)
+    jobs = {
+        "pandas and LightGBM": partial(timed, sys.executable, "-c", POOLED_PREDICT, pooled, million, out),
+        "`wardround predict`": partial(command, "predict", training / "run", million, out=out),
+        "The same with `--explain`": partial(
+            command, "predict", training / "run", million, "--explain", out=out
+        ),
+    }
+    yield table(["Scoring a million simulated rows × 20 columns", "Time", "Memory"], in_turns(jobs).items())
+
+
+def start(folder: Path) -> Iterator[str]:
+    jobs = {
+        "`import typer`": partial(timed, sys.executable, "-c", "import typer"),
+        "`wardround --help`": partial(timed, *WARDROUND, "--help"),
+    }
+    yield table(
+        ["Starting", "Time"], [(name, f"{c.seconds:.3f} s") for name, c in in_turns(jobs, 15).items()]
     )
-    row(
-        "`wardround predict`",
-        timed(*WARDROUND, "predict", training / "run", million, "--out", folder / "2.csv"),
-    )
 
 
-def start(folder: Path) -> None:
-    header("Starting", "Best of 9")
-    for name, command in {
-        "`import typer`": [sys.executable, "-c", "import typer"],
-        "`wardround --help`": [*WARDROUND, "--help"],
-    }.items():
-        times = []
-        for _ in range(9):
-            begun = time.perf_counter()
-            subprocess.run(command, capture_output=True, check=True)
-            times.append(time.perf_counter() - begun)
-        row(name, f"{min(times):.3f} s")
-
-
-def repeated(folder: Path) -> None:
+def repeated(folder: Path) -> Iterator[str]:
     simulated(folder, 5, 400, 20)
-    header("Studies in one process", "Resident memory")
-    for seed in range(1, 21):
-        wardround.run(folder / "study.toml", folder / "sites", overrides={"seed": seed})
-        if seed in (2, 10, 20):
-            row(seed, f"{psutil.Process().memory_info().rss / 1e6:.0f} MB")
+    script = [sys.executable, "-c", REPEATED, folder]
+    sizes = subprocess.run(script, capture_output=True, text=True, check=True).stdout.split()
+    rows = [(count, f"{int(sizes[count - 1]) / 1e6:.0f} MB") for count in (2, 10, 20)]
+    yield table(["Studies in one process", "Resident memory"], rows)
+
+
+def _named(shape: tuple[int, ...]) -> str:
+    return " × ".join(f"{n:,}" for n in shape)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (stroke, large, scaling, predict, start, repeated)}
-    for name in sys.argv[1:] or parts:
+    parts = stroke, everyone, large, scaling, commands, predict, start, repeated
+    for name in sys.argv[1:] or [part.__name__ for part in parts]:
+        [part] = (part for part in parts if part.__name__ == name)
         with tempfile.TemporaryDirectory() as scratch:
-            parts[name](Path(scratch))
+            publish(name, part(Path(scratch)))
