@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from wardround.client.mapping import Columns, Status, assign, offered, open_names, suggest
+from wardround.client.mapping import Columns, Status, assign, offered, open_names, suggest, withheld
 from wardround.client.matching.guards import contradict
 from wardround.client.patients import patient_keys
 from wardround.client.reading import Table
@@ -49,7 +49,7 @@ class Harmonized:
 def harmonize(table: Table, study: Study, settings: SiteSettings) -> Harmonized:
     """Prepare a table for training. The outcome and the id must be there; any other column may be absent."""
     harmonized = harmonize_columns(table, study.columns, settings, study.harmonization.matching, id=study.id)
-    if faults := blocking_faults(table, study, harmonized):
+    if faults := blocking_faults(table, study, harmonized, settings):
         raise InputError(faults[0])
     return harmonized
 
@@ -111,10 +111,15 @@ def harmonize_columns(
     return Harmonized(frame, records, patients, id_source, readings)
 
 
-def blocking_faults(table: Table, study: Study, harmonized: Harmonized) -> list[str]:
+def blocking_faults(table: Table, study: Study, harmonized: Harmonized, settings: SiteSettings) -> list[str]:
     """What keeps this table out of a study. The messages may quote cells."""
     name, faults = study.outcome.name, []
     record = harmonized.columns[name]
+    if needed := [column for column in (name, study.id) if column in withheld(settings)]:
+        return [
+            f"{table.source} cannot take part without `{needed[0]}`, which the site's TOML withholds. "
+            f'To take part, remove source = "" under [columns.{needed[0]}].'
+        ]
     if all(other.status == "absent" for other in harmonized.columns.values()) and not record.suggestion:
         return [stray_table(table.source)]
     if record.status == "absent":

@@ -67,19 +67,23 @@ def assign(table: Table, columns: Columns, settings: SiteSettings) -> dict[str, 
     return assigned
 
 
+def withheld(settings: SiteSettings) -> set[str]:
+    return {name for name, own in settings.columns.items() if own.source == ""}
+
+
 def offered(table: Table, settings: SiteSettings) -> list[str]:
     """The table's columns, less the withheld ones, which no other name or alias in a study may reach."""
-    withheld = {name_key(name) for name, own in settings.columns.items() if own.source == ""}
+    hidden = set(map(name_key, withheld(settings)))
     confirmed = {own.source for own in settings.columns.values()}
     return [
-        s for s in table.cells if not withheld or s in confirmed or name_key(split_unit(s)[0]) not in withheld
+        s for s in table.cells if not hidden or s in confirmed or name_key(split_unit(s)[0]) not in hidden
     ]
 
 
 def open_names(columns: Columns, assigned: Collection[str], settings: SiteSettings) -> list[str]:
     """The study's columns that have no site column yet, and that the steward has not withheld."""
-    withheld = {name for name, own in settings.columns.items() if own.source == ""}
-    return [name for name in columns if name not in assigned and name not in withheld]
+    closed = withheld(settings).union(assigned)
+    return [name for name in columns if name not in closed]
 
 
 def suggest(table: Table, wanted: Columns, spare: Sequence[str], settings: SiteSettings) -> dict[str, Match]:

@@ -49,7 +49,7 @@ def design(study: Study, sizes: dict[str, int | None]) -> Design:
         raise InputError("No site has enough patients with an outcome. Each needs at least its floor.")
     scheme, count = study.validation.scheme, study.validation.folds
     if scheme == "holdout":
-        return Design(scheme, sites, [_holdout(study, sites, patients)])
+        return Design(scheme, sites, [_holdout(study, sizes, sites, patients)])
     if scheme == "leave-site-out" and len(patients) < 3:
         scheme = "kfold"
     folds = [Fold("final", sites, saved=True)]
@@ -70,10 +70,15 @@ def _in_order(study: Study, sizes: dict[str, int | None]) -> tuple[str, ...]:
     return tuple(name for name in names if sizes[name] is not None)
 
 
-def _holdout(study: Study, sites: tuple[str, ...], patients: dict[str, int]) -> Fold:
+def _holdout(study: Study, known: Collection[str], sites: tuple[str, ...], patients: dict[str, int]) -> Fold:
     named = study.validation.site
     held = named if isinstance(named, list) else [str(named)]
-    _require_known(held, patients, "validation.site")
+    _require_known(held, known, "validation.site")
+    if small := [name for name in held if name not in patients]:
+        raise InputError(
+            f"`validation.site` names {small[0]!r}, which has fewer patients with an outcome than its floor. "
+            f"Choose from {brief(patients, 20)}."
+        )
     if not patients.keys() - held:
         raise InputError("`validation.site` leaves no site to train on. Hold out fewer, or use kfold.")
     return Fold("holdout", tuple(name for name in sites if name not in held), tuple(held), saved=True)
@@ -82,9 +87,7 @@ def _holdout(study: Study, sites: tuple[str, ...], patients: dict[str, int]) -> 
 def _require_known(names: list[str], known: Collection[str], key: str) -> None:
     if strays := [name for name in names if name not in known]:
         choices = brief(sorted(known), 20)
-        raise InputError(
-            f"`{key}` names {strays[0]!r}, which is not a site that can serve. Choose from {choices}."
-        )
+        raise InputError(f"`{key}` names {strays[0]!r}, which is no site. Choose from {choices}.")
 
 
 def balanced_groups(sizes: Mapping[Name, int], count: int) -> list[tuple[Name, ...]]:

@@ -1,6 +1,6 @@
 """Algorithm 1 as a Flower Strategy: it drives a plan of relays and sums, one message a site a round."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
@@ -37,7 +37,8 @@ class WardRound(Strategy, Generic[T]):
         self._greetings: dict[str, Greeting] = {}
         self._names: dict[int, str] = {}
         self._cohorts: dict[tuple[str, ...], Cohort] = {}
-        self._known: dict[int, set[str]] = {}
+        self._known = defaultdict[int, set[str]](set)
+        self._known_before = defaultdict[str, set[str]](set)
         self.traffic: dict[str, Traffic] = {}  # As each site sees it.
         self.rounds = 0
 
@@ -63,7 +64,7 @@ class WardRound(Strategy, Generic[T]):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
         return [
-            self._message(node, self._round.bundles[name], self._greetings[name].fingerprint)
+            self._message(node, self._round.bundles[name])
             for node, name in self._names.items()
             if name in self._round.waiting
         ]
@@ -95,7 +96,7 @@ class WardRound(Strategy, Generic[T]):
         self.rounds, bundle, nodes = 1, Bundle(), self._courier.nodes(grid)
         bundle.add(Greet(), Whole())
         greetings, replies = {}, {}
-        for reply in self._courier.deliver(grid, [self._message(node, bundle, None) for node in nodes]):
+        for reply in self._courier.deliver(grid, [self._message(node, bundle) for node in nodes]):
             node = reply.metadata.src_node_id
             label = nodes[node] or f"on node {node}"
             replies[node] = _content(label, reply)
@@ -122,6 +123,8 @@ class WardRound(Strategy, Generic[T]):
                     f"{self._journal.path} does not fit what this study asks in round {self.rounds}; another "
                     "version or machine may have begun it. Resume it there, or run again in another folder."
                 )
+            # The site received this request too, in a process that has since ended.
+            self._request(name, self._round.bundles[name], self._known_before[name])
             self._take(name, data)
 
     def _take(self, name: str, data: bytes) -> None:
@@ -129,24 +132,29 @@ class WardRound(Strategy, Generic[T]):
         self.traffic[name].sent_bytes += len(data)
         self.traffic[name].replies.update(task.name for task in self._round.bundles[name].tasks)
 
-    def _message(self, node: int, bundle: Bundle, fingerprint: str | None) -> Message:
+    def _message(self, node: int, bundle: Bundle) -> Message:
+        request = self._request(self._names.get(node), bundle, self._known[node])
+        content = RecordDict({RECORD: request})
+        return Message(content, dst_node_id=node, message_type=MessageType.TRAIN, group_id=str(self.rounds))
+
+    def _request(self, name: str | None, bundle: Bundle, known: set[str]) -> ConfigRecord:
+        """Also counts its bytes, and adds to the `known` parts. A site has no name before its greeting."""
         bundle.share(self._brief)
-        known = self._known.setdefault(node, set()) if self._courier.sites_remember else set()
         new = bundle.parts.keys() - known
-        known |= new
+        if self._courier.sites_remember:
+            known |= new
         request = Request(
             run=self._journal.run,
             round=self.rounds,
             brief=self._brief.encoded.digest,
-            fingerprint=fingerprint,
+            fingerprint=None if name is None else self._greetings[name].fingerprint,
             tasks=bundle.tasks,
         )
         header, steps = request.model_dump_json().encode(), list(bundle.steps.values())
         parts = [bundle.parts[key] for key in sorted(new)]
-        if node in self._names:
-            self.traffic[self._names[node]].received_bytes += sum(map(len, [header, *steps, *parts]))
-        content = RecordDict({RECORD: ConfigRecord({"request": header, "steps": steps, "parts": parts})})
-        return Message(content, dst_node_id=node, message_type=MessageType.TRAIN, group_id=str(self.rounds))
+        if name is not None:
+            self.traffic[name].received_bytes += sum(map(len, [header, *steps, *parts]))
+        return ConfigRecord({"request": header, "steps": steps, "parts": parts})
 
     def _cohort(self, sites: tuple[str, ...]) -> Cohort:
         if sites not in self._cohorts:

@@ -1,5 +1,6 @@
 """The `local` engine: a Flower Grid on this machine, which serializes each message as the network would."""
 
+import multiprocessing
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import chain
@@ -9,6 +10,7 @@ from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
 from wardround.client.prepared import Prepared
+from wardround.common.models.registry import family
 from wardround.server.coordinator import Assignment, Finished, Progress, coordinate
 from wardround.server.courier import Courier
 from wardround.server.folds import balanced_groups, design
@@ -95,13 +97,14 @@ def run_local(
 
 def _useful_processes(assignment: Assignment, tables: Sequence[Prepared]) -> int:
     folds = design(assignment.study, {data.name: data.labelled_patients for data in tables}).folds
-    fits = len(assignment.arms()) * assignment.repeats * len(folds)
+    effort = sum(family(arm.study.model.kind).effort for arm in assignment.arms())
+    fits = effort * assignment.repeats * len(folds)
     work = fits * (FIT_WORK + sum(map(_work, tables)))
-    if work < 2 * PROCESS_WORK:
+    if work < 2 * PROCESS_WORK or multiprocessing.parent_process():  # A pool has filled the cores already.
         return 1
     from joblib import cpu_count  # It knows a container's limit.
 
-    return min(work // PROCESS_WORK, int(cpu_count()), MOST_PROCESSES)
+    return min(int(work / PROCESS_WORK), int(cpu_count()), MOST_PROCESSES)
 
 
 def _work(data: Prepared) -> int:

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -51,9 +52,9 @@ def export(tmp_path):
     return tmp_path / "site.csv", tmp_path / "study.toml"
 
 
-def cli(*arguments, answers=""):
+def cli(*arguments, answers="", env=None):
     command = [sys.executable, "-m", "wardround", "check", *map(str, arguments)]
-    return subprocess.run(command, input=answers, capture_output=True, text=True)
+    return subprocess.run(command, input=answers, capture_output=True, text=True, env=env)
 
 
 def test_each_planted_fault_is_found(export):
@@ -172,3 +173,11 @@ def test_correlations_match_pandas_on_the_rows_that_a_pair_shares():
     found = correlations(numbers)
     assert list(found) == [tuple(pair) for pair in np.argwhere(np.triu(abs(spearman) >= 0.9, 1))]
     assert np.allclose(list(found.values()), [(pearson[pair], spearman[pair]) for pair in found])
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_an_output_that_lacks_a_tables_letters_gets_them_spelled_out(tmp_path, encoding):
+    (tmp_path / "site.csv").write_text("age,φ\n" + "50,1\n60,2\n" * 5, encoding="utf-8")
+    done = cli(tmp_path / "site.csv", env=os.environ | {"PYTHONIOENCODING": encoding})
+    assert done.returncode == 0, done.stderr
+    assert r"\u03c6" in done.stdout

@@ -1,6 +1,8 @@
 """The manual's commands, code and keys are the product's."""
 
+import inspect
 import os
+import pickle
 import re
 import shlex
 import shutil
@@ -12,6 +14,7 @@ import pandas as pd
 import pytest
 from simulated import cli
 
+import wardround
 from wardround.cli import app
 from wardround.common.models.registry import KINDS, family
 from wardround.common.study import Study
@@ -104,3 +107,14 @@ def test_links_lead_somewhere(path):
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], (
                 anchor
             )
+
+
+def test_help_is_plain():
+    assert "  [required]" in cli("run", "--help").stdout
+    for name in ("run", "compare"):
+        function = getattr(wardround, name)
+        assert function.__name__ == name
+        assert pickle.loads(pickle.dumps(function)) is function
+        parameters = inspect.signature(function).parameters
+        assert [*parameters][:3] == ["study", "sites", "out"]
+        assert [option for option in [*parameters][1:] if f"`{option}`" not in function.__doc__] == []

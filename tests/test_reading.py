@@ -305,4 +305,6 @@ def test_a_few_words_among_many_numbers_keep_their_letters(tmp_path, encoding, w
     cells = ["x"] * rows + words
     lines = [f"{row},{row / 4},{cell},1\n" for row, cell in enumerate(cells)]
     (tmp_path / "site.csv").write_bytes("".join(["a,b,c,d\n", *lines]).encode(encoding))
-    assert read_table(tmp_path / "site.csv").frame.c.tolist() == cells
+    table = read_table(tmp_path / "site.csv")
+    assert table.frame.c.tolist() == cells
+    assert ("which is a guess" in "".join(table.notes)) == ("utf" not in encoding)

@@ -66,7 +66,7 @@ def try_out(study: Study, sites: Sequence[SiteTable]) -> list[str]:
     notes = []
     for site in sites:
         harmonized = harmonize_columns(site.table, study.columns, site.settings, id=study.id)
-        notes += blocking_faults(site.table, study, harmonized)
+        notes += blocking_faults(site.table, study, harmonized, site.settings)
         notes += [
             f"{name}: It counts as missing in {site.table.source}, where {record.reason}."
             for name, record in harmonized.columns.items()

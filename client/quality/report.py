@@ -140,7 +140,7 @@ def _assess_columns(
 def _add_study(
     report: Report, table: Table, study: Study, harmonized: Harmonized, settings: SiteSettings
 ) -> None:
-    report.faults += blocking_faults(table, study, harmonized)
+    report.faults += blocking_faults(table, study, harmonized, settings)
     outcome = harmonized.values[study.outcome.name].to_numpy()
     for name, record in harmonized.columns.items():
         reading = harmonized.readings.get(name)

@@ -27,7 +27,9 @@ _HEAD_BYTES = 1 << 21
 
 def read_delimited(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> Table:
     source = str(path)
-    data = _as_utf8(path.read_bytes(), settings.encoding, source).rstrip(b"\x1a")
+    data = path.read_bytes()
+    encoding = settings.encoding or (None if data.isascii() and b"\0" not in data[:100] else _encoding(data))
+    data = _as_utf8(data, encoding, source).rstrip(b"\x1a")
     lines = [
         line.decode(errors="ignore") for line in data[:_HEAD_BYTES].splitlines(keepends=True)[: 5 * HEAD]
     ]
@@ -54,6 +56,11 @@ def read_delimited(path: Path, settings: SiteSettings, keep_blank_rows: bool) ->
     # Commas between cells promise decimal points, unless some cell says otherwise.
     decimal_commas = separator == "," and re.search(r'"-?[\d.]+,\d\d?"', "".join(lines))
     table.separator = "" if decimal_commas else separator
+    if encoding and not settings.encoding and "utf" not in encoding.lower():
+        table.notes.append(
+            f"It was read as {encoding}, which is a guess. If letters look wrong, name its `encoding` "
+            "in the TOML named after the table."
+        )
     if short:
         table.notes.append(f"{short} row(s) end early; their last cells count as missing.")
     return table
@@ -61,12 +68,11 @@ def read_delimited(path: Path, settings: SiteSettings, keep_blank_rows: bool) ->
 
 def _as_utf8(data: bytes, encoding: str | None, source: str) -> bytes:
     try:
-        if encoding or not data.isascii() or b"\0" in data[:100]:
-            data = data.decode(encoding or _encoding(data)).removeprefix("\ufeff").encode()
+        data = data.decode(encoding).removeprefix("\ufeff").encode() if encoding else data
     except UnicodeError:
-        if encoding or not _CONTROL.search(data[:4096]):
+        if not _CONTROL.search(data[:4096]):
             raise InputError(
-                f"{source} is not {encoding or 'readable'} text. Save it as UTF-8, or name its `encoding` "
+                f"{source} is not {encoding} text. Save it as UTF-8, or name its `encoding` "
                 "in the TOML named after the table."
             ) from None
     if len(_CONTROL.findall(data[:4096])) > min(len(data), 4096) / 100:

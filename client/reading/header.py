@@ -10,7 +10,6 @@ from wardround.common.errors import InputError
 
 HEAD = 60  # rows in which to look for the header
 
-
 Row = Sequence[str]
 
 

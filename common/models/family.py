@@ -71,3 +71,4 @@ class Family:
     steps: tuple[type[Step], ...]
     plan: Callable[[Any, Job], Plan[Fit]]
     rounds: Callable[[Any, Job], int]  # How many the plan takes, for the progress bar.
+    effort: float = 1  # About what a fit costs the sites, beside the default model's.

@@ -1,5 +1,6 @@
 """The local engine with its sites shared among processes."""
 
+import multiprocessing
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import wardround
 from wardround.common.errors import StudyStopped
 
 SIZES = (300, 200, 150, 40, 3)
+ONE_ROUND = {"kind": "trees", "rounds": 1}
 
 
 def helpers(parent=None):
@@ -43,9 +45,7 @@ def test_processes_change_no_result_and_none_is_left():
 def test_only_a_large_study_starts_helpers_and_only_on_spare_cores(sizes, cores, expected, monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: cores)
     seen = set()
-    wardround.run(
-        study(model={"kind": "naive_bayes"}), sites(sizes), progress=lambda *_: seen.update(helpers())
-    )
+    wardround.run(study(model=ONE_ROUND), sites(sizes), progress=lambda *_: seen.update(helpers()))
     assert len(seen) == expected
 
 
@@ -81,3 +81,11 @@ def test_a_number_of_processes_that_cannot_serve_is_refused(tmp_path, options):
     assert done.returncode == 2
     assert "--processes" in done.stderr
     assert not (tmp_path / "run").exists()
+
+
+def test_a_study_in_a_pools_worker_starts_no_helpers(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
+    monkeypatch.setattr("multiprocessing.parent_process", multiprocessing.current_process)
+    seen = set()
+    wardround.run(study(model=ONE_ROUND), sites([20] * 30), progress=lambda *_: seen.update(helpers()))
+    assert not seen

@@ -77,6 +77,10 @@ def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, model, after):
     assert [resumed.results[key] for key in ("metrics", "rounds")] == [
         whole.results[key] for key in ("metrics", "rounds")
     ]
+    for one, other in zip(resumed.results["sites"], whole.results["sites"], strict=True):
+        assert one["traffic"]["sent_bytes"] == other["traffic"]["sent_bytes"]
+        # A site that starts afresh is sent the model so far once more.
+        assert 1 <= one["traffic"]["received_bytes"] / other["traffic"]["received_bytes"] < 2
     assert len(journal_lines(tmp_path / "run")) == len(journal_lines(tmp_path / "whole"))
 
 
@@ -270,3 +274,14 @@ def test_a_run_that_is_going_on_cannot_be_resumed_beside_itself(tmp_path):
     result = wardround.run(study(), sites(), tmp_path, progress=intrude)
     assert len(refusals) == 1
     assert result.model.to_json() == wardround.run(study(), sites()).model.to_json()
+
+
+def test_a_site_that_cannot_serve_is_refused_for_the_right_reason(tmp_path):
+    study_file, folder = on_disk(tmp_path, study(validation={"scheme": "holdout", "site": "s2"}), sites())
+    for settings, reason in {
+        "floor = 1000": "'s2', which has fewer patients with an outcome than its floor",
+        'columns.y.source = ""': r"s2\.csv cannot take part without `y`, which the site's TOML withholds",
+    }.items():
+        (folder / "s2.toml").write_text(settings)
+        with pytest.raises(wardround.InputError, match=reason):
+            wardround.run(study_file, folder)

@@ -1,6 +1,7 @@
 """What a site does for `gatan`."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -23,6 +24,11 @@ if TYPE_CHECKING:
 SQUARES = (2.0 ** (np.arange(256) / 4 - 56)).astype(np.float32)  # A step size needs no more than a byte.
 
 
+def _load_torch(settings: GatanSettings) -> None:
+    settings.check_installed()
+    import_module("torch")
+
+
 class CountTeachers(SumStep):
     """The rows that may shape a weight update here, those with the outcome, and patients of the rarer classes."""
 
@@ -33,6 +39,9 @@ class CountTeachers(SumStep):
         return [(1, 1, 3)]
 
     def answer(self, rows: Rows) -> list[Cells]:
+        _load_torch(
+            self.settings
+        )  # Now, when all sites can wait for torch at once, and not each in its turn.
         lesson, outcome = Lesson.of(self.settings, rows, masked=False), rows.layout.outcome
         evidence = lesson.patients[0]
         if evidence and outcome.task != "regression":
@@ -76,7 +85,7 @@ class TrainNetwork(RelayStep):
 
     @classmethod
     def answer_all(cls, work: Sequence[tuple["TrainNetwork", Rows]]) -> list[Release]:
-        work[0][0].settings.check_installed()
+        _load_torch(work[0][0].settings)
         from wardround.common.models.gatan.training import Learner, train
 
         learners = []
@@ -117,7 +126,7 @@ class NetworkGradient(SumStep):
         return [(1, 1, self.weights.size)]
 
     def answer(self, rows: Rows) -> list[Cells]:
-        self.settings.check_installed()
+        _load_torch(self.settings)
         from wardround.common.models.gatan.training import total_gradient
 
         lesson = rows.last("lesson", self.settings, lambda: Lesson.of(self.settings, rows, masked=True))

@@ -5,4 +5,6 @@ from wardround.common.models.linear.model import Linear, LinearSettings
 from wardround.common.models.linear.plan import plan, rounds
 from wardround.common.models.linear.steps import Descend, LinearCalibration, LinearGradient
 
-FAMILY = Family(LinearSettings, Linear, (Descend, LinearGradient, LinearCalibration), plan, rounds)
+FAMILY = Family(
+    LinearSettings, Linear, (Descend, LinearGradient, LinearCalibration), plan, rounds, effort=0.2
+)

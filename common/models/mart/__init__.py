@@ -6,4 +6,4 @@ from wardround.common.models.mart.plan import plan, rounds
 from wardround.common.models.mart.settings import MartSettings
 from wardround.common.models.mart.steps import Boost, TrainingCalibration
 
-FAMILY = Family(MartSettings, Ensemble, (Boost, TrainingCalibration), plan, rounds)
+FAMILY = Family(MartSettings, Ensemble, (Boost, TrainingCalibration), plan, rounds, effort=0.25)

@@ -46,7 +46,7 @@ class Engine:
 
     def run(self, assignment: Assignment, tables: Sequence[Prepared], progress: Progress) -> Finished:
         if self.name == "local":
-            return run_local(assignment, tables, progress, self.processes)
+            return run_local(assignment, tables, progress, self.processes and int(self.processes))
         if self.name == "ray":
             return run_ray(assignment, tables, progress, self.ray_address)
         from wardround.server.remote.engine import run_remote

@@ -1,8 +1,10 @@
 """The command line. Commands parse and print; they import the work only when they run."""
 
+import io
 import sys
 
 import typer
+import typer.core
 
 from wardround.cli.approvals import approve
 from wardround.cli.audit import audit
@@ -17,6 +19,7 @@ from wardround.cli.terminal import say
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.startup import own_this_process
 
+typer.core.HAS_RICH = False  # Or Typer 0.20 escapes its plain help for Rich, and prints \[required].
 app = typer.Typer(
     help="Train clinical prediction models across hospitals whose patient rows never leave them.",
     no_args_is_help=True,
@@ -45,6 +48,8 @@ app.command()(audit)
 
 def main() -> None:
     own_this_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack the letters of a user's table.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="wardround")
     except (InputError, StudyStopped) as error:
