@@ -1,7 +1,7 @@
 """Outlying rows, by an elliptic envelope and an isolation forest.
 
-Both are a few array operations. Importing scikit-learn for them would take longer than the rest of a check;
-the tests hold them against its versions.
+Both are a few array operations. scikit-learn's versions, with their import, would make a check three times
+as slow; the tests hold these against them.
 """
 
 from statistics import NormalDist
