@@ -26,16 +26,20 @@ def shuffled(seed):
     return {name: everyone.loc[name] for name in tables}
 
 
-for model, trials in [({"kind": "mart", "trees": 30, "balance": "downsample"}, 100), ({"rounds": 4}, 40)]:
-    twins = [
-        arms(seed, tables, model, arms={"a": {}, "b": {"seed": 1000 + seed}})[1] for seed in range(trials)
-    ]
-    different = sum(twin["verdict"] != "no detectable difference" for twin in twins)
-    print(
-        f"{model}: arms that differ only in seed were called different in {different} of {trials}", flush=True
-    )
+if __name__ == "__main__":
+    for model, trials in [({"kind": "mart", "trees": 30, "balance": "downsample"}, 100), ({"rounds": 4}, 40)]:
+        twins = [
+            arms(seed, tables, model, arms={"a": {}, "b": {"seed": 1000 + seed}})[1] for seed in range(trials)
+        ]
+        different = sum(twin["verdict"] != "no detectable difference" for twin in twins)
+        print(
+            f"{model}: arms that differ only in seed were called different in {different} of {trials}",
+            flush=True,
+        )
 
-    results = [arms(seed, shuffled(seed), model, repeats=2) for seed in range(100)]
-    for own in zip(*results, strict=True):
-        aucs = [arm["metrics"]["auc"]["value"] for arm in own]
-        print(f"  shuffled outcome, {own[0]['name']}: AUC {np.mean(aucs):.3f} ± {sem(aucs):.3f}", flush=True)
+        results = [arms(seed, shuffled(seed), model, repeats=2) for seed in range(100)]
+        for own in zip(*results, strict=True):
+            aucs = [arm["metrics"]["auc"]["value"] for arm in own]
+            print(
+                f"  shuffled outcome, {own[0]['name']}: AUC {np.mean(aucs):.3f} ± {sem(aucs):.3f}", flush=True
+            )
