@@ -94,3 +94,19 @@ def test_a_wheel_built_from_a_git_url_is_whole_and_runs_the_demo_elsewhere(tmp_p
     assert (
         json.loads((tmp_path / "wardround-demo/run/results.json").read_text())["metrics"]["auc"]["low"] > 0.7
     )
+
+
+def test_only_the_command_line_changes_its_process_to_start_sooner(tmp_path):
+    study_file, folder = map(str, on_disk(tmp_path, study(model=QUICK_TREES), sites()))
+    assert "sklearn" in loaded_by(
+        "import gc, wardround; before = gc.get_threshold()\n"
+        f"wardround.run({study_file!r}, {folder!r})\n"
+        "import lightgbm; lightgbm.LGBMClassifier(verbose=-1).fit([[0], [1]], [0, 1])\n"
+        "assert (gc.get_threshold(), gc.get_freeze_count()) == (before, 0)"
+    )
+    arguments = ["wardround", "run", study_file, "--sites", folder, "--out", str(tmp_path / "run")]
+    loaded = loaded_by(
+        f"import contextlib, wardround.cli; sys.argv = {arguments!r}\n"
+        "with contextlib.suppress(SystemExit), contextlib.redirect_stdout(sys.stderr): wardround.cli.main()"
+    )
+    assert loaded & {"lightgbm", "sklearn"} == {"lightgbm"}

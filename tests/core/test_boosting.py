@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import wardround
 from wardround.client.encode import training_rows
+from wardround.common.layout import Grid
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.boosting.shapes import Shapes
 from wardround.common.models.losses import derivatives, loss
@@ -223,3 +224,27 @@ def test_many_tiny_sites_still_give_calibrated_risks():
         1, abs=0.2
     )
     assert risk.mean() == pytest.approx(test.y.mean(), abs=0.03)
+
+
+@pytest.mark.parametrize("rows", [0, 7, 40_000])
+def test_codes_are_numpys_bins_with_an_edge_in_the_lower(rows):
+    rng = np.random.default_rng(rows)
+    edges = np.arange(62) - 30.0
+    values = np.where(rng.random((rows, 1)) < 0.1, np.nan, rng.integers(-80, 80, (rows, 1)) / 2)
+    expected = np.where(np.isnan(values), 0, np.digitize(values, edges, right=True) + 1)
+    assert np.array_equal(Grid(levels=[0], edges=[edges]).encode(values), expected.T)
+
+
+@pytest.mark.parametrize("rows", [3, 9000])
+def test_leaves_are_those_of_a_walk_through_each_tree(rows):
+    rng = np.random.default_rng(rows)
+    trees = [
+        [(rng.integers(s + 1), rng.integers(4), *np.sort(rng.integers(9, size=2))) for s in range(size)]
+        for size in rng.integers(1, 12, 140)
+    ]
+    codes = rng.integers(9, size=(4, rows)).astype(np.uint8)
+    expected = np.zeros((len(trees), rows), int)
+    for leaf, splits in zip(expected, trees, strict=True):
+        for s, (parent, variable, low, high) in enumerate(splits):
+            leaf[(leaf == parent) & ((codes[variable] < low) | (codes[variable] > high))] = s + 1
+    assert np.array_equal(Shapes.of(trees).leaves(codes), expected)
