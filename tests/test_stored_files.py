@@ -30,9 +30,12 @@ def test_stored_results_still_draw(tmp_path):
     assert "Simulated" in page.read_text(encoding="utf-8")
 
 
-def test_an_interrupted_run_resumes(tmp_path):
+@pytest.mark.parametrize("replies", [9, 8])
+def test_an_interrupted_run_resumes(tmp_path, replies):
+    """With 8, one site has yet to answer a sum, and its masks must cancel those that were stored."""
     folder = shutil.copytree(STORED / "interrupted", tmp_path / "interrupted")
-    before = (folder / "run/journal.jsonl").read_bytes()
+    before = b"".join((folder / "run/journal.jsonl").read_bytes().splitlines(keepends=True)[: 1 + replies])
+    (folder / "run/journal.jsonl").write_bytes(before)
     resumed = wardround.run(folder / "study.toml", folder / "sites", folder / "run", resume=True)
     assert resumed.model.to_json() == wardround.run(folder / "study.toml", folder / "sites").model.to_json()
     assert (folder / "run/journal.jsonl").read_bytes().startswith(before)

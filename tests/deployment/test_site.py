@@ -19,6 +19,7 @@ from wardround.client.deployed import table
 from wardround.client.deployed.answering import DeployedSite
 from wardround.client.deployed.door import CRASHED, FOREIGN, Door
 from wardround.client.deployed.kit import SiteKit
+from wardround.client.deployed.log import SiteLog
 from wardround.common.deployment.bundle import BUNDLE_ID, BUNDLE_VERSION, bundle
 from wardround.common.deployment.federation import Federation
 from wardround.common.deployment.keys import PrivateKeys
@@ -203,3 +204,14 @@ def test_a_run_that_ends_while_its_message_arrives_raises_what_flower_cleans_up_
     for function in (pull_object, confirm):
         with pytest.raises(RuntimeError, match="has ended"):
             function(1, "id")
+
+
+def test_a_promise_outlives_the_process_that_made_it(tmp_path):
+    for key in ("first", "second"):
+        log = SiteLog(tmp_path)
+        log.promise("run", key, "these sites", "broken")
+        log.append(None, b"{}")
+    for key in ("first", "second"):
+        SiteLog(tmp_path).promise("run", key, "these sites", "broken")
+        with pytest.raises(InputError, match="broken"):
+            SiteLog(tmp_path).promise("run", key, "other sites", "broken")
