@@ -209,9 +209,9 @@ def test_a_run_that_ends_while_its_message_arrives_raises_what_flower_cleans_up_
 def test_a_promise_outlives_the_process_that_made_it(tmp_path):
     for key in ("first", "second"):
         log = SiteLog(tmp_path)
-        log.promise("run", key, "these sites", "broken")
+        log.promise("run", key, "cohort", "broken")
         log.append(None, b"{}")
     for key in ("first", "second"):
-        SiteLog(tmp_path).promise("run", key, "these sites", "broken")
+        SiteLog(tmp_path).promise("run", key, "cohort", "broken")
         with pytest.raises(InputError, match="broken"):
-            SiteLog(tmp_path).promise("run", key, "other sites", "broken")
+            SiteLog(tmp_path).promise("run", key, "another", "broken")
