@@ -16,6 +16,14 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 DASHES = ("none", "7 3", "2 2.5", "8 3 2 3")
 BLUE, ORANGE = COLOURS[:2]
 FONT, FONT_SIZE = "Inter, 'Helvetica Neue', Arial, sans-serif", 12
+# Letters of unusual width, in ems. Most are widest in DejaVu Sans, which a Linux without Arial falls back on.
+_EMS = {
+    0.34: " .,:;'|ijlI",
+    0.42: "()[]!/frt",
+    0.7: "бдийнпцαΔ",
+    0.9: "wM+=<>~#^&−±×≤≥мфъыюωМФ",
+    1.1: "mW@%…—æœÆŒжшщЖШЩЪЫЮ",
+}
 
 # What XML cannot hold, and what would turn the text around it backwards.
 _UNPRINTABLE = re.compile(
@@ -50,9 +58,10 @@ def label(
 def _letter_width(letter: str) -> float:
     if _UNPRINTABLE.match(letter):
         return FONT_SIZE * 3.3
-    if letter in "mwMW@%" or east_asian_width(letter) in "WF":
+    if east_asian_width(letter) in "WF":
         return FONT_SIZE
-    return FONT_SIZE * (0.32 if letter in " .,:;'()iljtf" else 0.72 if letter.isupper() else 0.58)
+    usual = 0.79 if letter.isupper() else 0.65
+    return FONT_SIZE * next((em for em, letters in _EMS.items() if letter in letters), usual)
 
 
 def text_width(text: str) -> float:

@@ -1,9 +1,12 @@
 """The report in headless Chromium."""
 
 import shutil
+import string
 from contextlib import contextmanager
 
 import pytest
+
+from wardround.server.report.svg import FONT, FONT_SIZE, text_width
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 QUIET += ["--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"]
@@ -89,3 +92,17 @@ def test_print_cuts_off_nothing(browser, finished):
         assert page.evaluate("document.documentElement.scrollWidth") <= 680
         scrolling = "boxes => boxes.filter(box => getComputedStyle(box).overflowY != 'visible').length"
         assert page.eval_on_selector_all(".scroll, .whole, pre", scrolling) == 0
+
+
+@pytest.mark.parametrize("font", [FONT, "'DejaVu Sans'"])
+def test_no_letter_is_wider_than_the_room_kept_for_it(browser, font):
+    letters = [*string.ascii_letters, *string.digits, *string.punctuation, *" …—−±×≤≥µ°²ßéÖøæŒłαβωΔ"]
+    letters += map(chr, range(ord("А"), ord("я") + 1))
+    measure = """([font, letters]) => {
+        const pen = Object.assign(document.createElement('canvas').getContext('2d'), {font});
+        return letters.map(letter => pen.measureText(letter).width / 100);
+    }"""  # At a hundred times the size, where no width is rounded to a pixel.
+    with browser.new_page() as page:
+        widths = page.evaluate(measure, [f"{100 * FONT_SIZE}px {font}", letters])
+    assert min(widths) > 0
+    assert [a for a, width in zip(letters, widths, strict=True) if width > text_width(a)] == []
