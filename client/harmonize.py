@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from wardround.client.mapping import Columns, Status, assign, offered, open_names, suggest, withheld
+from wardround.client.mapping import Columns, Status, assign, offered, open_names, own_id, suggest, withheld
 from wardround.client.matching.guards import contradict
 from wardround.client.patients import patient_keys
+from wardround.client.quality.profile import patient_column
 from wardround.client.reading import Table
 from wardround.client.settings import SiteSettings
 from wardround.client.values import read_column
@@ -44,6 +45,7 @@ class Harmonized:
     patients: Words | None = None
     id_source: str | None = None
     readings: dict[str, Reading] = field(default_factory=dict, repr=False)  # These quote cells.
+    id_guessed: bool = False  # Whether neither the study nor the site's settings named `id_source`.
 
 
 def harmonize(table: Table, study: Study, settings: SiteSettings) -> Harmonized:
@@ -51,6 +53,11 @@ def harmonize(table: Table, study: Study, settings: SiteSettings) -> Harmonized:
     harmonized = harmonize_columns(table, study.columns, settings, study.harmonization.matching, id=study.id)
     if faults := blocking_faults(table, study, harmonized, settings):
         raise InputError(faults[0])
+    if harmonized.patients is None and settings.id is None:
+        # Nobody has named the patients, but rows that plainly share one must not pass the floor as many.
+        source = patient_column(table)
+        if source and len(np.unique(keys := patient_keys(table, source))) < len(table):
+            return replace(harmonized, patients=keys, id_source=source, id_guessed=True)
     return harmonized
 
 
@@ -58,7 +65,7 @@ def harmonize_columns(
     table: Table, columns: Columns, settings: SiteSettings, matching: str = "exact", *, id: str | None = None
 ) -> Harmonized:
     """Fill the given columns. One that the table lacks, or whose values do not fit, is all missing."""
-    assigned = assign(table, {**columns, id: _ID} if id else columns, settings)
+    assigned = assign(table, {**columns, id: _ID} if id and not settings.id else columns, settings)
     readings = {
         name: read_column(table, assigned[name][0], name, column, settings)
         for name, column in columns.items()
@@ -105,7 +112,7 @@ def harmonize_columns(
             impossible=impossible,
             reason=reading.misfit,
         )
-    id_source = assigned[id][0] if id in assigned and id else None
+    id_source = own_id(table, settings) or (assigned[id][0] if id in assigned and id else None)
     patients = patient_keys(table, id_source) if id_source else None
     frame = pd.DataFrame(values.T, columns=list(columns), copy=False)
     return Harmonized(frame, records, patients, id_source, readings)

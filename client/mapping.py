@@ -72,12 +72,20 @@ def withheld(settings: SiteSettings) -> set[str]:
 
 
 def offered(table: Table, settings: SiteSettings) -> list[str]:
-    """The table's columns, less the withheld ones, which no other name or alias in a study may reach."""
+    """The table's columns, less the site's own id and the withheld ones, which no study may reach."""
     hidden = set(map(name_key, withheld(settings)))
     confirmed = {own.source for own in settings.columns.values()}
+    id = own_id(table, settings)
     return [
-        s for s in table.cells if not hidden or s in confirmed or name_key(split_unit(s)[0]) not in hidden
+        s
+        for s in table.cells
+        if s != id and (not hidden or s in confirmed or name_key(split_unit(s)[0]) not in hidden)
     ]
+
+
+def own_id(table: Table, settings: SiteSettings) -> str | None:
+    """The patient column that the site's settings name, whatever the study says."""
+    return find_column(table, settings.id, "In the site's TOML, id =") if settings.id else None
 
 
 def open_names(columns: Columns, assigned: Collection[str], settings: SiteSettings) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wardround.client.harmonize import Harmonized, blocking_faults, harmonize_columns
+from wardround.client.mapping import own_id
 from wardround.client.patients import patient_keys
 from wardround.client.quality.columns import ColumnQuality, Faults, assess
 from wardround.client.quality.leaks import leak_verdict
@@ -105,7 +106,7 @@ def check_table(table: Table, study: Study | None, settings: SiteSettings) -> tu
         {"first": names[i], "second": names[j], "pearson": round(pearson, 4), "spearman": round(spearman, 4)}
         for (i, j), (pearson, spearman) in correlations(numbers.T).items()
     ]
-    report.id = (harmonized and harmonized.id_source) or patient_column(table)
+    report.id = (harmonized and harmonized.id_source) or own_id(table, settings) or patient_column(table)
     if report.id:
         _, visits = np.unique(patient_keys(table, report.id), return_counts=True)
         report.patients, report.repeated_patients = len(visits), int((visits > 1).sum())
