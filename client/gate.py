@@ -1,16 +1,22 @@
-"""The one exit. Whatever leaves a site, errors too, is made here."""
+"""The one exit. Whatever leaves a site, errors too, is made here: sums get noise and masks, and the rest the floor."""
 
 import traceback
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from wardround.client.masks import MaskingKey
-from wardround.client.record import SiteRecord
+from wardround.client.noise import Question
+from wardround.client.prepared import Prepared
+from wardround.client.record import Partners, SiteRecord
+from wardround.client.site_secrets import Secrets
+from wardround.common.cohorts import Cohort
 from wardround.common.errors import InputError, Refusal
-from wardround.common.messages import Cohort, Failure, Reply, Request, Task, to_fixed_point
-from wardround.common.moves import Cells, RelayStep, Release, Step, SumStep
-from wardround.common.records import Floats, Record, Words, digest
+from wardround.common.floor import FloorTest
+from wardround.common.messages import Failure, Reply, Request, Task, to_fixed_point
+from wardround.common.moves import RelayStep, Release, Step, SumStep
+from wardround.common.noise import MASKS_NEED, share
+from wardround.common.records import Record, Words, digest
 
 
 @dataclass
@@ -19,24 +25,28 @@ class Answer:
     step: Step
     view: Record
     cohort: Cohort | None
-    content: Release | list[Cells]
+    content: Any = None  # A `Release`, the tables of a sum, or the counts of a floor test.
 
 
 @dataclass
 class Gate:
-    name: str
-    key: MaskingKey
     record: SiteRecord
 
-    def release(self, request: Request, answers: list[Answer], floor: int) -> bytes:
+    def release(self, request: Request, answers: list[Answer], data: Prepared, secrets: Secrets) -> bytes:
         records, sums = [], dict[str, list[Answer]]()
         for answer in answers:
             if answer.cohort is None:
-                records.append(_open(answer, floor))
+                records.append(_open(answer, data.floor))
             else:
                 sums.setdefault(answer.cohort.encoded.digest, []).append(answer)
-        masked = [self._masked(request, group, floor) for group in sums.values()]
-        return self._send(request, Reply(sums=masked, records=records))
+        masked, partners = [], []
+        for group in sums.values():
+            cohort = group[0].cohort
+            assert cohort is not None
+            _require_partners(request, group, cohort, data)
+            masked.append(self._masked(request, group, cohort, secrets))
+            partners.append(Partners(data.name, cohort, sorted({answer.task.name for answer in group})))
+        return self._send(request, Reply(sums=masked, records=records), partners)
 
     def fail(self, request: Request | None, error: Exception) -> bytes:
         """An exception's text may quote a cell, so only a `Refusal`'s leaves."""
@@ -49,54 +59,63 @@ class Gate:
             failure = Failure(
                 code="failed", message="an unexpected error occurred. The site's log has the details."
             )
-        return self._send(request, Reply(failure=failure), "".join(traceback.format_exception(error)))
+        return self._send(request, Reply(failure=failure), [], "".join(traceback.format_exception(error)))
 
-    def _masked(self, request: Request, answers: list[Answer], floor: int) -> Words:
-        cohort = answers[0].cohort
-        assert cohort is not None
-        sums = []
-        for answer in answers:
-            step, tables = answer.step, answer.content
-            if not isinstance(step, SumStep) or not isinstance(tables, list):
-                raise TypeError(f"{step.name()} is no sum")
-            if [cells.sums.shape for cells in tables] != step.shapes(answer.view):
-                raise TypeError(f"{step.name()} gave sums that it did not declare")
-            sums += [above_floor(cells, floor).ravel() for cells in tables]
-            if not step.safe_unmasked:
-                self.record.promise(
-                    request.run,
-                    answer.task.step + answer.task.view,
-                    cohort.encoded.digest,
-                    "it has answered the same request for another set of sites, and the two totals would subtract.",
-                )
+    def _masked(self, request: Request, answers: list[Answer], cohort: Cohort, secrets: Secrets) -> Words:
+        """The amounts come first, and then the modular sums."""
         label = digest(
             repr((request.run, request.round, cohort.encoded.digest, [a.task.step for a in answers])).encode()
         )
-        words = to_fixed_point(np.concatenate(sums), len(cohort.names))
+        amounts, parts = [], []
+        for position, answer in enumerate(answers):
+            step = answer.step
+            assert isinstance(step, SumStep)
+            if not step.modular:
+                amounts.append(answer)
+            elif isinstance(step, FloorTest):
+                parts.append(secrets.floor_test(step, answer.content, cohort, f"{label} {position}"))
+            else:
+                parts.append(secrets.key_part(cohort))
+        words = np.concatenate([_with_noise(amounts, cohort, secrets), *parts])
         self.record.promise(
             request.run,
             label,
-            self.key.fingerprint(words.tobytes()),
+            secrets.key.fingerprint(words.tobytes()),
             "it has used this request's mask for other sums. Start the study again.",
         )
-        return self.key.mask(words, self.name, cohort, label)
+        return secrets.key.mask(words, secrets.name, cohort, label)
 
-    def _send(self, request: Request | None, reply: Reply, details: str = "") -> bytes:
+    def _send(
+        self, request: Request | None, reply: Reply, partners: list[Partners], details: str = ""
+    ) -> bytes:
         data = reply.model_dump_json().encode()
-        self.record.append(request, data, details)  # First, so that nothing leaves unrecorded.
+        self.record.append(request, data, partners, details)  # First, so that nothing leaves unrecorded.
         return data
 
 
-def above_floor(cells: Cells, floor: int) -> Floats:
-    """Merge each cell under the floor into its table's largest, so that no total can give it back."""
-    small = cells.patients < floor
-    if not small.any():
-        return cells.sums
-    stray = cells.sums * small[..., None]
-    sums = cells.sums - stray
-    tables, largest = np.arange(len(sums)), cells.patients.argmax(axis=1)
-    sums[tables, largest] += stray.sum(axis=1) * ~small[tables, largest, None]
-    return sums
+def _require_partners(request: Request, answers: list[Answer], cohort: Cohort, data: Prepared) -> None:
+    others = len(cohort.names) - 1
+    if others < data.min_partners:
+        raise Refusal(f"it joins a sum only with {data.min_partners} other sites, and this one has {others}.")
+    if data.under_floor and len(cohort.names) < MASKS_NEED:
+        raise Refusal("it has fewer patients than its floor, and so joins no sum of only one or two sites.")
+    exact = any(isinstance(answer.step, SumStep) and answer.step.exact for answer in answers)
+    if exact and cohort.encoded.digest != request.federation:
+        raise Refusal("it gives an exact sum only over all sites of the study.")
+
+
+def _with_noise(answers: list[Answer], cohort: Cohort, secrets: Secrets) -> Words:
+    questions, tables = [], []
+    for answer in answers:
+        assert isinstance(answer.step, SumStep)
+        questions.append(Question.of(answer.step, answer.view))
+        if [table.shape for table in answer.content] != [cells.shape for cells in questions[-1].cells]:
+            raise TypeError(f"{answer.step.name()} gave sums that it did not declare")
+        tables += answer.content
+    if not tables:
+        return np.empty(0, np.uint64)
+    noise = share(len(cohort.names)) * secrets.noise(cohort).on_sums(questions)
+    return to_fixed_point(np.concatenate(tables, axis=None) + noise, len(cohort.names))
 
 
 def _open(answer: Answer, floor: int) -> dict[str, object] | None:

@@ -1,18 +1,16 @@
-"""Pairwise masks that cancel in the total (Bonawitz et al. 2017, without dropout recovery)."""
+"""Pairwise masks that cancel in the total (secure aggregation: Bonawitz et al. 2017, without dropout recovery)."""
 
-import hashlib
 import hmac
 from collections.abc import Mapping
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext
-from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from wardround.client.keystream import Keystream
+from wardround.common.cohorts import KEY_WORDS, Cohort
 from wardround.common.errors import Refusal
-from wardround.common.messages import Cohort
 from wardround.common.records import Words
 
 REACH = 2  # A site pairs with this many on each side of it in a ring, so the cost stays linear.
@@ -25,9 +23,10 @@ class MaskingKey:
             X25519PrivateKey.from_private_bytes(private) if private else X25519PrivateKey.generate()
         )
         self._pinned = pinned
-        self._ciphers: dict[str, CipherContext] = {}
+        self._streams: dict[str, Keystream] = {}
         self.private = self._private.private_bytes_raw()
         self.public = self._private.public_key().public_bytes_raw().hex()
+        self.own = Keystream(hmac.digest(self.private, b"own stream", "sha256"))  # Shared with nobody.
 
     def fingerprint(self, content: bytes) -> str:
         """Keyed, so that nobody can test a guess at the content against it."""
@@ -38,23 +37,38 @@ class MaskingKey:
         me, count = cohort.position[name], len(cohort.names)
         if cohort.keys[me] != self.public:
             raise Refusal("its masking key has changed since the study began. Start the study again.")
-        masked, zeros = words.copy(), bytes(words.nbytes)
-        nonce = bytes(4) + hashlib.sha256(label.encode()).digest()[:12]  # ChaCha20's counter, then its nonce.
+        masked = words.copy()
         for other in {(me + step) % count for step in range(-REACH, REACH + 1)} - {me}:
-            cipher = self._cipher(cohort.names[other], cohort.keys[other])
-            cipher.reset_nonce(nonce)
-            stream = np.frombuffer(cipher.update(zeros), "<u8")
+            stream = self._shared_with(cohort, other).words(label, len(words))
             (np.add if me < other else np.subtract)(masked, stream, out=masked)
         return masked
 
-    def _cipher(self, name: str, public: str) -> CipherContext:
-        """Under the key that this site shares with that one."""
+    def pad(self, cohort: Cohort, run: str) -> Words:
+        """What a cohort's first site adds to its part of their key."""
+        return self.own.words(f"pad {run} {cohort.label}", KEY_WORDS)
+
+    def seals(self, cohort: Cohort, run: str) -> Words:
+        """At the first site: what swaps its pad for one that each partner can take off."""
+        pads = [self._seal(cohort, other, run) for other in range(len(cohort.names))]
+        return np.array(pads) - self.pad(cohort, run)
+
+    def unseal(self, name: str, cohort: Cohort, run: str) -> bytes:
+        """The cohort's common key."""
+        if cohort.sealed is None:
+            raise Refusal("it was asked for a sum before its partners had agreed on the key of their noise.")
+        return bytes((cohort.sealed[cohort.position[name]] - self._seal(cohort, 0, run)).tobytes())
+
+    def _seal(self, cohort: Cohort, other: int, run: str) -> Words:
+        return self._shared_with(cohort, other).words(f"seal {run} {cohort.label}", KEY_WORDS)
+
+    def _shared_with(self, cohort: Cohort, other: int) -> Keystream:
+        name, public = cohort.names[other], cohort.keys[other]
         if self._pinned is not None and self._pinned.get(name) != public:
             raise Refusal(
                 f"it has not pinned this masking key for {name!r}. Give it the current list of keys."
             )
-        if public not in self._ciphers:
+        if public not in self._streams:
             secret = self._private.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(public)))
             key = HKDF(SHA256(), length=32, salt=None, info=b"wardround masks").derive(secret)
-            self._ciphers[public] = Cipher(ChaCha20(key, bytes(16)), None).encryptor()
-        return self._ciphers[public]
+            self._streams[public] = Keystream(key)
+        return self._streams[public]

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from wardround.client.noise import Noise
 from wardround.client.settings import SiteSettings
+from wardround.client.twins import first_twins, mixed, row_hashes
 from wardround.common.errors import Refusal
-from wardround.common.questions import ColumnNote, Count
-from wardround.common.records import Flags, Floats, Ints, Words, derive_seed
-from wardround.common.rows import Part, Patients
+from wardround.common.patients import Patients
+from wardround.common.questions import ColumnNote, Count, Greet
+from wardround.common.records import Flags, Floats, Ints, Record, Words
+from wardround.common.rows import Part, Sample, Whole
 from wardround.common.study import Study
 
 if TYPE_CHECKING:
@@ -31,15 +34,27 @@ def site_floor(study: Study, settings: SiteSettings) -> int:
     return study.sites.floor or settings.floor
 
 
+class Facts(Record):
+    """What a site knows about its table, apart from the rows."""
+
+    floor: int
+    min_partners: int
+    secret: str  # A digest of the rows and of the site's own `secret`. It never leaves.
+    without_outcome: Count
+    id_source: str | None
+    id_guessed: bool
+    copies: int  # Patients who are copies of others.
+    columns: dict[str, ColumnNote]
+
+
 @dataclass
 class Prepared:
     name: str
     study: Study
-    floor: int
+    facts: Facts
     values: Floats  # (rows, the study's columns), of the rows that have an outcome or an auxiliary label.
+    patient: Ints  # Equal for the rows of one patient, and for copies.
     ids: Words | None  # Hashes of patient ids.
-    without_outcome: Count
-    columns: dict[str, ColumnNote]
 
     @classmethod
     def of(cls, name: str, table: "Table", study: Study, settings: SiteSettings) -> "Prepared":
@@ -62,12 +77,37 @@ class Prepared:
                 unreadable=count(reading.unreadable) if reading and record.unreadable else 0,
                 impossible=count(reading.impossible) if reading and record.impossible else 0,
             )
-        unlabelled = np.isnan(values[:, len(study.variables) :])
-        kept = ~unlabelled.all(axis=1)
-        values = np.asfortranarray(values if kept.all() else values[kept])
-        return cls(
-            name, study, floor, values, None if ids is None else ids[kept], count(unlabelled[:, 0]), notes
+        unlabelled, hashes = np.isnan(values[:, len(study.variables) :]), row_hashes(values)
+        # The file's order must not matter, or saving it in another would give new noise to average.
+        keys = hashes if ids is None else mixed(hashes + ids)
+        kept = np.flatnonzero(~unlabelled.all(axis=1))
+        kept = kept[np.argsort(keys[kept], kind="stable")]
+        values, kept_ids = values.T.take(kept, axis=1).T, None if ids is None else ids[kept]
+        patient = np.arange(len(kept)) if kept_ids is None else np.unique(kept_ids, return_inverse=True)[1]
+        first = first_twins(values, hashes[kept], patient)
+        facts = Facts(
+            floor=floor,
+            min_partners=settings.min_partners,
+            secret=hashlib.sha256(keys[kept].tobytes() + settings.secret.encode()).hexdigest(),
+            without_outcome=count(unlabelled[:, 0]),
+            id_source=harmonized.id_source,
+            id_guessed=harmonized.id_guessed,
+            copies=int((first != np.arange(len(first))).sum()),
+            columns=notes,
         )
+        return cls(name, study, facts, values, first[patient], kept_ids)
+
+    @property
+    def floor(self) -> int:
+        return self.facts.floor
+
+    @property
+    def min_partners(self) -> int:
+        return self.facts.min_partners
+
+    @cached_property
+    def secret(self) -> bytes:
+        return bytes.fromhex(self.facts.secret)
 
     @cached_property
     def y(self) -> Floats:
@@ -83,58 +123,75 @@ class Prepared:
         return [len(column.labels) for column in self.study.columns.values()]
 
     @cached_property
-    def patient(self) -> Ints:
-        return (
-            np.arange(len(self.values)) if self.ids is None else np.unique(self.ids, return_inverse=True)[1]
-        )
+    def patients(self) -> Patients:
+        return Patients(self.patient, len(np.unique(self.patient)) < len(self.patient))
 
     @cached_property
-    def counted(self) -> Floats:
-        """1 for one row of each patient: a labelled one if there is any, and otherwise by chance."""
-        if self.ids is None:
-            return np.ones(len(self.values))
-        order = np.lexsort((np.random.default_rng(0).random(len(self.values)), ~self.labelled))
-        counted = np.zeros(len(self.values))
-        counted[order[np.unique(self.patient[order], return_index=True)[1]]] = 1
-        return counted
+    def under_floor(self) -> bool:
+        """Such a site joins masked sums, and gives no reply in the open."""
+        return self.patients.count < self.floor or 0 < self.patients[self.labelled].count < self.floor
 
-    @property
-    def labelled_patients(self) -> int | None:
-        """None if the site is too small to take part."""
-        patients = int(self.counted[self.labelled].sum())
-        return patients if self.counted.sum() >= self.floor and not 0 < patients < self.floor else None
+    @cached_property
+    def rare_class(self) -> int | None:
+        """The smaller class of a binary outcome, if it is under the floor. None at all would tell of everyone."""
+        if self.study.outcome.type != "binary" or self.under_floor or self.floor == 1:
+            return None
+        controls, cases = (self.patients[self.y == label].count for label in (0, 1))
+        return int(cases <= controls) if min(controls, cases) < self.floor else None
+
+    @cached_property
+    def rough_sizes(self) -> tuple[Count, Count]:
+        """The rows and patients that have an outcome, with noise."""
+        rows, patients = int(self.labelled.sum()), self.sample(Whole(labelled=True)).named
+        if self.under_floor or not rows:
+            return (None, None) if self.under_floor else (0, 0)
+        rough = max(
+            round(float(Noise(self.secret).on_reply(Greet(), Whole())(np.array(patients), 1))), self.floor
+        )
+        return round(rough * rows / patients), rough
 
     @cached_property
     def digest(self) -> bytes:
         content = hashlib.sha256(self.values.T.data if self.values.size else b"")
-        content.update(
-            self.patient.tobytes() + repr((self.floor, self.without_outcome, self.columns)).encode()
-        )
+        content.update(self.facts.encoded.data)
         return content.digest()
 
-    def in_part(self, part: Part | None, among: Flags | None = None) -> Flags:
-        """The rows of a part. Only rows `among` the given ones have a say in how they are dealt."""
-        if part is None:
-            return np.zeros(len(self.values), bool)
-        if self.ids is not None:  # By the id alone, so that a patient known at two sites stays in one part.
-            mixed = (self.ids ^ np.uint64(part.seed)) * np.uint64(0x9E3779B97F4A7C15)
-            return np.asarray((mixed >> np.uint64(32)) % np.uint64(part.count) == part.index)
-        # Dealt in order of outcome, so that each part gets its share of the events.
-        rows = np.arange(len(self.values)) if among is None else np.flatnonzero(among)
-        rng = np.random.default_rng(derive_seed(part.seed, self.name))
-        rows = rng.permutation(rows)
-        rows = rows[np.argsort(self.y[rows], kind="stable")]
-        hands = rng.permuted(np.tile(np.arange(part.count), (len(rows) // part.count + 1, 1)), axis=1)
+    def seed(self, *identity: object, key: bytes | None = None) -> int:
+        """A seed that the coordinator cannot work out. With a `key`, all sites that share it get the same."""
+        return int.from_bytes(hashlib.blake2b(repr(identity).encode(), key=key or self.secret).digest()[:16])
+
+    def in_part(self, part: Part | None, among: Flags | None = None, key: bytes | None = None) -> Flags:
+        """The rows of a part. Only rows `among` the given ones have a say in how they are dealt.
+
+        With a `key` that all sites share, a patient whose id is known at two of them is in one part at both.
+        """
         chosen = np.zeros(len(self.values), bool)
-        chosen[rows] = hands.ravel()[: len(rows)] == part.index
-        return chosen
+        if part is None:
+            return chosen
+        if key and self.ids is not None:
+            ids = np.unique(self.ids)[self.patient]  # Copies go by the id of the first.
+            salt = np.uint64(self.seed(part.seed, key=key) % 2**64)
+            return np.asarray(mixed(mixed(ids ^ salt) + salt) % np.uint64(part.count) == part.index)
+        # Dealt in order of outcome, so that each part gets its share of the events.
+        rng = np.random.default_rng(self.seed(part.seed))
+        rows = rng.permutation(np.arange(len(self.values)) if among is None else np.flatnonzero(among))
+        order = self.patient[rows[np.argsort(-self.y[rows], kind="stable")]]
+        if self.patients.repeat:
+            order = order[np.sort(np.unique(order, return_index=True)[1])]
+        hands = rng.permuted(np.tile(np.arange(part.count), (len(order) // part.count + 1, 1)), axis=1)
+        chosen[order] = hands.ravel()[: len(order)] == part.index
+        return chosen[self.patient]
 
     def take(self, rows: Flags | Ints) -> Floats:
         """A copy of some rows, column by column in memory."""
         return self.values.T.take(np.flatnonzero(rows) if rows.dtype == bool else rows, axis=1).T
 
-    def patients(self, part: Part | None) -> Patients:
-        if part is None:
-            return Patients(self.floor, self.values, self.counted, self.patient)
-        rows = self.in_part(part)
-        return Patients(self.floor, self.take(rows), self.counted[rows], self.patient[rows])
+    def sample(self, view: Whole, key: bytes | None = None) -> Sample:
+        rows = ~self.in_part(view.without, key=key) & (self.labelled | (not view.labelled))
+        y, rarer = self.y[rows], self.labelled[rows]
+        if self.study.outcome.labels and rarer.any():
+            rarer = rarer & (y != np.bincount(y[rarer].astype(int)).argmax())
+        named = len(y) if self.ids is None else len(np.unique(self.ids[rows]))
+        return Sample(
+            self.floor, self.values if rows.all() else self.take(rows), self.patients[rows], named, rarer
+        )

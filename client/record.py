@@ -4,8 +4,9 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections import Counter
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
+from wardround.common.cohorts import Cohort
 from wardround.common.errors import Refusal
 from wardround.common.messages import Request
 
@@ -15,6 +16,17 @@ Entry = dict[str, Any]
 Promises = dict[str, str]
 
 
+class Partners(NamedTuple):
+    """The sites with which some kinds of sum were added up."""
+
+    site: str
+    cohort: Cohort
+    asked: list[str]
+
+    def entry(self) -> Entry:
+        return {"asked": self.asked, "partners": [name for name in self.cohort.names if name != self.site]}
+
+
 class SiteRecord(ABC):
     """A simulated site's lasts as long as its process. A deployed site's is on its disk."""
 
@@ -22,7 +34,7 @@ class SiteRecord(ABC):
         self._promises: dict[str, Promises] = {}
 
     @abstractmethod
-    def append(self, request: Request | None, reply: bytes, details: str = "") -> None:
+    def append(self, request: Request | None, reply: bytes, sums: list[Partners], details: str = "") -> None:
         """Log a reply before it leaves. `details` of an error stay at the site."""
 
     def promises(self, run: str) -> Promises:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from wardround import __version__
 from wardround.client import describe
 from wardround.client.encode import training_rows
@@ -12,12 +14,15 @@ from wardround.client.masks import MaskingKey
 from wardround.client.prepared import Prepared
 from wardround.client.record import SiteRecord
 from wardround.client.scoring import scored_rows
+from wardround.client.site_secrets import Secrets
 from wardround.client.threads import one_thread
+from wardround.common.cohorts import Cohort, KeyPart, SealKey, Seals
 from wardround.common.errors import Refusal
 from wardround.common.evaluation.scored import Scoring
-from wardround.common.messages import PROTOCOL, Brief, Cohort, Request, Task, allowed_steps
-from wardround.common.moves import Cells, RelayStep, Release, Step, SumStep
-from wardround.common.questions import Describe, Greet, MeasureFidelity
+from wardround.common.floor import FloorTest
+from wardround.common.messages import PROTOCOL, Brief, Request, Task, allowed_steps
+from wardround.common.moves import Blur, RelayStep, Release, Step, SumStep
+from wardround.common.questions import CorrelatedPairs, Describe, Greet, MeasureFidelity
 from wardround.common.records import Library, Record, digest
 from wardround.common.rows import View, Whole
 from wardround.common.study import Study
@@ -35,10 +40,11 @@ class Site:
         library: Library | None = None,
     ) -> None:
         """`prepare` gives the site's table for a study, or refuses the study."""
-        self.name, self._prepare = name, prepare
-        self._gate, self._library = Gate(name, key, record), library or Library()
-        self._brief = ""
+        self.name, self._prepare, self._key = name, prepare, key
+        self._gate, self._library = Gate(record), library or Library()
+        self._opened = ("", "")
         self._rows: dict[str, Any] = {}
+        self._federation: str | None = None
 
     def respond(self, header: bytes, steps: Sequence[bytes], parts: Sequence[bytes]) -> bytes:
         request = None
@@ -56,17 +62,19 @@ class Site:
     def _reply(self, request: Request, steps: Sequence[bytes]) -> bytes:
         bodies = {digest(step): step for step in steps}
         answers = self._answer([self._read(task, bodies[task.step]) for task in request.tasks])
-        return self._gate.release(request, answers, self._data.floor)
+        return self._gate.release(request, answers, self._data, self._secrets)
 
     def _open_study(self, request: Request) -> None:
-        if request.brief != self._brief:
+        if (request.brief, request.run) != self._opened:
             study = self._library.get(Brief, request.brief).study
             self._data, self._allowed = self._prepare(study), allowed_steps(study)
-            self._brief, self._rows = request.brief, {}
-        if request.fingerprint not in (None, self._gate.key.fingerprint(self._data.digest)):
+            self._secrets = Secrets(self.name, self._key, self._data.secret, request.run)
+            self._opened, self._rows = (request.brief, request.run), {}
+        if request.fingerprint not in (None, self._key.fingerprint(self._data.digest)):
             raise Refusal(
                 "its data or mapping changed during the study. Restore them, or start the study again."
             )
+        self._federation = request.federation
 
     def _read(self, task: Task, body: bytes) -> Answer:
         if task.name not in self._allowed:
@@ -76,47 +84,71 @@ class Site:
             raise Refusal("sums leave under masks only.")
         step, view = self._library.step(kind, body, task.step), self._library.get(kind.sees, task.view)
         cohort = self._library.get(Cohort, task.cohort) if task.cohort else None
-        return Answer(task, step, view, cohort, content=[])
+        return Answer(task, step, view, cohort)
 
     def _answer(self, answers: list[Answer]) -> list[Answer]:
         """Training relays of one kind are answered together, so that a family can batch its folds."""
         relays: dict[type[RelayStep], list[Answer]] = {}
+        contents: dict[tuple[str, str, str], Any] = {}  # Folds may ask the same, each among other partners.
         for each in answers:
             if isinstance(each.step, RelayStep) and isinstance(each.view, View):
                 relays.setdefault(type(each.step), []).append(each)
-            else:
-                each.content = self._compute(each.step, each.view)
+                continue
+            if (key := each.task[:3]) not in contents:
+                contents[key] = self._compute(each.step, each.view)
+            each.content = contents[key]
         for kind, group in relays.items():
-            releases = kind.answer_all([(each.step, self._select(each.step, each.view)) for each in group])
-            for each, release in zip(group, releases, strict=True):
+            work = [(e.step, self._select(e.step, e.view), self._blur(e.step, e.view)) for e in group]
+            for each, release in zip(group, kind.answer_all(work), strict=True):
                 each.content = release
         return answers
 
-    def _compute(self, step: Step, view: Record) -> Release | list[Cells]:
+    def _compute(self, step: Step, view: Record) -> Any:
         match step:
+            case KeyPart():
+                return None  # The gate makes it.
+            case FloorTest():
+                return step.patients(self._select(step, view))
+            case SumStep():
+                return step.answer(self._select(step, view))
             case Greet():
-                return describe.greet(self._data, self._gate.key)
+                return describe.greet(self._data, self._key)
+            case SealKey():
+                return Release(Seals(words=self._key.seals(step.cohort, self._secrets.run)), np.inf)
+            case Describe():  # Its noise is the same whichever counts are asked for.
+                return describe.describe(
+                    step, self._data, self._blur(step.replace(sizes=True, exact_events=True), view)
+                )
+            case CorrelatedPairs():
+                return describe.correlated(self._select(step, view), self._data)
             case MeasureFidelity():
                 return describe.measure_fidelity(step, self._data)
-            case Describe():
-                return describe.describe(step, self._select(step, view), self._data)
-        assert isinstance(step, SumStep | RelayStep)
-        return step.answer(self._select(step, view))
+        assert isinstance(step, RelayStep)
+        return step.answer(self._select(step, view), self._blur(step, view))
+
+    def _blur(self, step: Step, view: Record) -> Blur:
+        return self._secrets.alone.on_reply(step, view)
 
     def _select(self, step: Step, view: Record) -> Any:
         if isinstance(view, Whole):
-            return self._data.patients(view.part)
+            return self._data.sample(view, self._common_key())
         if (key := view.encoded.digest) not in self._rows:
             if isinstance(view, Scoring):
-                self._rows = {key: scored_rows(self._data, view)}  # Training is over.
+                self._rows = {key: scored_rows(self._data, view, self._common_key())}  # Training is over.
             elif isinstance(view, View):
-                self._rows[key] = training_rows(self._data, view)
+                self._rows[key] = training_rows(self._data, view, self._common_key())
         if isinstance(view, Scoring):
             return self._rows[key]
         # Arms of different kinds share their rows, but each family keeps its own memo.
         if (own := f"{key} {type(step).__module__.rpartition('.')[0]}") not in self._rows:
             self._rows[own] = replace(self._rows[key], memo={})
         return self._rows[own]
+
+    def _common_key(self) -> bytes | None:
+        """Of all sites. It decides the folds."""
+        if self._federation is None:
+            return None
+        return self._secrets.common_key(self._library.get(Cohort, self._federation))
 
 
 def _read_request(header: bytes) -> Request:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardround.common.floor import Groups
+from wardround.common.groups import Groups
 from wardround.common.records import Flags, Floats
 
 

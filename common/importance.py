@@ -4,12 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from wardround.common.floor import merge_rare, merge_thin_bins
 from wardround.common.layout import Grid
 from wardround.common.models.predictor import Predictor
-from wardround.common.moves import Cells, Shape, SumStep
-from wardround.common.records import Shared
-from wardround.common.rows import Patients, Whole
+from wardround.common.moves import Cells, SumStep
+from wardround.common.records import Floats, Shared
+from wardround.common.rows import Sample, Whole
 
 
 class ContributionSums(SumStep):
@@ -18,25 +17,24 @@ class ContributionSums(SumStep):
     sees: ClassVar = Whole
     predictor: Shared[Predictor]
     grid: Grid
-    most_rows: int
-    seed: int
+    reach: Floats  # Of each variable's contribution. The sums are in this unit, and count none beyond it.
+    most_rows: int  # To look at,
+    rows_each: float  # and that one patient counts for.
 
-    def shapes(self, view: Whole) -> list[Shape]:
+    def cells(self, view: Whole) -> list[Cells]:
         variables = len(self.grid.levels)
-        return [(1, 1, variables + 1), (variables, self.grid.width, 2)]
+        return [
+            Cells((1, 1, variables + 1), self.rows_each),
+            Cells((1, variables, 2 * self.grid.width), self.rows_each),
+        ]
 
-    def answer(self, rows: Patients) -> list[Cells]:
+    def answer(self, rows: Sample) -> list[Floats]:
         variables, width = len(self.grid.levels), self.grid.width
-        chosen = np.random.default_rng(self.seed).permutation(len(rows.values))[: self.most_rows]
-        values, counted = rows.values[chosen, :variables], rows.counted[chosen]
-        merge_rare(values, self.grid.levels, counted, rows.floor)
-        contributions = (
-            self.predictor.contributions(values) / self.predictor.outcome.spread
-        )  # Fits the fixed point.
-        sums, patients = np.zeros((variables, width, 2)), np.zeros((variables, width))
-        for j, codes in enumerate(self.grid.encode(values)):
-            codes = codes if self.grid.levels[j] else merge_thin_bins(codes, counted, rows.floor)
-            patients[j] = np.bincount(codes, counted, width)
-            sums[j].T[:] = np.bincount(codes, None, width), np.bincount(codes, contributions[:, j, -1], width)
-        sizes = np.abs(contributions).mean(axis=2).sum(axis=0)
-        return [Cells.single(np.append(sizes, len(values)), counted.sum()), Cells(sums, patients)]
+        values = rows.values[: self.most_rows, :variables]  # The rows are in no order that means anything.
+        weights = rows.patients[: self.most_rows].weights(self.rows_each)
+        contributions = (self.predictor.contributions(values) / self.reach[:, None]).clip(-1, 1)
+        cells = (self.grid.encode(values) + width * np.arange(variables)[:, None]).ravel()
+        terms = np.tile(weights, variables), (contributions[..., -1].T * weights).ravel()
+        by_code = np.column_stack([np.bincount(cells, term, variables * width) for term in terms])
+        sizes = np.append(weights @ np.abs(contributions).mean(axis=2), weights.sum())
+        return [sizes[None, None], by_code.reshape(1, variables, -1)]

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wardround.common.floor import Groups, group_starts
+from wardround.common.groups import Groups, group_starts
 from wardround.common.records import Codes, Floats, Record, Shared
 from wardround.common.variables import Task
 
@@ -78,6 +78,29 @@ class Layout(Record):
     unused: list[int]  # Variables that every learner sees as missing.
     outcome: TargetScale
     auxiliary: list[TargetScale]
+    # What one patient may add to a sum. The few who would add more count for less, since noise must cover each.
+    most_rows: float  # To a count of rows.
+    most_residual: float  # To a sum of residuals, as from `losses.derivatives`.
+
+    @property
+    def most_losses(self) -> float:
+        """For how many rows one patient counts in a sum of losses, to which the rarer classes add most."""
+        return self.most_rows if self.outcome.task == "regression" else self.most_residual
+
+    def examples(self, count: int = 400) -> Floats:
+        """(rows, variables) of made-up patients, on whom the coordinator can see how far a model's scores reach."""
+        rng, columns = np.random.default_rng(0), []
+        for scale, levels in zip(self.scales, self.grid.levels, strict=True):
+            values = np.append(np.nan, np.arange(levels) if levels else scale.centres[1:])
+            # Every value that patients have comes at least once, however rare it is.
+            drawn = (
+                np.cumsum(scale.shares)
+                .searchsorted((np.arange(count) + 0.5) / count)
+                .clip(max=len(values) - 1)
+            )
+            lacking = np.setdiff1d(np.flatnonzero(scale.shares), drawn)
+            columns.append(rng.permutation(values[np.append(lacking, rng.permutation(drawn))[:count]]))
+        return np.array(columns).T
 
 
 def cut_points(groups: Groups) -> Floats:
@@ -98,11 +121,13 @@ def moments(groups: Groups) -> tuple[float, float]:
     return mean, spread if len(groups.means) > 1 else 1.0
 
 
-def scale_of(groups: Groups, levels: int, edges: Floats, rows: float) -> Scale:
+def scale_of(groups: Groups, levels: int, edges: Floats, missing: float) -> Scale:
+    """`missing` is the share of rows that lack the value."""
     codes = groups.means.astype(int) if levels else np.searchsorted(edges, groups.means)
     size = 1 + (levels or len(edges) + 1)
     counts = np.bincount(codes + 1, groups.rows, size).astype(float)
-    centres = np.bincount(codes + 1, groups.means * groups.rows, size) / np.maximum(counts, 1)
-    counts[0] = max(rows - groups.total, 0)
+    centres = np.bincount(codes + 1, groups.means * groups.rows, size) / np.where(counts > 0, counts, 1)
+    shares = counts * (1 - missing) / (counts.sum() or 1)
+    shares[0] = missing if groups.total else 1
     mean, spread = moments(groups)
-    return Scale(mean=mean, spread=spread, shares=counts / max(counts.sum(), 1), centres=centres)
+    return Scale(mean=mean, spread=spread, shares=shares, centres=centres)

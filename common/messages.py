@@ -1,22 +1,26 @@
 """What crosses the wire, and the closed list of what may be asked."""
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
+from wardround.common.characteristics import LevelCounts, RareLevels, RowsUpTo, ValueSums
+from wardround.common.cohorts import KeyPart, SealKey
 from wardround.common.errors import Refusal
-from wardround.common.evaluation.distributions import ClassTotals, RankMoments, ScoreGroups
+from wardround.common.evaluation.counts import BandCounts, ClassRows, RareBands, RareClasses, ScoreCounts
+from wardround.common.evaluation.own import OwnMetrics
 from wardround.common.evaluation.totals import MetricSums
 from wardround.common.importance import ContributionSums
+from wardround.common.models.rare_levels import UntaughtLevels
 from wardround.common.models.registry import family
 from wardround.common.moves import Step
-from wardround.common.questions import Describe, Greet, MeasureFidelity
+from wardround.common.questions import CorrelatedPairs, Describe, Greet, MeasureFidelity
 from wardround.common.records import Floats, Record, Words
 from wardround.common.study import Study
+from wardround.common.survey import Histograms, Survey
 
-PROTOCOL = 1  # Raised whenever a site and a coordinator of different releases would misunderstand each other.
+PROTOCOL = 2  # Raised whenever a site and a coordinator of different releases would misunderstand each other.
 RECORD = "wardround"  # The one ConfigRecord of a Flower message.
 _SCALE = 2.0**24
 LARGEST_TOTAL = 2.0**62 / _SCALE
@@ -24,17 +28,6 @@ LARGEST_TOTAL = 2.0**62 / _SCALE
 
 class Brief(Record):
     study: Study
-
-
-class Cohort(Record):
-    """The sites of one sum, with the public halves of their masking keys."""
-
-    names: list[str]
-    keys: list[str]
-
-    @cached_property
-    def position(self) -> dict[str, int]:
-        return {name: i for i, name in enumerate(self.names)}
 
 
 class Task(NamedTuple):
@@ -52,6 +45,7 @@ class Request(Record):
     round: int
     brief: str
     fingerprint: str | None  # What the site said in its greeting.
+    federation: str | None = None  # The digest of the cohort of all sites, once they share a key.
     tasks: list[Task]
 
 
@@ -73,9 +67,20 @@ def allowed_steps(study: Study) -> dict[str, type[Step]]:
         study.model.kind,
         *(arm.study.model.kind for arm in (study.arms() if study.comparison.arms else [])),
     }
-    steps: list[type[Step]] = [Greet, Describe, MeasureFidelity]
+    steps: list[type[Step]] = [Greet, KeyPart, SealKey, Describe, Survey, Histograms]
+    steps += [RareLevels, LevelCounts, ValueSums, RowsUpTo, CorrelatedPairs, MeasureFidelity]
     steps += [step for kind in sorted(kinds) for step in family(kind).steps]
-    steps += [ScoreGroups, ClassTotals, RankMoments, MetricSums, ContributionSums]
+    steps += [
+        RareClasses,
+        ClassRows,
+        ScoreCounts,
+        MetricSums,
+        OwnMetrics,
+        RareBands,
+        BandCounts,
+        ContributionSums,
+        UntaughtLevels,
+    ]
     return {step.name(): step for step in steps}
 
 

@@ -8,29 +8,30 @@ A plan is a generator. It yields the moves of one round and is sent their result
         return total / count
 """
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
-
-import numpy as np
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from wardround.common.records import Floats, Record
 from wardround.common.rows import View
 
 T = TypeVar("T")
-Shape = tuple[int, int, int]
+
+# Adds a site's noise to figures that leave in the open, given how far one patient can move each.
+Blur = Callable[[Floats, Floats | float], Floats]
 
 
-@dataclass
-class Cells:
-    """Sums on their way to the gate, which merges each cell under the floor into its table's largest."""
+class Cells(NamedTuple):
+    """One table of a sum, as its step declares it to the gate.
 
-    sums: Floats  # (tables, cells, statistics)
-    patients: Floats  # (tables, cells)
+    The first axis holds variants of one question, such as several trees or candidate weights. They share a part
+    of their noise, which therefore survives their average. So do tables with one `label`, in whichever request.
+    """
 
-    @classmethod
-    def single(cls, sums: Any, patients: float) -> "Cells":
-        return cls(np.asarray(sums).reshape(1, 1, -1), np.array([[patients]]))
+    shape: tuple[int, int, int]
+    bound: Floats | float  # The most that one patient adds to a cell. It sets the size of the noise.
+    label: str = ""
 
 
 @dataclass
@@ -56,27 +57,33 @@ class Step(Record):
 
 
 class SumStep(Step):
-    # Whether the answer is floored and about one variable at a time. Only then may two folds both ask it.
-    safe_unmasked: ClassVar[bool] = False
+    exact: ClassVar[bool] = False  # Whether a cell may go without noise, which takes the whole federation.
+    modular: ClassVar[bool] = False  # Whether it adds up 64-bit words that the gate makes, and no amounts.
 
-    def shapes(self, view: Any) -> list[Shape]:
-        """The shape of each `Cells.sums` in the answer."""
+    def cells(self, view: Any) -> list[Cells]:
+        """The tables of the answer."""
         raise NotImplementedError
 
-    def answer(self, rows: Any) -> list[Cells]:
+    def answer(self, rows: Any) -> list[Floats]:
+        """The site's own sums, to which no patient adds more than `cells` declares."""
         raise NotImplementedError
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """For what does not depend on a site's rows, since simulated sites share their steps."""
+        return {}
 
 
 class RelayStep(Step):
     reply: ClassVar[type[Record]]
 
-    def answer(self, rows: Any) -> Release:
+    def answer(self, rows: Any, blur: Blur) -> Release:
         raise NotImplementedError
 
     @classmethod
-    def answer_all(cls, work: Sequence[tuple[Any, Any]]) -> list[Release]:
-        """Answer a message's (step, rows) pairs, each exactly as `answer` would. Override it to batch them."""
-        return [step.answer(rows) for step, rows in work]
+    def answer_all(cls, work: Sequence[tuple[Any, Any, Blur]]) -> list[Release]:
+        """Answer a message's steps, each exactly as `answer` would. Override it to batch them."""
+        return [step.answer(rows, blur) for step, rows, blur in work]
 
     def check(self, reply: Any, view: Any) -> None:
         """At the coordinator: raise ValueError if a well-typed reply cannot be an answer to this step."""

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from wardround.common.fidelity import Fidelity
-from wardround.common.floor import Groups
+from wardround.common.groups import Groups
 from wardround.common.moves import RelayStep
 from wardround.common.records import Record
 from wardround.common.rows import Whole
@@ -25,43 +25,68 @@ class Greeting(Record):
     name: str
     version: str
     floor: int
+    min_partners: int
     key: str  # The public half of the site's masking key.
     fingerprint: str  # Changes with the site's data or mapping, and tells nothing about either.
-    takes_part: bool  # Whether it has enough labelled patients.
-    rows: Count  # With an outcome.
+    empty: bool  # Whether no row has an outcome or an auxiliary label.
+    rows: Count  # With an outcome. It carries noise, as does the next.
     patients: Count
+    rare_class: int | None  # The smaller class of a binary outcome, if it has fewer patients than the floor.
     without_outcome: Count
+    id: str | None  # The column that tells patients apart, if the site chose it unasked.
+    twins: bool  # Whether many rows are copies of others.
     columns: dict[str, ColumnNote]
 
 
 class Greet(RelayStep):
-    """The site's name, floor and public key, its numbers of rows, and which columns it matched."""
+    """The site's name, limits and public key, its rough numbers of rows and patients, and which columns it matched."""
 
     sees: ClassVar = Whole
     reply: ClassVar = Greeting
 
 
 class Description(Record):
-    rows: int
-    patients: int  # With an outcome.
-    # For each of the study's columns. A class under the floor is given as half the floor.
-    columns: list[Groups]
-    associations: list[float | None]  # Each input's rank correlation with the outcome.
-    correlated: list[tuple[int, int]]
+    rows: int | None  # With an outcome. None where it was not asked for, like the next.
+    patients: int | None
+    events: int | None
+    event_rate: float  # Rough, and 0 where a class is under the floor.
+    missing: list[float]  # Each input's share of missing values.
+    columns: list[Groups]  # For each of the study's columns; empty but for a number.
+    associations: list[float | None]  # Each input's rank correlation with the outcome,
+    evidence: list[int]  # and about how many patients it rests on.
 
 
 class Describe(RelayStep):
-    """Each variable's distribution in groups of at least the floor, and its correlation with the outcome."""
+    """Its numbers of rows, patients and events. With noise: each variable's rough distribution and link to the outcome."""
 
     sees: ClassVar = Whole
     reply: ClassVar = Description
+    inputs: int
     columns: int
-    correlated: bool
+    # One site gives no exact count, where the pooled total would otherwise give back one that is hidden.
+    sizes: bool
+    exact_events: bool
 
     def check(self, reply: Description, view: Whole) -> None:
-        pairs = [j for pair in reply.correlated for j in pair]
-        if len(reply.columns) != self.columns or not all(0 <= j < len(reply.associations) for j in pairs):
+        by_input = {len(reply.missing), len(reply.associations), len(reply.evidence)}
+        if len(reply.columns) != self.columns or by_input != {self.inputs}:
             raise ValueError("it describes other columns than the study's")
+
+
+class Pairs(Record):
+    pairs: list[tuple[int, int]]
+
+
+class CorrelatedPairs(RelayStep):
+    """Which pairs of variables vary together closely at the site."""
+
+    sees: ClassVar = Whole
+    reply: ClassVar = Pairs
+    inputs: int
+
+    def check(self, reply: Pairs, view: Whole) -> None:
+        if not all(0 <= j < self.inputs for pair in reply.pairs for j in pair):
+            raise ValueError("it names other variables than the study's")
 
 
 class SiteFidelity(Record):

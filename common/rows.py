@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from pydantic import Field
 
 from wardround.common.layout import Layout
-from wardround.common.records import Codes, Flags, Floats, Ints, Record, Shared, derive_seed
+from wardround.common.patients import Patients
+from wardround.common.records import Codes, Flags, Floats, Record, Shared, derive_seed
 from wardround.common.variables import Augmentation
 
 T = TypeVar("T")
@@ -23,19 +25,21 @@ class Part(Record):
 
 
 class Whole(Record):
-    """A site's labelled rows as they are, or one part of them."""
+    """A site's rows as they are."""
 
-    part: Part | None = None
+    without: Part | None = None
+    labelled: bool = False  # Whether to leave out the rows that have only auxiliary labels.
 
 
 @dataclass
-class Patients:
+class Sample:
     """What `Whole` selects."""
 
     floor: int
     values: Floats  # (rows, the study's columns)
-    counted: Floats
-    patient: Ints  # Equal for rows of one patient.
+    patients: Patients
+    named: int  # The patients as the results count them: by id, or else one for each row.
+    rarer: Flags  # The rows outside the site's commonest class. In a regression, all that have an outcome.
 
 
 class View(Record):
@@ -50,15 +54,16 @@ class View(Record):
     remove_outliers: bool = False
     augmentation: Augmentation = Augmentation()
 
+    @property
+    def copies(self) -> float:
+        """How many teaching rows may owe their values to one real row, on average."""
+        return max(self.augmentation.growth, 1)
+
 
 @dataclass
 class Rows:
-    """The first `size` rows teach. Any after them are real, held-out rows.
+    """The first `size` rows teach. Any after them are real, held-out rows."""
 
-    In the teaching rows, levels and missing flags under the floor are already merged away.
-    """
-
-    site: str
     floor: int
     layout: Layout
     size: int
@@ -67,8 +72,8 @@ class Rows:
     y: Floats  # A class, or a standardized value. NaN where a row has only auxiliary labels.
     auxiliary: Floats  # (rows, targets), likewise.
     weight: Floats  # 1, or 0 for a real row where only virtual rows may teach.
-    real: Flags
-    counted: Floats  # 1 for one row of each real patient.
+    patients: Patients
+    secret: int  # Makes the site's random choices its own.
     memo: dict[str, Any] = field(default_factory=dict)  # Only what a step could compute again.
 
     @property
@@ -79,6 +84,18 @@ class Rows:
     def held(self) -> slice:
         return slice(self.size, None)
 
+    @property
+    def real(self) -> Flags:
+        return self.patients.real
+
+    @cached_property
+    def teachers(self) -> Patients:
+        return self.patients[self.train]
+
+    @cached_property
+    def judges(self) -> Patients:
+        return self.patients[self.held]
+
     def last(self, name: str, key: object, compute: Callable[[], T]) -> T:
         """What `compute` gives, which is kept under `name` for as long as `key` stays the same."""
         if name not in self.memo or self.memo[name][0] != key:
@@ -86,4 +103,4 @@ class Rows:
         return cast(T, self.memo[name][1])
 
     def rng(self, seed: int) -> np.random.Generator:
-        return np.random.default_rng(derive_seed(seed, self.site))
+        return np.random.default_rng(derive_seed(seed, self.secret))

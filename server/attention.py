@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 
+from wardround.common.noise import MASKS_NEED
+from wardround.common.variables import DEFAULT_FLOOR
 from wardround.common.wording import brief
 from wardround.server.results_file import Json
 from wardround.server.study_plan import Findings
 
 ENOUGH_EVENTS = 100
-MASKS_NEED = 3
 Note = tuple[str, str]
 
 
 def attention(found: Findings, results: Json) -> list[dict[str, str]]:
     notes = [
         *_sites(found, results),
+        *_patients(found),
+        *_privacy(found),
         *_validation(found, results),
         *_columns(found, results),
+        *_rare_levels(found, results),
         *_virtual(found),
     ]
     return [{"topic": topic, "text": text} for topic, text in notes]
@@ -23,7 +27,12 @@ def attention(found: Findings, results: Json) -> list[dict[str, str]]:
 
 def _sites(found: Findings, results: Json) -> Iterator[Note]:
     if left := [site["name"] for site in results["sites"] if site["role"] == "left out"]:
-        yield "sites", f"Left out, with fewer patients than the floor: {brief(left)}."
+        yield (
+            "sites",
+            f"Left out, with fewer patients than the floor and too few partners to hide among: {brief(left)}.",
+        )
+    if small := [name for name, counts in found.counts.items() if counts.patients is None]:
+        yield "sites", f"Under the floor, so counted only in sums with other sites: {brief(small)}."
     if lacking := [
         f"{site['name']} ({count} rows)"
         for site in results["sites"]
@@ -31,16 +40,11 @@ def _sites(found: Findings, results: Json) -> Iterator[Note]:
     ]:
         yield "sites", f"Many rows have no outcome, and are neither cases nor controls: {brief(lacking)}."
     if uniform := [
-        site["name"] for site in results["sites"] if site["events"] and site["events"] == site["rows"]
+        name
+        for name, each in found.greetings.items()
+        if each.rare_class == 0 and (each.patients or 0) >= 4 * each.floor
     ]:
-        yield "events", f"Every patient with an outcome has the event at: {brief(uniform)}."
-    sizes = [found.greetings[site].patients or 0 for site in found.saved.fold.train]
-    if 2 * sum(size for size in sizes if size < 4 * found.floor) > sum(sizes):
-        yield (
-            "sites",
-            f"Most patients are at sites of under {4 * found.floor}, where the floor blurs much of what the "
-            "model could learn. Larger sites would give a better one.",
-        )
+        yield "events", f"Nearly every patient with an outcome has the event at: {brief(uniform)}."
     if idle := found.saved.fit.idle:
         yield "sites", f"Too few patients or events to add to the model on their turn: {brief(idle)}."
     if hidden := [site["name"] for site in results["sites"] if site["metrics_hidden"]]:
@@ -49,14 +53,65 @@ def _sites(found: Findings, results: Json) -> Iterator[Note]:
             if found.evaluation and found.evaluation.references
             else ""
         )
-        yield "events", f"Own metrics hidden, with a class under the floor: {brief(hidden)}.{pooled}"
-    fewest = min(len(fold.train) for fold in found.design.folds)
-    if found.evaluation:
-        fewest = min(fewest, len(found.design.tested))
+        yield (
+            "events",
+            f"A site's own metrics are hidden where a class is under the floor: {brief(hidden)}.{pooled}",
+        )
+
+
+def _patients(found: Findings) -> Iterator[Note]:
+    greetings = {name: found.greetings[name] for name in found.design.sites}
+    if guessed := [f"{name} ({each.id})" for name, each in greetings.items() if each.id]:
+        yield (
+            "sites",
+            f"The study names no `id`, so these sites told their patients apart by a column: {brief(guessed)}. "
+            "To choose another, set `id` in the study or in the site's TOML.",
+        )
+    if twins := [name for name, each in greetings.items() if each.twins]:
+        yield (
+            "validation",
+            f"Many rows are duplicates of others at: {brief(twins)}. Identical rows were kept in one fold, and "
+            "count as one patient toward the floor. If the export repeated them by mistake, remove them.",
+        )
+
+
+def _privacy(found: Findings) -> Iterator[Note]:
+    floors = {name: found.greetings[name].floor for name in found.design.sites}
+    if low := [f"{name} (floor {floor})" for name, floor in floors.items() if floor < DEFAULT_FLOOR]:
+        yield (
+            "privacy",
+            f"These sites chose a floor under {DEFAULT_FLOOR}, so their figures can rest on so few patients: "
+            f"{brief(low)}. At a floor of 1, single patients' exact values can leave a site.",
+        )
+    fewest = min(
+        len(sites) for sites in (found.design.tested, *(f.train for f in found.design.folds)) if sites
+    )
     if fewest < MASKS_NEED:
         yield (
             "privacy",
-            f"Some sums came from only {fewest} site(s), too few for masks to hide one. The floor still applied.",
+            f"Some sums came from only {'one site' if fewest == 1 else 'two sites'}, too few for masks to hide one. "
+            "Each site added the full noise to these.",
+        )
+
+
+def _rare_levels(found: Findings, results: Json) -> Iterator[Note]:
+    names, scales = list(found.study.variables), found.saved.layout.scales
+    if untaught := [names[j] for j in found.untaught]:
+        yield (
+            "columns",
+            f"The model kind {found.saved.predictor.kind} learns at one site after another, and most sites have too "
+            f"few patients with some value of: {brief(untaught)}. So it could not learn what that value means. "
+            "The kinds trees and linear add up all sites, and can.",
+        )
+    if rare := [
+        f"{variable['name']} = {level}"
+        for variable, scale in zip(results["variables"], scales, strict=True)
+        for (level, count), share in zip(variable.get("levels", {}).items(), scale.shares[1:], strict=False)
+        if variable["used"] and count != 0 and not share
+    ]:
+        yield (
+            "columns",
+            f"Too few training patients, at all sites together, for the model to learn: {brief(rare)}.",
         )
 
 
@@ -80,7 +135,7 @@ def _validation(found: Findings, results: Json) -> Iterator[Note]:
             "events",
             f"The rarer outcome occurs in only {fewest} test rows; validation usually needs {ENOUGH_EVENTS}.",
         )
-    if results["task"] == "multiclass":
+    if results["task"] == "multiclass" and found.evaluation.references:
         labels, judged = found.study.outcome.labels, found.evaluation.references[0].outputs
         if rare := [label for k, label in enumerate(labels) if k not in judged]:
             yield "events", f"Classes under the floor, left out of AUC and balanced accuracy: {brief(rare)}."

@@ -6,56 +6,53 @@ The first comes from per-patient differences, the second from repeats, and both 
 
 import numpy as np
 
+from wardround.common.evaluation.outline import Outline
 from wardround.common.records import Floats
 from wardround.common.study import Arm
 from wardround.server.evaluation.curves import curves, det_score, resampled
 from wardround.server.evaluation.intervals import Estimate, interval
-from wardround.server.evaluation.metrics import NAMES, bands, estimates
+from wardround.server.evaluation.metrics import NAMES, estimates
 from wardround.server.evaluation.plan import Evaluation
+from wardround.server.evaluation.sums import Measure
 from wardround.server.results_file import Json
 
 POWER_Z = 0.8416  # For 80% power.
 LOWER_IS_BETTER = {"mse", "brier", "log_loss", "det_score"}
 _NO_DIRECTION = {"bias", "mean_risk", "event_rate"}
 
-
-def contrasts(arms: int, repeats: int) -> Floats:
-    """Over runs ordered by arm, then repeat: each run, each arm's mean, and each later arm less the first."""
-    if arms * repeats == 1:
-        return np.eye(1)
-    means = np.kron(np.eye(arms), np.full(repeats, 1 / repeats))
-    return np.vstack([np.eye(arms * repeats), means, means[1:] - means[0]])
+Named = dict[str, Estimate]
 
 
 def compare(evaluation: Evaluation, arms: list[Arm], repeats: int) -> Json:
     judged_by, runs = NAMES[evaluation.outcome.task][0], len(arms) * repeats
-    found = _estimates(evaluation, len(arms), repeats)
+    by_run, means, paired = _estimates(evaluation, len(arms), runs)
     entries: list[Json] = []
     for i, arm in enumerate(arms):
-        own = range(i * repeats, (i + 1) * repeats)
+        own = by_run[i * repeats : (i + 1) * repeats]
         entry: Json = {"name": arm.name, "metrics": {}, "differences": {}, "curves": {}}
-        for name, mean in found[runs + i].items():
-            values = np.array(
-                [[found[r][name].value for r in range(repeats)], [found[r][name].value for r in own]]
-            )
-            entry["metrics"][name] = mean._replace(
-                variance=mean.variance + values[1].var(ddof=1) / repeats
-            ).interval()
+        for name, mean in means[i].items():
+            if not all(name in each for each in (*own, *by_run[:repeats], means[0])):
+                continue
+            first, values = (np.array([run[name][:2] for run in each]).T for each in (by_run[:repeats], own))
+            entry["metrics"][name] = mean._replace(variance=mean.variance + _of_seeds(*values)).interval()
             if i and name not in _NO_DIRECTION:
-                difference = found[runs + len(arms) + i - 1][name]
-                entry["differences"][name] = _difference(
-                    name, difference, values[1] - values[0], len(arms) - 1
-                )
+                difference = Estimate(mean.value - means[0][name].value, paired[i - 1][name].variance)
+                of_seeds = _of_seeds(values[0] - first[0], values[1] + first[1])
+                entry["differences"][name] = _difference(name, difference, of_seeds, repeats, len(arms) - 1)
         if evaluation.references:
-            pooled = (
-                evaluation.references[own[0]].outputs.get(0) if evaluation.outcome.task == "binary" else None
-            )
-            entry["curves"] = (curves(pooled) if pooled else {}) | {"calibration": bands(evaluation, own[0])}
+            binary = evaluation.outcome.task == "binary"
+            drawn = curves(evaluation.outlines[i * repeats][0]) if binary else {}
+            entry["curves"] = drawn | {"calibration": evaluation.bands[i * repeats]}
         if i:
             entry |= _verdict(arm.name, arms[0].name, judged_by, entry["differences"].get(judged_by))
         entries.append(entry)
     _recall_the_control(entries, arms, judged_by)
     return {"judged_by": judged_by, "reference": arms[0].name, "repeats": repeats, "arms": entries}
+
+
+def _of_seeds(by_repeat: Floats, noise: Floats) -> float:
+    """The variance of a mean over repeats, without what the noise on their sums adds to it."""
+    return float(max(by_repeat.var(ddof=1) - noise.mean(), 0) / len(by_repeat))
 
 
 def _recall_the_control(entries: list[Json], arms: list[Arm], metric: str) -> None:
@@ -79,32 +76,64 @@ def _recall_the_control(entries: list[Json], arms: list[Arm], metric: str) -> No
             )
 
 
-def _estimates(evaluation: Evaluation, arms: int, repeats: int) -> list[dict[str, Estimate]]:
-    """For each contrast."""
-    weights = contrasts(arms, repeats)
+def _estimates(evaluation: Evaluation, arms: int, runs: int) -> tuple[list[Named], list[Named], list[Named]]:
+    """Of each run, with the variance of its noise; of each arm; and the variances of each later arm less the first."""
     if not evaluation.references:
-        return [{} for _ in weights]
-    aucs = weights @ evaluation.aucs
-    found = [estimates(r, evaluation.outcome, auc) for r, auc in zip(evaluation.ratios, aucs, strict=True)]
-    if evaluation.outcome.task == "binary" and evaluation.references[0].outputs:
-        pooled = [reference.outputs[0] for reference in evaluation.references]
-        scores = np.array([det_score(*each.sides) for each in pooled])
-        if np.isfinite(scores).all():
-            # The DET score has no per-patient terms to pair, so arms count as independent, which is cautious.
-            variances = np.repeat([np.nanvar(resampled(each)[:, 1]) for each in pooled[::repeats]], repeats)
-            for row, weight in zip(found, weights, strict=True):
-                row["det_score"] = Estimate(
-                    float(weight @ scores), float(np.abs(weight) @ variances), "positive"
-                )
-    return found
+        return [{}] * runs, [{}] * arms, [{}] * (arms - 1)
+    measures, repeats = evaluation.contrasts, runs // arms
+    first, gaps, absolute, paired = (
+        measures[0],
+        measures[1:runs],
+        measures[runs : runs + arms],
+        measures[runs + arms :],
+    )
+    names = [name for name in first if all(name in each for each in measures)]
+
+    def named(values: dict[str, float], variances: dict[str, float]) -> Named:
+        found = {name: Measure(values[name], variances[name], 0) for name in names}
+        return estimates(found, evaluation.outcome, evaluation.counts[0])
+
+    # Differences carry far less noise than metrics do, so everything is counted from the first run.
+    values = [{n: first[n].value + (gap[n].value if gap else 0) for n in names} for gap in [None, *gaps]]
+    by_run = [
+        named(own, {n: gap[n].noise if gap else 0 for n in names})
+        for own, gap in zip(values, [None, *gaps], strict=True)
+    ]
+    start = {n: float(np.mean([own[n] for own in values[:repeats]])) for n in names}
+    means = [
+        named(
+            {n: start[n] + (gap[n].value if gap else 0) for n in names},
+            {n: own[n].variance + first[n].noise for n in names},
+        )
+        for own, gap in zip(absolute, [None, *paired], strict=True)
+    ]
+    differences = [named(start, {n: gap[n].variance + gap[n].noise for n in names}) for gap in paired]
+    if evaluation.outcome.task == "binary":
+        _add_det_scores([own[0] for own in evaluation.outlines], by_run, means, differences)
+    return by_run, means, differences
 
 
-def _difference(name: str, paired: Estimate, by_repeat: Floats, comparisons: int) -> Json:
+def _add_det_scores(
+    outlines: list[Outline], by_run: list[Named], means: list[Named], paired: list[Named]
+) -> None:
+    """The DET score has no per-patient terms to pair, so arms count as independent, which is cautious."""
+    scores = np.reshape([det_score(each) for each in outlines], (len(means), -1))
+    if not np.isfinite(scores).all():
+        return
+    variances = [float(np.var(resampled(each))) for each in outlines[:: scores.shape[1]]]
+    for run, score in zip(by_run, scores.flat, strict=True):
+        run["det_score"] = Estimate(score, 0)
+    for arm, own, variance in zip(means, scores, variances, strict=True):
+        arm["det_score"] = Estimate(own.mean(), variance, "positive")
+    for arm, variance in zip(paired, variances[1:], strict=True):
+        arm["det_score"] = Estimate(0, variance + variances[0])
+
+
+def _difference(name: str, paired: Estimate, of_seeds: float, repeats: int, comparisons: int) -> Json:
     from scipy.special import stdtrit
 
-    of_seeds = by_repeat.var(ddof=1) / len(by_repeat)
     variance = paired.variance + of_seeds
-    degrees = (len(by_repeat) - 1) * (variance / of_seeds) ** 2 if of_seeds > 1e-20 else 1e6  # Satterthwaite
+    degrees = (repeats - 1) * (variance / of_seeds) ** 2 if of_seeds > 1e-20 else 1e6  # Satterthwaite
     critical = stdtrit(min(degrees, 1e6), 1 - 0.025 / comparisons)  # Bonferroni
     reach, gain = critical * np.sqrt(variance), -paired.value if name in LOWER_IS_BETTER else paired.value
     verdict = "no detectable difference" if abs(gain) <= reach + 1e-9 else "better" if gain > 0 else "worse"

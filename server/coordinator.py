@@ -37,6 +37,11 @@ class Assignment(Record):
     def repeats(self) -> int:
         return self.study.comparison.repeats if self.compare else 1
 
+    @property
+    def identity(self) -> str:
+        """What a journal must have been begun for."""
+        return f"{self.study.digest} {len(self.arms())}"
+
     def arms(self) -> list[Arm]:
         """Also refuses, before any site is asked, what cannot run."""
         arms = self.study.arms() if self.compare else [Arm("", self.study)]
@@ -71,10 +76,10 @@ class _Meter:
 def coordinate(assignment: Assignment, grid: Grid, courier: Courier, progress: Progress) -> Finished:
     """Run the study, or continue it if its folder has a journal."""
     study, arms, meter = assignment.study, assignment.arms(), _Meter(progress)
-    journal = Journal(assignment.folder and assignment.folder / JOURNAL, f"{study.digest} {len(arms)}")
+    journal = Journal(assignment.folder and assignment.folder / JOURNAL, assignment.identity)
     strategy = WardRound(
         study,
-        lambda greetings: study_plan(study, arms, assignment.repeats, greetings, meter.expect),
+        lambda roster: study_plan(study, arms, assignment.repeats, roster, meter.expect),
         journal,
         courier,
         meter.tick,

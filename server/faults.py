@@ -3,25 +3,20 @@
 import numpy as np
 
 from wardround.common.errors import InputError
-from wardround.common.floor import Groups
-from wardround.server.profile import Profile
+from wardround.common.groups import Groups
+from wardround.common.questions import Description
+from wardround.common.study import Study
 
 TIMES = 3  # How many times larger a site's values must be,
 APART = 0.99  # and how surely one of its patients must exceed one of the others'.
 FEW = 20  # A site with fewer values than this must be ten times off.
 
 
-def check_across_sites(profile: Profile) -> None:
-    study = profile.study
-    if len(profile.outcome(profile.described).means) == 1 and study.outcome.type != "regression":
-        raise InputError(
-            f"The outcome `{study.outcome.name}` has one class only, at all sites together. "
-            "Check its `positive` values or `levels` in the study."
-        )
+def check_across_sites(study: Study, described: dict[str, Description]) -> None:
     for j, (name, column) in enumerate(study.columns.items()):
         if not column.labels and name not in study.harmonization.trust_scale:
-            _check_scale(name, {site: profile.column(j, [site]) for site in profile.described})
-    _check_direction(profile)
+            _check_scale(name, {site: own.columns[j] for site, own in described.items()})
+    _check_direction(study, described)
 
 
 def _check_scale(name: str, by_site: dict[str, Groups]) -> None:
@@ -49,17 +44,11 @@ def _check_scale(name: str, by_site: dict[str, Groups]) -> None:
             )
 
 
-def _check_direction(profile: Profile) -> None:
+def _check_direction(study: Study, described: dict[str, Description]) -> None:
     """Prevalence says nothing here: a referral centre may well have mostly cases."""
-    study, sites = profile.study, list(profile.described)
-    sums, rows = np.zeros((2, len(sites), len(study.variables)))
-    for i, site in enumerate(sites):
-        for description in profile.descriptions([site]):
-            for j, association in enumerate(description.associations[: len(study.variables)]):
-                if association is not None:
-                    count = min(description.columns[j].total, description.patients)
-                    sums[i, j] += association * count
-                    rows[i, j] += count
+    sites, shape = list(described), (len(described), len(study.variables))
+    rows = np.reshape([own.evidence for own in described.values()], shape).astype(float)
+    sums = rows * np.reshape([[r or 0 for r in own.associations] for own in described.values()], shape)
     other_sums, other_rows = sums.sum(axis=0) - sums, rows.sum(axis=0) - rows
     suspects, is_number = [], [variable.type == "number" for variable in study.variables.values()]
     for i, site in enumerate(sites):

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wardround.common.errors import InputError
+from wardround.common.files import refuse_existing
 
-FORMAT = 1
+FORMAT = 2
+PRIVATE = 0o600
 _REPLY = b', "reply": '
 
 
@@ -23,7 +25,7 @@ class Journal:
         self._places: dict[int, dict[str, tuple[str, int, int]]] = {}
         if path is None:
             return
-        self._file = path.open("a+b")
+        self._file = open(path, "a+b", opener=lambda name, flags: os.open(name, flags, PRIVATE))  # noqa: SIM115
         self._file.seek(0)
         header = self._file.readline()
         if header.endswith(b"\n"):
@@ -85,9 +87,24 @@ class Journal:
             self._file = None
 
 
+def set_aside_if_outdated(journal: Path, identity: str) -> Path | None:
+    """Move away this study's journal of an earlier format, whose requests no site answers any more. Says where to."""
+    try:
+        with journal.open("rb") as lines:
+            first = json.loads(lines.readline())
+        if first["format"] not in range(1, FORMAT) or first["identity"] != identity:
+            return None
+    except (ValueError, KeyError, TypeError):  # `Journal` says what is wrong with it.
+        return None
+    aside = journal.with_stem(f"{journal.stem}-format{first['format']}")
+    refuse_existing(aside)
+    journal.chmod(PRIVATE)
+    return journal.rename(aside)
+
+
 def has_trained(journal: Path) -> bool:
-    """Whether a run got past greeting and describing."""
+    """Whether a run got past greeting and surveying."""
     if not journal.exists():
         return False
     with journal.open("rb") as lines:
-        return any(line.startswith(b'{"round": 3,') for line in lines)
+        return any(line.startswith(b'{"round": 5,') for line in lines)

@@ -1,143 +1,141 @@
-"""The sites' floored descriptions, and what each fit may know of them."""
+"""What each fit may know of the patients before it starts: the survey of its training rows, as a layout."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from wardround.common.errors import InputError
-from wardround.common.floor import Groups
+from wardround.common.groups import Groups
 from wardround.common.layout import Grid, Layout, TargetScale, cut_points, moments, scale_of
-from wardround.common.moves import Plan, Relay
-from wardround.common.questions import Describe, Description, Greeting
-from wardround.common.records import Floats
+from wardround.common.moves import Plan, Relay, both, together
+from wardround.common.questions import CorrelatedPairs, Greeting
 from wardround.common.rows import Part, Whole
 from wardround.common.study import Arm, Study
 from wardround.common.variables import Target
 from wardround.server.folds import Design, Fold
+from wardround.server.survey import Surveyed, survey
 
 ABSENT = ("absent", "misfit")
+# A residual counts up to the distance of the farthest outcomes that the survey saw, and a little further.
+RESIDUAL_ROOM, LEAST_RESIDUAL = 1.3, 3
+
+Rows = tuple[frozenset[str], Part | None]  # Some sites, without a part of their patients.
 
 
 @dataclass
 class Profile:
     study: Study
-    holders: dict[str, set[str]]  # The sites that hold each variable.
-    described: dict[str, dict[Part | None, Description]]
+    greetings: dict[str, Greeting]
+    surveys: dict[Rows, Surveyed]
+    pairs: dict[tuple[str, Part | None], list[tuple[int, int]]] = field(default_factory=dict)
 
     def overlap(self, name: str, sites: Sequence[str]) -> float:
-        return len(self.holders[name].intersection(sites)) / len(sites)
+        return sum(self.greetings[site].columns[name].status not in ABSENT for site in sites) / len(sites)
 
-    def descriptions(self, sites: Iterable[str], without: Part | None = None) -> list[Description]:
-        return [
-            description
-            for site in sites
-            for part, description in self.described[site].items()
-            if without is None or part != without
-        ]
-
-    def column(self, index: int, sites: Iterable[str], without: Part | None = None) -> Groups:
-        return Groups.pool([description.columns[index] for description in self.descriptions(sites, without)])
-
-    def outcome(self, sites: Iterable[str], without: Part | None = None) -> Groups:
-        return self.column(len(self.study.variables), sites, without)
+    def surveyed(self, sites: Sequence[str], without: Part | None = None) -> Surveyed:
+        return self.surveys[frozenset(sites), without]
 
     def layout(self, fold: Fold, arm: Arm) -> Layout:
         """From the fold's training rows alone."""
-        study, known = self.study, self.descriptions(fold.train, fold.part)
-        columns = [self.column(j, fold.train, fold.part) for j in range(len(study.columns))]
-        inputs, targets = columns[: len(study.variables)], columns[len(study.variables) :]
+        study, known = self.study, self.surveyed(fold.train, fold.part)
+        inputs, targets = known.columns[: len(study.variables)], known.columns[len(study.variables) :]
         if not targets[0].total:
             raise InputError(
-                f"The sites that train in the {fold.name} fit have too few patients in each part. "
-                "Lower `validation.folds`, or choose another `validation.scheme`."
+                f"The sites that train in the {fold.name} fit have too few patients with an outcome. "
+                "Add patients, or choose another `validation.scheme`."
             )
-        unused = {
-            j
-            for j, name in enumerate(study.variables)
-            if name in arm.without
-            or self.overlap(name, fold.train) < study.harmonization.min_overlap
-            or not inputs[j].total
-        }
-        if arm.study.quality.correlated == "drop":
-            for pair in _correlated(known):
-                if not unused.intersection(pair):
-                    unused.add(min(reversed(pair), key=lambda j: inputs[j].total))
-        if len(unused) == len(inputs):
-            raise InputError(
-                "No variable has values to learn from. Run `wardround check` on a site's table, "
-                "or lower `harmonization.min_overlap`."
-            )
+        unused = self._unused(fold, arm, inputs)
         inputs = [Groups.pool([]) if j in unused else groups for j, groups in enumerate(inputs)]
         levels = [len(variable.labels) for variable in study.variables.values()]
         edges = [
             np.empty(0) if count else cut_points(groups) for groups, count in zip(inputs, levels, strict=True)
         ]
-        rows = sum(description.rows for description in known)
-        scales = list(map(target_scale, [study.outcome, *study.auxiliary.values()], targets))
+        outcome, *auxiliary = map(target_scale, [study.outcome, *study.auxiliary.values()], targets)
+        if outcome.task == "regression":
+            farthest = np.abs(targets[0].means - outcome.mean).max() / outcome.spread
+            residual = known.most_rows * max(RESIDUAL_ROOM * farthest, LEAST_RESIDUAL)
+        else:  # A row of the commonest class leaves about as much as the other classes' share.
+            residual = min(
+                known.most_rarer_rows + known.most_rows * (1 - outcome.shares.max()), known.most_rows
+            )
         return Layout(
             grid=Grid(levels=levels, edges=edges),
-            scales=[scale_of(*column, rows) for column in zip(inputs, levels, edges, strict=True)],
+            scales=[scale_of(*column) for column in zip(inputs, levels, edges, known.missing, strict=False)],
             unused=sorted(unused),
-            outcome=scales[0],
-            auxiliary=scales[1:],
+            outcome=outcome,
+            auxiliary=auxiliary,
+            most_rows=known.most_rows,
+            most_residual=residual,
         )
+
+    def _unused(self, fold: Fold, arm: Arm, inputs: list[Groups]) -> set[int]:
+        unused = {
+            j
+            for j, name in enumerate(self.study.variables)
+            if name in arm.without
+            or not inputs[j].total
+            or self.overlap(name, fold.train) < max(self.study.harmonization.min_overlap, 1e-9)
+        }
+        if arm.study.quality.correlated == "drop":
+            missing = np.round(self.surveyed(fold.train, fold.part).missing, 1)  # Noise shall not decide.
+            for pair in self._correlated(fold):
+                if not unused.intersection(pair):
+                    unused.add(max(reversed(pair), key=lambda j: missing[j]))
+        if len(unused) == len(inputs):
+            raise InputError(
+                "No variable has values to learn from. Run `wardround check` on a site's table, "
+                "or lower `harmonization.min_overlap`."
+            )
+        return unused
+
+    def _correlated(self, fold: Fold) -> list[tuple[int, int]]:
+        """The pairs that vary together among most of the rows."""
+        sizes = {site: self.greetings[site].rows or 0 for site in fold.train}
+        votes = Counter[tuple[int, int]]()
+        for site, size in sizes.items():
+            votes.update(dict.fromkeys(self.pairs.get((site, fold.part), []), size))
+        return sorted(pair for pair, count in votes.items() if 2 * count > sum(sizes.values()))
 
     def typical(self, fold: Fold) -> dict[str, tuple[float, float, float]]:
         """For the numbers whose scale tells their unit, so that `predict` can notice another."""
-        found = {}
-        for j, (name, variable) in enumerate(self.study.variables.items()):
+        found, columns = {}, self.surveyed(fold.train).columns
+        for (name, variable), groups in zip(self.study.variables.items(), columns, strict=False):
             if variable.labels or name in self.study.harmonization.trust_scale:
                 continue
-            if (groups := self.column(j, fold.train)).total and groups.quantile(0.25) > 0:
+            if groups.total and groups.quantile(0.25) > 0:
                 low, middle, high = groups.quantile(np.array([0.01, 0.5, 0.99])).tolist()
                 found[name] = low, middle, high
         return found
 
-    def sizes(self, fold: Fold) -> tuple[Floats, Floats]:
-        """Each training site's patients, and those among them outside its commonest class."""
-        patients, evidence = np.zeros((2, len(fold.train)))
-        for i, site in enumerate(fold.train):
-            patients[i] = sum(description.patients for description in self.descriptions([site], fold.part))
-            classes = self.outcome([site], fold.part)
-            if self.study.outcome.type != "regression" and classes.total:
-                evidence[i] = patients[i] * (1 - classes.rows.max() / classes.total)
-        # Every site teaches a little. In a regression that is all there is to go by.
-        return patients, evidence + 0.01 * patients
-
 
 def profile(study: Study, design: Design, greetings: dict[str, Greeting], arms: list[Arm]) -> Plan[Profile]:
-    """In k-fold, sites describe each part apart, since overlapping descriptions could be subtracted."""
-    step = Describe(
-        columns=len(study.columns), correlated=any(arm.study.quality.correlated == "drop" for arm in arms)
+    """Surveys each fold's training rows, and everyone."""
+    levels = [len(column.labels) for column in study.columns.values()]
+    wanted = {(frozenset(fold.train), fold.part): fold.train for fold in design.folds}
+    wanted[frozenset(design.sites), None] = design.sites
+    surveys = [
+        survey(levels, Whole(without=part), sites, design.floor) for (_, part), sites in wanted.items()
+    ]
+    drops = any(arm.study.quality.correlated == "drop" for arm in arms)
+    asked = list({(site, fold.part): None for fold in design.folds for site in fold.train} if drops else [])
+
+    def pairs() -> Plan[list[list[tuple[int, int]]]]:
+        step = CorrelatedPairs(inputs=len(study.variables))
+        replies = yield [Relay(step, Whole(without=part), site) for site, part in asked]
+        return [reply.pairs if reply else [] for reply in replies]
+
+    found, paired = yield from both(together(surveys), pairs())
+    return Profile(
+        study, greetings, dict(zip(wanted, found, strict=True)), dict(zip(asked, paired, strict=True))
     )
-    views = [Whole(part=part) for part in design.parts] or [Whole()]
-    asked = [(site, view) for site in design.sites for view in views]
-    replies = yield [Relay(step, view, site) for site, view in asked]
-    described: dict[str, dict[Part | None, Description]] = {site: {} for site in design.sites}
-    for (site, view), reply in zip(asked, replies, strict=True):
-        if reply:
-            described[site][view.part] = reply
-    holders = {
-        name: {site for site in design.sites if greetings[site].columns[name].status not in ABSENT}
-        for name in study.variables
-    }
-    return Profile(study, holders, described)
 
 
 def target_scale(target: Target, groups: Groups) -> TargetScale:
     if target.type == "regression":
         mean, spread = moments(groups)
         return TargetScale(task=target.type, mean=mean, spread=spread, shares=np.empty(0))
-    counts = np.maximum(np.bincount(groups.means.astype(int), groups.rows, len(target.labels)), 0.5)
+    # A class that the survey did not find has a few patients at most.
+    counts = np.maximum(np.bincount(groups.means.astype(int), groups.rows, len(target.labels)), 2)
     return TargetScale(task=target.type, mean=0, spread=1, shares=counts / counts.sum())
-
-
-def _correlated(descriptions: list[Description]) -> list[tuple[int, int]]:
-    """The pairs that vary together among most of the rows."""
-    votes = Counter[tuple[int, int]]()
-    for description in descriptions:
-        votes.update(dict.fromkeys(description.correlated, description.rows))
-    rows = sum(description.rows for description in descriptions)
-    return sorted(pair for pair, count in votes.items() if 2 * count > rows)

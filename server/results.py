@@ -7,13 +7,14 @@ import numpy as np
 
 from wardround import __version__
 from wardround.common.fidelity import pool
-from wardround.common.floor import hidden_cells
+from wardround.common.floor import Size
 from wardround.common.messages import allowed_steps
 from wardround.server.attention import attention
+from wardround.server.characteristics import Column
 from wardround.server.comparison import compare
 from wardround.server.courier import Traffic
 from wardround.server.evaluation.curves import curves
-from wardround.server.evaluation.metrics import bands, estimates, run_metrics
+from wardround.server.evaluation.metrics import class_auc, estimates, pooled_metrics
 from wardround.server.evaluation.plan import Evaluation
 from wardround.server.results_file import FORMAT, Json
 from wardround.server.site_results import site_results
@@ -58,6 +59,9 @@ def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: s
         "fidelity": pool(list(found.fidelity.values())).model_dump() if found.fidelity else None,
         "privacy": {
             "floor": min(found.greetings[site].floor for site in found.design.sites),
+            "pooled_floor": found.floor,
+            "noise": True,
+            "most_rows": saved.layout.most_rows,
             "replies": {name: step.summary() for name, step in allowed_steps(study).items() if name in used},
         },
     }
@@ -67,92 +71,104 @@ def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: s
 
 
 def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
-    task, counts = evaluation.outcome.task, evaluation.counts[0, 0]
+    task, counts, judged = evaluation.outcome.task, evaluation.counts[0], bool(evaluation.references)
     content: Json = {
-        "metrics": run_metrics(evaluation, 0),
+        "metrics": pooled_metrics(evaluation),
         "tested": {
-            "sites": len(evaluation.sites),
+            "sites": len(found.design.tested),
             "rows": round(counts.sum()),
-            "events": round(counts[1]) if task == "binary" and evaluation.references else None,
-            "outlined": evaluation.outlined,
+            "events": round(counts[1]) if task == "binary" and judged else None,
+            "approximate": _is_approximate(found, found.design.tested),
         },
         "subgroups": _subgroups(found, evaluation),
     }
-    if evaluation.references:
-        pooled = evaluation.references[0].outputs
-        content["curves"] = {"calibration": bands(evaluation, 0)}
-        if task == "binary" and pooled:
-            content["curves"] |= curves(pooled[0])
+    if judged:
+        content["curves"] = {"calibration": evaluation.bands[0]}
+        if task == "binary":
+            content["curves"] |= curves(evaluation.outlines[0][0])
         elif task == "multiclass":
-            content["tested"]["classes"] = _classes(found, evaluation)
+            labels, outputs = found.study.outcome.labels, evaluation.references[0].outputs
+            content["tested"]["classes"] = {
+                name: round(n) if shown else None
+                for name, n, shown in zip(labels, counts, evaluation.enough[0], strict=True)
+            }
             content["curves"]["classes"] = [
-                {
-                    "class": found.study.outcome.labels[k],
-                    "auc": evaluation.aucs[0, k],
-                    "roc": curves(each)["roc"],
-                }
-                for k, each in pooled.items()
+                {"class": labels[k], "auc": class_auc(evaluation, k), "roc": curves(each)["roc"]}
+                for k, each in outputs.items()
             ]
     if len(found.arms) > 1:
         content["comparison"] = compare(evaluation, found.arms, found.repeats)
     return content
 
 
-def _classes(found: Findings, evaluation: Evaluation) -> dict[str, int | None]:
-    """Each class's test rows, without those under the floor or that the total would give back."""
-    rows, judged = evaluation.counts[0, :, 1], evaluation.references[0].outputs
-    # A class that was not judged has too few patients, however many rows they have.
-    hidden = hidden_cells(np.where([k in judged for k in range(len(rows))], rows, rows > 0), found.floor)
-    labels = found.study.outcome.labels
-    return {name: None if hide else round(n) for name, n, hide in zip(labels, rows, hidden, strict=True)}
+def _is_approximate(found: Findings, sites: tuple[str, ...]) -> bool:
+    """Whether these sites' rows and events together may be off by a few."""
+    if found.study.outcome.type == "multiclass":
+        return sites != found.design.sites or found.characteristics.columns[-1].approximate is not None
+    counts = [found.counts[site] for site in sites]
+    hidden = any(each.rows is None or (found.study.outcome.labels and each.events is None) for each in counts)
+    return sites != found.design.sites and (hidden or any(each.approximate for each in counts))
 
 
 def _variables(found: Findings) -> list[Json]:
-    """The table of patient characteristics, from the sites' floored descriptions."""
-    sites, entries = found.design.sites, []
-    rows = sum(description.rows for description in found.profile.descriptions(sites))
-    for j, (name, variable) in enumerate(found.study.variables.items()):
-        groups = found.profile.column(j, sites)
+    """The table of patient characteristics, in rows."""
+    table, entries = found.characteristics, []
+    for j, ((name, variable), column) in enumerate(
+        zip(found.study.variables.items(), table.columns, strict=False)
+    ):
+        missing, *known = column.counts
         entry: Json = {
             "name": name,
-            "overlap": found.profile.overlap(name, sites),
+            "overlap": found.profile.overlap(name, found.design.sites),
             "used": j not in found.saved.layout.unused,
-            "rows": round(groups.total),
-            "missing": round(rows - groups.total),
+            "rows": _known_rows(table.rows, column),
+            "missing": missing,
+            "approximate": [],
         }
+        if column.approximate is not None:
+            entry["approximate"] = [["missing", *(variable.labels or ["rows"])][column.approximate]]
         if variable.labels:
-            counts = np.bincount(groups.means.astype(int), groups.rows, len(variable.labels))
-            entry["levels"] = dict(zip(variable.labels, counts.astype(int).tolist(), strict=True))
-        elif groups.total:
-            entry["mean"] = float(np.average(groups.means, weights=groups.rows))
-            # Without interpolation, which would give a number with few values one that nobody has.
-            quartiles = np.quantile(
-                groups.means, [0.25, 0.5, 0.75], weights=groups.rows, method="inverted_cdf"
-            )
-            entry["quartiles"] = quartiles.tolist()
+            entry["levels"] = dict(zip(variable.labels, known, strict=True))
+        elif column.mean is not None:
+            entry |= {"mean": column.mean, "quartiles": column.quartiles}
         entries.append(entry)
     return entries
 
 
+def _known_rows(rows: int, column: Column) -> int | None:
+    missing, *known = column.counts
+    if not any(known):
+        return None if None in known else 0
+    if missing is not None:
+        return rows - missing
+    # What is left of the total is shared among the hidden counts.
+    left = rows - sum(filter(None, known))
+    return rows - max(left // column.counts.count(None), 1)
+
+
 def _subgroups(found: Findings, evaluation: Evaluation) -> list[Json]:
-    entries, first, binary = [], 0, evaluation.outcome.task == "binary"
+    entries, group, binary = [], 0, evaluation.outcome.task == "binary"
+    everyone = found.design.tested == found.design.sites
     for name, levels in found.study.subgroup_levels().items():
-        counts, own = evaluation.counts[1:][first : first + len(levels), 0], evaluation.subgroups[first:]
-        first += len(levels)
-        shown = np.array([ratios is not None for ratios in own[: len(levels)]])
-        if binary and counts[~shown].any():  # The overall counts would give a hidden subgroup's back.
-            for side in np.vstack([counts * shown[:, None], evaluation.counts[0, 0] - shown @ counts]).T:
-                if 0 < side[-1] < found.floor:
-                    shown &= ~hidden_cells(side, found.floor)[:-1]
-        for level, count, ratios, show in zip(levels, counts, own, shown, strict=False):
-            metrics = estimates(ratios, evaluation.outcome) if show and ratios else {}
+        column = found.characteristics.columns[list(found.study.variables).index(name)]
+        for code, level in enumerate(levels, 1):
+            counts, measures = evaluation.counts[group + code], evaluation.subgroups[group + code - 1]
+            rows = round(counts.sum()) if evaluation.sizes[group + code] != Size.FEW else None
+            exact = everyone and not found.study.subgroups[name]
+            rows = column.counts[code] if exact else rows  # The same number as among the characteristics.
+            if rows and binary:
+                events = min(counts[1], rows - found.floor)
+                counts = np.array([rows - events, events])
+            metrics = estimates(measures, evaluation.outcome, counts)
             entries.append(
                 {
                     "variable": name,
                     "level": level,
-                    "rows": round(count.sum()) if show else None,
-                    "events": round(count[1]) if show and binary else None,
+                    "rows": rows,
+                    "events": round(counts[1]) if binary and measures else None,
+                    "approximate": not exact or column.approximate == code,
                     "metrics": {metric: estimate.interval() for metric, estimate in metrics.items()},
                 }
             )
+        group += len(levels) + 1
     return entries

@@ -6,7 +6,7 @@ from typing import Any
 
 from wardround.common.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 Json = dict[str, Any]
 
@@ -21,8 +21,26 @@ def read_results(source: Path) -> Json:
         raise InputError(f"{source} is not valid JSON. {cure}") from None
     if not isinstance(results, dict) or not {"format", "rounds"} <= results.keys():
         raise InputError(f"{source} does not hold a study's results. {cure}")
-    if results["format"] != FORMAT:
+    if results["format"] not in range(1, FORMAT + 1):
         raise InputError(
-            f"{source} has format {results['format']!r}, and this version reads {FORMAT}. Upgrade wardround."
+            f"{source} has format {results['format']!r}, and this version reads up to {FORMAT}. Upgrade wardround."
         )
+    try:
+        return _from_format_1(results) if results["format"] == 1 else results
+    except (KeyError, TypeError):
+        raise InputError(f"{source} does not hold a study's results. {cure}") from None
+
+
+def _from_format_1(results: Json) -> Json:
+    """Its sums carried no noise, and each site merged what was under its floor."""
+    results["privacy"] |= {"noise": False, "pooled_floor": results["privacy"]["floor"], "most_rows": 1}
+    for entry in (*results["sites"], *results["variables"]):
+        entry["approximate"] = []
+    for entry in results["subgroups"]:
+        entry["approximate"] = False
+    if results["tested"]:
+        results["tested"]["approximate"] = False
+    for each in results["importance"]:
+        for point in each["effect"]:
+            point["share"] = point["rows"] / sum(other["rows"] for other in each["effect"])
     return results

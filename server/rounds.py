@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from wardround.common.cohorts import Cohort
 from wardround.common.errors import InputError, StudyStopped
-from wardround.common.messages import LARGEST_TOTAL, Cohort, Reply, Task, from_fixed_point
-from wardround.common.moves import Move, Relay, Shape, Step
-from wardround.common.records import Record, Words
+from wardround.common.messages import LARGEST_TOTAL, Reply, Task, from_fixed_point
+from wardround.common.moves import Cells, Move, Relay, Step, Sum
+from wardround.common.records import Floats, Record, Words
 
 MAX_REPLY_BYTES = 1 << 30
 
@@ -46,21 +47,21 @@ class Round:
         self.bundles = defaultdict[str, Bundle](Bundle)
         self._moves = moves
         self._results: list[Any] = [None] * len(moves)
-        self._shapes: dict[str, dict[int, list[Shape]]] = {}
+        self._cells: dict[str, dict[int, list[Cells]]] = {}
         for i, move in enumerate(moves):
             if isinstance(move, Relay):
                 self.bundles[move.site].add(move.step, move.view)
                 self.bundles[move.site].relays.append(i)
                 continue
             cohort = cohort_of(move.sites)
-            self._shapes.setdefault(cohort.encoded.digest, {})[i] = move.step.shapes(
+            self._cells.setdefault(cohort.encoded.digest, {})[i] = move.step.cells(
                 move.view_at(move.sites[0])
             )
             for site in move.sites:
                 self.bundles[site].add(move.step, move.view_at(site), cohort)
         self._totals: dict[str, Words] = {
-            key: np.zeros(sum(prod(shape) for shapes in own.values() for shape in shapes), np.uint64)
-            for key, own in self._shapes.items()
+            key: np.zeros(sum(prod(each.shape) for cells in own.values() for each in cells), np.uint64)
+            for key, own in self._cells.items()
         }
         self.waiting = set(self.bundles)
 
@@ -95,18 +96,26 @@ class Round:
             raise StudyStopped(
                 f"No reply came from {', '.join(sorted(self.waiting))}. Continue with --resume."
             )
-        for key, own in self._shapes.items():
-            values, at = from_fixed_point(self._totals[key]), 0
-            if (np.abs(values) >= LARGEST_TOTAL).any():  # Masks that do not cancel leave uniform noise.
-                raise StudyStopped(
-                    "The sites' masks do not cancel, so one reply is corrupt. Run the study again."
-                )
-            for i, shapes in own.items():
+        for key, own in self._cells.items():
+            at = 0
+            for i in sorted(own, key=self._is_modular):  # In the gate's order.
                 self._results[i] = []
-                for shape in shapes:
-                    self._results[i].append(values[at : at + prod(shape)].reshape(shape))
+                for shape, *_ in own[i]:
+                    words = self._totals[key][at : at + prod(shape)].reshape(shape)
+                    self._results[i].append(words if self._is_modular(i) else _amounts(words))
                     at += prod(shape)
         return self._results
+
+    def _is_modular(self, position: int) -> bool:
+        move = self._moves[position]
+        return isinstance(move, Sum) and move.step.modular
+
+
+def _amounts(words: Words) -> Floats:
+    values = from_fixed_point(words)
+    if (np.abs(values) >= LARGEST_TOTAL).any():  # Masks that do not cancel leave uniform noise.
+        raise StudyStopped("The sites' masks do not cancel, so one reply is corrupt. Run the study again.")
+    return values
 
 
 def read_reply(site: str, data: bytes) -> Reply:

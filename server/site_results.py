@@ -1,107 +1,87 @@
-"""Each site's line in the results, and the hiding that keeps small event counts from being worked out."""
+"""Each site's line in the results, and the flow of patients."""
 
-import numpy as np
-
-from wardround.common.floor import hidden_cells
 from wardround.common.wording import SITE_METRIC
 from wardround.server.courier import Traffic
 from wardround.server.evaluation.heterogeneity import summarize
 from wardround.server.evaluation.intervals import Estimate
-from wardround.server.evaluation.metrics import KINDS
+from wardround.server.evaluation.metrics import estimate, estimates
 from wardround.server.results_file import Json
+from wardround.server.site_counts import SiteCount, totals_at
 from wardround.server.study_plan import Findings
 
 
 def site_results(found: Findings, traffic: dict[str, Traffic]) -> Json:
     """The keys `sites` (in visiting order, then those left out), `flow` and `heterogeneity`."""
-    events, tested = _events(found), found.evaluation.sites if found.evaluation else {}
-    metrics = {name: _metrics(found, name, events) for name in tested}
+    metrics = {name: _metrics(found, name) for name in found.design.tested}
     sites = []
     for name in dict.fromkeys([*found.design.sites, *sorted(found.greetings)]):
         greeting = found.greetings[name]
+        counts = found.counts.get(name, SiteCount(greeting.rows, greeting.patients, None))
         role = (
-            "trained" if name in found.saved.fold.train else "held out" if greeting.takes_part else "left out"
+            "trained"
+            if name in found.saved.fold.train
+            else "held out"
+            if name in found.counts
+            else "left out"
         )
+        missing = found.described[name].missing if name in found.described else []
         sites.append(
             {
                 "name": name,
                 "role": role,
                 "floor": greeting.floor,
-                "rows": greeting.rows,
-                "patients": greeting.patients,
+                **vars(counts),
                 "without_outcome": greeting.without_outcome,
-                "events": events.get(name),
                 "metrics": {metric: each.interval() for metric, each in metrics.get(name, {}).items()},
-                "metrics_hidden": name in tested and not metrics[name],
+                "metrics_hidden": name in metrics and not metrics[name],
                 "columns": {column: note.model_dump() for column, note in greeting.columns.items()},
-                "missing": _missing(found, name) if greeting.takes_part else {},
+                "missing": dict(zip(found.study.variables, missing, strict=False)),
                 "fidelity": found.fidelity[name].model_dump() if name in found.fidelity else None,
                 "traffic": vars(traffic[name]),
             }
         )
     main = SITE_METRIC[found.study.outcome.type]
     heterogeneity = summarize(main, [own[main] for own in metrics.values() if main in own])
-    return {"sites": sites, "flow": _flow(sites), "heterogeneity": heterogeneity}
+    return {"sites": sites, "flow": _flow(found, sites), "heterogeneity": heterogeneity}
 
 
-def _metrics(found: Findings, site: str, events: dict[str, int]) -> dict[str, Estimate]:
-    assert found.evaluation is not None
-    scores, count = found.evaluation.sites[site], events.get(site)
-    if found.study.outcome.type == "binary" and count is None:
-        # An exact AUC is a fraction over cases times controls, and would spell out the hidden count.
-        return {
-            name: Estimate(round(value, 2), float(f"{variance:.1g}"), KINDS[name], found.floor)
-            for name, (value, variance) in scores.metrics.items()
-        }
-    fewest = min(count, scores.rows - count) if count else scores.rows
-    return {name: Estimate(*pair, KINDS.get(name, "plain"), fewest) for name, pair in scores.metrics.items()}
+def _metrics(found: Findings, site: str) -> dict[str, Estimate]:
+    evaluation, counts = found.evaluation, found.counts[site]
+    if not evaluation or site not in evaluation.sites:
+        return {}
+    rows = counts.rows or 0
+    fewest = min(counts.events, rows - counts.events) if counts.events else rows
+    own = evaluation.sites[site].metrics
+    metrics = {name: estimate(name, *pair, evaluation.outcome, fewest) for name, pair in own.items()}
+    if len(found.design.tested) == 1:  # The same patients must not have two slightly different figures.
+        pooled = estimates(evaluation.contrasts[0], evaluation.outcome, evaluation.counts[0])
+        return {name: pooled.get(name, each) for name, each in metrics.items()}
+    return metrics
 
 
-def _flow(sites: list[Json]) -> Json:
-    """Totals of the counts that sites released, so that they give back none under the floor."""
-
-    def total(*roles: str) -> Json:
-        chosen = [site for site in sites if site["role"] in roles]
-        return {"sites": len(chosen)} | {
-            n: sum(site[n] or 0 for site in chosen) for n in ("rows", "patients")
-        }
-
+def _flow(found: Findings, sites: list[Json]) -> Json:
+    table, train = found.characteristics, found.saved.fold.train
+    analysed = {"sites": len(found.design.sites), "rows": table.rows, "patients": table.patients}
+    held = tuple(name for name in found.design.sites if name not in train)
+    # Hidden counts are taken as the published ones leave them, so that the parts add up and give none back.
+    rows = totals_at(held, found.greetings, found.counts, table)[0]
+    small = [name for name, each in found.counts.items() if each.patients is None]
+    rest = (table.patients - sum(each.patients or 0 for each in found.counts.values())) / (len(small) or 1)
+    patients = sum(rest if name in small else found.counts[name].patients or 0 for name in held)
+    left_out = [site for site in sites if site["role"] == "left out"]
     unlabelled = [site["without_outcome"] for site in sites]
     return {
-        "analysed": total("trained", "held out"),
-        "trained": total("trained"),
-        "excluded": total("left out")
-        | {"without_outcome": sum(filter(None, unlabelled)), "sites_with_few": unlabelled.count(None)},
-    }
-
-
-def _events(found: Findings) -> dict[str, int]:
-    """Each site's events, without those under the floor or that the pooled total would give back."""
-    if found.study.outcome.type != "binary":
-        return {}
-    tested, events = found.evaluation.sites if found.evaluation else {}, {}
-    for name in found.design.sites:
-        if name in tested:
-            count: float | None = tested[name].events
-        else:
-            classes = found.profile.outcome([name])
-            count = (
-                float(classes.rows @ classes.means)
-                if (classes.rows >= found.greetings[name].floor).all()
-                else None
-            )
-        events[name] = 1 if count is None else count  # A count that the site hid is small, so hide it again.
-    counts = np.array(list(events.values()), dtype=float)
-    hidden = hidden_cells(counts, max(2, min(found.greetings[name].floor for name in events)))
-    return {name: round(count) for name, count, hide in zip(events, counts, hidden, strict=True) if not hide}
-
-
-def _missing(found: Findings, site: str) -> dict[str, float | None]:
-    descriptions = found.profile.descriptions([site])
-    rows = sum(description.rows for description in descriptions)
-    return {
-        name: round(1 - sum(description.columns[j].total for description in descriptions) / rows, 4)
-        if rows
-        else None
-        for j, name in enumerate(found.study.variables)
+        "analysed": analysed,
+        "trained": {
+            "sites": len(train),
+            "rows": table.rows - round(sum(rows.values())),
+            "patients": table.patients - round(patients),
+        },
+        "excluded": {
+            "sites": len(left_out),
+            "rows": 0,  # Only sites under their floor are left out, and those do not say how many they have.
+            "patients": 0,
+            "without_outcome": sum(filter(None, unlabelled)),
+            "sites_with_few": unlabelled.count(None),
+        },
     }

@@ -9,7 +9,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from wardround.common.errors import InputError, StudyStopped
-from wardround.common.messages import RECORD, Brief, Cohort, Request
+from wardround.common.messages import RECORD, Brief, Request
 from wardround.common.moves import Move, Plan
 from wardround.common.questions import Greet, Greeting
 from wardround.common.records import digest
@@ -18,6 +18,7 @@ from wardround.common.study import Study
 from wardround.server.courier import Courier, Traffic
 from wardround.server.greetings import greeted_before, read_greeting
 from wardround.server.journal import Journal
+from wardround.server.roster import Roster
 from wardround.server.rounds import Bundle, Round, broken
 
 T = TypeVar("T")
@@ -27,7 +28,7 @@ class WardRound(Strategy, Generic[T]):
     def __init__(
         self,
         study: Study,
-        plan: Callable[[dict[str, Greeting]], Plan[T]],
+        plan: Callable[[Roster], Plan[T]],
         journal: Journal,
         courier: Courier,
         on_round: Callable[[int], None] = lambda _: None,
@@ -36,7 +37,7 @@ class WardRound(Strategy, Generic[T]):
         self._journal, self._courier, self._on_round = journal, courier, on_round
         self._greetings: dict[str, Greeting] = {}
         self._names: dict[int, str] = {}
-        self._cohorts: dict[tuple[str, ...], Cohort] = {}
+        self._roster = Roster({})
         self._known = defaultdict[int, set[str]](set)
         self._known_before = defaultdict[str, set[str]](set)
         self.traffic: dict[str, Traffic] = {}  # As each site sees it.
@@ -45,7 +46,8 @@ class WardRound(Strategy, Generic[T]):
     def start(self, grid: Grid) -> T:  # type: ignore[override]
         """Flower's own loop runs a fixed number of rounds and carries on after a failure; this does neither."""
         self._greet(grid)
-        plan, results = self._plan(self._greetings), None
+        self._roster = Roster(self._greetings)
+        plan, results = self._plan(self._roster), None
         while True:
             self._on_round(self.rounds)
             try:
@@ -54,7 +56,7 @@ class WardRound(Strategy, Generic[T]):
                 outcome: T = finished.value
                 return outcome
             self.rounds += 1
-            self._round = Round(moves, self._cohort)
+            self._round = Round(moves, self._roster.cohort)
             self._replay()
             if messages := self.configure_train(self.rounds, ArrayRecord(), ConfigRecord(), grid):
                 self.aggregate_train(self.rounds, self._courier.deliver(grid, messages))
@@ -140,6 +142,8 @@ class WardRound(Strategy, Generic[T]):
     def _request(self, name: str | None, bundle: Bundle, known: set[str]) -> ConfigRecord:
         """Also counts its bytes, and adds to the `known` parts. A site has no name before its greeting."""
         bundle.share(self._brief)
+        if federation := self._roster.federation:
+            bundle.share(federation)
         new = bundle.parts.keys() - known
         if self._courier.sites_remember:
             known |= new
@@ -148,6 +152,7 @@ class WardRound(Strategy, Generic[T]):
             round=self.rounds,
             brief=self._brief.encoded.digest,
             fingerprint=None if name is None else self._greetings[name].fingerprint,
+            federation=federation.encoded.digest if federation else None,
             tasks=bundle.tasks,
         )
         header, steps = request.model_dump_json().encode(), list(bundle.steps.values())
@@ -155,12 +160,6 @@ class WardRound(Strategy, Generic[T]):
         if name is not None:
             self.traffic[name].received_bytes += sum(map(len, [header, *steps, *parts]))
         return ConfigRecord({"request": header, "steps": steps, "parts": parts})
-
-    def _cohort(self, sites: tuple[str, ...]) -> Cohort:
-        if sites not in self._cohorts:
-            names = sorted(sites)
-            self._cohorts[sites] = Cohort(names=names, keys=[self._greetings[name].key for name in names])
-        return self._cohorts[sites]
 
 
 def _asked(bundle: Bundle) -> str:

@@ -17,9 +17,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from wardround.client.prepared import Prepared
+from wardround.client.site_secrets import key_part
 from wardround.common.records import Flags, Floats
 from wardround.common.study import Study
 from wardround.server.folds import design
+from wardround.simulations.tables import members
 
 POOLED_LIGHTGBM = {
     "learning_rate": 0.05,
@@ -38,18 +40,26 @@ Learner = Callable[[Study, Floats, Floats], Callable[[Floats], Floats]]
 
 def baselines(study: Study, sites: Sequence[Prepared], results: dict[str, Any]) -> list[dict[str, Any]]:
     """A site alone is scored on the test rows of every fold in which it trains."""
-    chosen = design(study, {site.name: site.labelled_patients for site in sites})
+    chosen = design(study, members(sites))
+    if not chosen.tested:
+        return []
     sites = [site for site in sites if site.name in chosen.sites]
+    names = sorted(chosen.sites)
+    key = np.sum(
+        [key_part(site.secret, names) for site in sites], axis=0
+    ).tobytes()  # As the sites agree on it.
     used = [variable["used"] for variable in results["variables"]]
     x = np.concatenate([site.take(site.labelled)[:, : len(used)] for site in sites])
     x[:, ~np.array(used)] = np.nan
     y = np.concatenate([site.y[site.labelled] for site in sites])
     home = pd.Series(np.concatenate([[site.name] * int(site.labelled.sum()) for site in sites]))
 
+    published = {site["name"]: site["rows"] for site in results["sites"]}
+
     def folds() -> Iterator[tuple[Flags, Flags]]:
         for fold in chosen.folds:
             if fold.test:
-                part = np.concatenate([site.in_part(fold.part)[site.labelled] for site in sites])
+                part = np.concatenate([site.in_part(fold.part, key=key)[site.labelled] for site in sites])
                 test = home.isin(fold.test).to_numpy() & (part if fold.part else True)
                 yield home.isin(fold.train).to_numpy() & ~part, test
 
@@ -57,16 +67,19 @@ def baselines(study: Study, sites: Sequence[Prepared], results: dict[str, Any]) 
         predicted, fitted = np.full((len(y), study.outcome.outputs), np.nan), {}
         for train, test in folds():
             if len(np.unique(y[train := train & allowed])) > 1:
-                if (key := train.tobytes()) not in fitted:
-                    fitted[key] = learner(study, x[train], y[train])
-                predicted[test] = fitted[key](x[test]).reshape(test.sum(), -1)
+                if (rows := train.tobytes()) not in fitted:
+                    fitted[rows] = learner(study, x[train], y[train])
+                predicted[test] = fitted[rows](x[test]).reshape(test.sum(), -1)
         tested = ~np.isnan(predicted[:, 0])
         found = _metrics(study, y[tested], predicted[tested])
-        return {"name": name, "group": group, "rows": int(tested.sum()), "metrics": found}
+        # By the published counts, since exact ones could give back those that are hidden.
+        untested = sum(published[site] or 0 for site in set(chosen.tested) - set(home[tested]))
+        return {"name": name, "group": group, "rows": results["tested"]["rows"] - untested, "metrics": found}
 
     linear = "ridge regression" if study.outcome.type == "regression" else "logistic regression"
     entries = [score("Pooled LightGBM", "pooled", _lightgbm), score(f"Pooled {linear}", "pooled", _linear)]
-    for name in sorted(home.value_counts().index[:MOST_SITES_ALONE]):
+    large = [site.name for site in sites if not site.under_floor]
+    for name in sorted(home[home.isin(large)].value_counts().index[:MOST_SITES_ALONE]):
         entries.append(score(f"{name} alone", "alone", _lightgbm, (home == name).to_numpy()))
     return [entry for entry in entries if entry["metrics"]]
 

@@ -16,6 +16,7 @@ from wardround.server.courier import Courier
 from wardround.server.folds import balanced_groups, design
 from wardround.simulations.host import COORDINATOR, RUN_ID, Helper, Host, from_bytes, to_bytes
 from wardround.simulations.site import SimulatedSite
+from wardround.simulations.tables import members
 
 # Work is counted in cells. Each fit costs a site a fixed amount, and costs the sites together some more.
 SITE_WORK, FIT_WORK = 20_000, 1_000_000
@@ -96,7 +97,7 @@ def run_local(
 
 
 def _useful_processes(assignment: Assignment, tables: Sequence[Prepared]) -> int:
-    folds = design(assignment.study, {data.name: data.labelled_patients for data in tables}).folds
+    folds = design(assignment.study, members(tables)).folds
     effort = sum(family(arm.study.model.kind).effort for arm in assignment.arms())
     fits = effort * assignment.repeats * len(folds)
     work = fits * (FIT_WORK + sum(map(_work, tables)))

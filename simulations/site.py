@@ -9,13 +9,14 @@ from urllib.parse import quote
 
 from wardround.client.masks import MaskingKey
 from wardround.client.prepared import Prepared
-from wardround.client.record import SiteRecord, facts, stamp
+from wardround.client.record import Entry, Partners, SiteRecord, facts, stamp
 from wardround.client.site import Site
 from wardround.common.files import write_text
 from wardround.common.messages import Reply, Request
 from wardround.common.records import Library
 
 KEY = "masking.key"
+LONG_LIST = 20  # Sites, beyond which a log names a sum's partners once, and then points to that round.
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class SimulatedSite:
         if run_folder is None:
             return cls(data, MaskingKey().private, None)
         home = run_folder / "sites" / quote(data.name, safe=" ").replace(".", "%2E")
+        (run_folder / "sites").mkdir(0o700, exist_ok=True)  # A log may quote a cell in an error.
         if not (home / KEY).exists():
             write_text(home / KEY, MaskingKey().private.hex(), mode=0o600)
         return cls(data, bytes.fromhex((home / KEY).read_text()), home)
@@ -47,15 +49,27 @@ def forget_keys(run_folder: Path) -> None:
 
 
 class _Log(SiteRecord):
-    """Each reply's hash will do, since the journal beside it has the bytes."""
+    """Each reply's hash will do, since whoever simulates a site has its table."""
 
     def __init__(self, home: Path | None) -> None:
         super().__init__()
         self._path = home and home / "log.jsonl"
+        self._listed: dict[str, Entry] = {}
 
-    def append(self, request: Request | None, reply: bytes, details: str = "") -> None:
+    def _sum(self, partners: Partners, round: int) -> Entry:
+        label = partners.cohort.label
+        if label in self._listed:
+            return {"asked": partners.asked, "partners_as_in": self._listed[label]}
+        if len(partners.cohort.names) > LONG_LIST:
+            self._listed[label] = {"round": round, "cohort": label[:8]}
+            return partners.entry() | {"cohort": label[:8]}
+        return partners.entry()
+
+    def append(self, request: Request | None, reply: bytes, sums: list[Partners], details: str = "") -> None:
         if self._path:
-            entry = stamp() | facts(request, reply) | ({"brief": request.brief} if request else {})
+            entry = stamp() | facts(request, reply)
+            if request:
+                entry |= {"brief": request.brief, "sums": [self._sum(each, request.round) for each in sums]}
             with self._path.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(entry | ({"error": details} if details else {})) + "\n")
         elif details and (failure := Reply.model_validate_json(reply).failure) and failure.code == "failed":

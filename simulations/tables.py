@@ -11,6 +11,7 @@ from wardround.client.reading import Source, find_site_tables, open_table
 from wardround.common.errors import InputError, Refusal
 from wardround.common.study import Study
 from wardround.common.wording import brief
+from wardround.server.folds import Member
 
 MAX_SITES = 2000
 
@@ -44,12 +45,17 @@ def prepare_sites(sites: Tables | None, study: Study) -> list[Prepared]:
         return list(pool.map(prepare, sorted(tables)))
 
 
+def members(sites: Sequence[Prepared]) -> dict[str, Member]:
+    """What their greetings will say."""
+    return {data.name: Member(data.rough_sizes[1], data.floor, not len(data.values)) for data in sites}
+
+
 def overlaps(sites: Sequence[Prepared], by_site: bool) -> list[dict[str, str]]:
     """Notes on patients that sites have in common. Only a simulation can tell, since real sites share no rows."""
     notes, by_content = [], dict[bytes, list[str]]()
     for data in sites:
         if len(data.values) >= data.floor:
-            by_content.setdefault(data.digest, []).append(data.name)
+            by_content.setdefault(data.secret, []).append(data.name)
     if copies := [" = ".join(names) for names in by_content.values() if len(names) > 1]:
         notes.append(
             f"Some sites have the same table, which makes the model seem better than it is: {brief(copies)}."

@@ -30,7 +30,7 @@ class DeployedSite(Site):
         last, key = self._kit.scratch / "last-reply", digest(request.model_dump_json().encode()).encode()
         # A greeting has no fingerprint to vouch that the table is still the same.
         if request.fingerprint and last.exists() and (kept := last.read_bytes()).startswith(key):
-            self._log.append(request, kept.removeprefix(key))
+            self._log.append(request, kept.removeprefix(key), [])  # Its first entry names the partners.
             return kept.removeprefix(key)
         reply = super()._reply(request, steps)
         with atomic(last, overwrite=True, mode=0o600) as draft:

@@ -1,8 +1,10 @@
 """The studies that a site's steward has approved, and those that were asked for without approval."""
 
 import getpass
+import json
 import re
 from pathlib import Path
+from typing import Literal
 
 from wardround.client.deployed.kit import SiteKit
 from wardround.common.errors import InputError, Refusal
@@ -11,6 +13,10 @@ from wardround.common.study import Study
 
 SHORT = 12  # The digits of a study's hash that people see and type. Approval goes by all 64.
 MOST_WAITING = 20
+# Of an approval. Format 1 was the study by itself, and was given under other terms for what may leave.
+FORMAT = 2
+
+State = Literal["approved", "to confirm", "waiting"]
 
 
 class Approvals:
@@ -18,28 +24,35 @@ class Approvals:
         # In a container, the running site can write to its state only, so it cannot approve anything.
         self._kit, self._approved, self._waiting = kit, kit.folder / "approved", kit.state / "waiting"
 
-    def has(self, study: Study) -> bool:
-        return _file(self._approved, study).is_file()
+    def state(self, study: Study) -> State:
+        if not (path := _file(self._approved, study)).is_file():
+            return "waiting"
+        try:
+            return "approved" if json.loads(path.read_bytes())["approval"] == FORMAT else "to confirm"
+        except (ValueError, KeyError, TypeError):
+            return "to confirm"
 
     def require(self, study: Study) -> None:
         """Refuse a study that is not approved, and keep it for the steward to read."""
-        if self.has(study):
+        if (state := self.state(study)) == "approved":
             return
         write_text(_file(self._waiting, study), study.model_dump_json(indent=1), overwrite=True)
         for stale in _newest_first(self._waiting)[MOST_WAITING:]:
             stale.unlink()
-        raise Refusal(
-            f"its steward has not approved this study. Ask them to run: wardround approve {study.digest[:SHORT]}"
-        )
+        fault = "has not approved this study"
+        if state == "to confirm":
+            fault = "approved this study under an earlier version's terms, and must confirm it once"
+        raise Refusal(f"its steward {fault}. Ask them to run: wardround approve {study.digest[:SHORT]}")
 
     def grant(self, study: Study, **shown: object) -> None:
         """The log keeps the study, and what the steward was shown."""
         self._kit.log().note("approved", study, by=_user(), content=study.model_dump(mode="json"), **shown)
-        write_text(_file(self._approved, study), study.model_dump_json(indent=1), overwrite=True)
+        approval = {"approval": FORMAT, "study": study.model_dump(mode="json")}
+        write_text(_file(self._approved, study), json.dumps(approval, indent=1), overwrite=True)
         _file(self._waiting, study).unlink(missing_ok=True)
 
     def withdraw(self, study: Study) -> None:
-        if not self.has(study):
+        if self.state(study) == "waiting":
             raise InputError(
                 f"The study {study.digest[:SHORT]} is not approved here, so nothing was withdrawn."
             )
@@ -76,8 +89,13 @@ def _newest_first(folder: Path) -> list[Path]:
 
 def _read(path: Path) -> Study | None:
     try:
-        return Study.model_validate_json(path.read_bytes())
-    except ValueError:  # Of another release, whose approval no longer fits any request.
+        content = json.loads(path.read_bytes())
+        return Study.model_validate(content["study"] if "approval" in content else content)
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+    ):  # Of another release, whose approval no longer fits any request.
         return None
 
 

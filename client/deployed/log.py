@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wardround import __version__
-from wardround.client.record import Entry, Promises, SiteRecord, facts, stamp
+from wardround.client.record import Entry, Partners, Promises, SiteRecord, facts, stamp
 from wardround.common.errors import InputError
 from wardround.common.files import atomic
 from wardround.common.messages import Request
@@ -52,8 +52,8 @@ class SiteLog(SiteRecord):
     def _promises_path(self, run: str) -> Path:
         return self.path.with_name(f"promises-{run}.txt")
 
-    def append(self, request: Request | None, reply: bytes, details: str = "") -> None:
-        about = facts(request, reply)
+    def append(self, request: Request | None, reply: bytes, sums: list[Partners], details: str = "") -> None:
+        about = facts(request, reply) | {"sums": [each.entry() for each in sums]}
         if details:
             about |= {"told": json.loads(reply)["failure"]["message"], "error": details[-LONGEST_ERROR:]}
         else:

@@ -6,21 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from wardround import __version__
-from wardround.client.prepared import Prepared
+from wardround.client.prepared import Facts, Prepared
 from wardround.client.reading import find_dictionary, find_site_tables, read_table
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
 from wardround.common.files import atomic
-from wardround.common.questions import ColumnNote, Count
-from wardround.common.records import Record
 from wardround.common.study import Study
-
-
-class _Facts(Record):
-    key: str
-    floor: int
-    without_outcome: Count
-    columns: dict[str, ColumnNote]
 
 
 def locate(data: Path) -> tuple[Path, SiteSettings]:
@@ -52,16 +43,16 @@ def prepare_cached(name: str, data: Path, study: Study, cache: Path) -> Prepared
     key = _key(data, study)
     if cache.exists():
         with np.load(cache) as stored:
-            facts = _Facts.model_validate_json(stored["facts"].item())
-            if facts.key == key:
-                values, ids = stored["values"], stored.get("ids")
-                return Prepared(name, study, facts.floor, values, ids, facts.without_outcome, facts.columns)
+            if stored.get("key") == key:
+                facts = Facts.model_validate_json(stored["facts"].item())
+                return Prepared(name, study, facts, stored["values"], stored["patient"], stored.get("ids"))
     made = prepare(name, data, study)
     if _key(data, study) == key:  # Unless an export replaced the file while it was read.
-        facts = _Facts(key=key, floor=made.floor, without_outcome=made.without_outcome, columns=made.columns)
         with atomic(cache, overwrite=True, mode=0o600) as draft:
-            arrays = {"values": made.values} | ({} if made.ids is None else {"ids": made.ids})
-            np.savez(draft, allow_pickle=False, facts=facts.model_dump_json(), **arrays)
+            arrays = {"values": made.values, "patient": made.patient} | (
+                {} if made.ids is None else {"ids": made.ids}
+            )
+            np.savez(draft, allow_pickle=False, key=key, facts=made.facts.model_dump_json(), **arrays)
     return made
 
 

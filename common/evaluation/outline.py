@@ -1,74 +1,99 @@
-"""The distribution of one class's scores, known without any one score.
-
-Group means give its fine steps, ties included. They also pull scores toward each site's middle, and leave
-out classes that are under the floor at a site. A few cosine moments of all the scores' ranks mend both.
-"""
+"""The distribution of a score among all test patients, known without any one score."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from wardround.common.floor import Groups
-from wardround.common.models.losses import logit, sigmoid
-from wardround.common.records import Floats, Ints, Record, Shared
+from wardround.common.groups import Groups
+from wardround.common.records import Floats, Record
 
-MOST_MOMENTS = 32
-_STEPS = 2048
-_RANKS = np.linspace(0, 1, _STEPS + 1)
-_WAVES = np.pi * np.arange(1, MOST_MOMENTS + 1)[:, None]
-_COSINES, _INTEGRALS = np.cos(_WAVES * _RANKS), 2 * np.sin(_WAVES * _RANKS) / _WAVES
+POINTS_A_CELL = 8
 
 
-class Ranks(Record):
-    """Maps risks to evenly spaced steps, over which the released scores spread about evenly."""
+class Ranking(NamedTuple):
+    """Controls and cases at rising scores. A point may hold a fraction of a row."""
 
-    risks: Floats
+    scores: Floats
+    controls: Floats
+    cases: Floats
 
     @classmethod
-    def of(cls, released: Groups) -> "Ranks":
-        if not released.total:
-            return cls(risks=sigmoid(np.linspace(-7, 7, 24)))
-        # Single scores reach further than group means, so some of the steps spread wider than those.
-        low, high = logit(released.means[[0, -1]])
-        reach = min(high - low, 4) or 2
-        wide = sigmoid(np.linspace(low - reach, high + reach, 24))
-        return cls(risks=np.unique([*released.quantile(np.linspace(0.01, 0.99, 40)), *wide]))
+    def of(cls, scores: Floats, controls: Floats, cases: Floats) -> "Ranking":
+        distinct, place = np.unique(scores, return_inverse=True)
+        return cls(distinct, *(np.bincount(place, rows).astype(float) for rows in (controls, cases)))
 
-    def step(self, risk: Floats) -> Ints:
-        return np.rint(np.interp(risk, self.risks, np.linspace(0, _STEPS, len(self.risks)))).astype(np.int64)
+    def metrics(self) -> dict[str, float]:
+        true, false = self._from_each_case()
+        return {
+            "auc": float(self.cases @ _below(self.controls) / self.controls.sum() / self.cases.sum()),
+            "average_precision": float(np.average(true / (true + false), weights=self.cases)),
+        }
 
-    def moments(self, risk: Floats, count: int, rows: Floats | None = None) -> Floats:
-        """The first `count`, and zeros for the rest."""
-        sums = np.einsum("ks,s->k", _COSINES, np.bincount(self.step(risk), rows, _STEPS + 1).astype(float))
-        return np.asarray(sums * (np.arange(MOST_MOMENTS) < count))
+    def influence(self) -> dict[str, Floats]:
+        """(2, points): how far one more control, or one more case, at each point moves each metric."""
+        controls, cases, found = self.controls.sum(), self.cases.sum(), self.metrics()
+        true, false = self._from_each_case()
+        lower = self.cases / (true + false) ** 2  # A row changes the precision of each case under it.
+        precision = true / (true + false) - found["average_precision"]
+        return {
+            "auc": np.array(  # DeLong's placements
+                [
+                    (1 - _below(self.cases) / cases - found["auc"]) / controls,
+                    (_below(self.controls) / controls - found["auc"]) / cases,
+                ]
+            ),
+            "average_precision": np.array([-_below(lower * true), precision + _below(lower * false)]) / cases,
+        }
+
+    def _from_each_case(self) -> tuple[Floats, Floats]:
+        """The cases and controls at or above a case at each point, which counts itself."""
+        true, false = (np.cumsum(rows[::-1])[::-1] for rows in (self.cases, self.controls))
+        return true + np.maximum(1 - self.cases, 0), false
+
+
+def _below(rows: Floats) -> Floats:
+    """With ties counting half."""
+    return np.asarray(np.cumsum(rows) - rows / 2)
 
 
 class Outline(Record):
-    ranks: Shared[Ranks]
-    groups: Groups
-    rows: float
-    moments: Floats
-    count: int  # Of moments.
+    """Rows in cells of the score, spread evenly within each. Risks are on the scale of log odds."""
+
+    edges: Floats  # One more than there are cells.
+    counts: Floats  # (sides, cells): controls and cases, or in a regression everyone.
 
     @cached_property
-    def _correction(self) -> Floats:
-        """At each step, the rows under it that the groups do not show."""
-        missed = self.moments - self.ranks.moments(self.groups.means, self.count, self.groups.rows)
-        return np.asarray((self.rows - self.groups.total) * _RANKS + np.einsum("k,ks->s", missed, _INTEGRALS))
+    def points(self) -> Floats:
+        within = (np.arange(POINTS_A_CELL) + 0.5) / POINTS_A_CELL
+        return np.ravel(self.edges[:-1, None] + np.diff(self.edges)[:, None] * within)
 
-    def below(self, risk: Floats) -> Floats:
-        """How many rows lie under each risk, ties counting half. It adds up over sites."""
-        return self.groups.below(risk) + self._correction[self.ranks.step(risk)]
+    def at_points(self, counts: Floats) -> Floats:
+        return np.repeat(counts, POINTS_A_CELL, axis=-1) / POINTS_A_CELL
 
     @cached_property
-    def distribution(self) -> Groups:
-        """The nearest thing that never falls, for drawing curves."""
-        between = np.interp(
-            np.linspace(0, 1, 257), np.linspace(0, 1, len(self.ranks.risks)), self.ranks.risks
+    def ranking(self) -> Ranking:
+        return Ranking(self.points, *self.at_points(self.counts))
+
+    @cached_property
+    def _influence(self) -> dict[str, Floats]:
+        return self.ranking.influence()
+
+    def influence(self, metric: str, scores: Floats, case: Floats) -> Floats:
+        as_control, as_case = (np.interp(scores, self.points, side) for side in self._influence[metric])
+        return np.where(case, as_case, as_control)
+
+    def upto(self, scores: Floats) -> Floats:
+        """(sides, scores): the rows up to each score."""
+        return np.array(
+            [np.interp(scores, self.edges, np.append(0, np.cumsum(side))) for side in self.counts]
         )
-        risks = np.union1d(self.groups.means, between)
-        steps = np.append(0, np.cumsum(self.groups.rows))[np.searchsorted(self.groups.means, risks, "right")]
-        upto = np.clip(steps + self._correction[self.ranks.step(risks)], 0, self.rows)
-        upto = (np.maximum.accumulate(upto) + np.minimum.accumulate(upto[::-1])[::-1]) / 2
-        rows = np.diff(upto, prepend=0)
-        return Groups(means=risks[rows > 1e-4], rows=rows[rows > 1e-4])
+
+    def quantile(self, shares: Floats, side: int | None = None) -> Floats:
+        counts = self.counts.sum(axis=0) if side is None else self.counts[side]
+        upto = np.append(0, np.cumsum(counts + 1e-9))
+        return np.asarray(np.interp(shares * upto[-1], upto, self.edges))
+
+    def groups(self, side: int) -> Groups:
+        rows = self.at_points(self.counts[side])
+        return Groups(means=self.points[rows > 0], rows=rows[rows > 0])

@@ -4,86 +4,139 @@ A model's score has one or more parts. The recalibrated score is an intercept fo
 slope times each part, fitted by Newton's method on masked sums.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from wardround.common.layout import TargetScale
-from wardround.common.models.losses import as_target, loss, mean_of
-from wardround.common.moves import Cells, Move, Plan, Shape, SumStep
-from wardround.common.records import Flags, Floats
+from wardround.common.models.losses import as_target, mean_of
+from wardround.common.moves import Cells, Plan, Sum, SumStep
+from wardround.common.noise import noise_of
+from wardround.common.records import Flags, Floats, Record
 from wardround.common.rows import Rows, View
 
-STEP_SIZES = np.array([1, 0.4, 0.1, 1.8])  # Tried side by side, since a second try would cost a round.
+STEP_SIZES = np.array([1, 0.5, 1.6])  # Tried side by side, since a second try would cost a round.
+# A residual is weighed by its score only up to so many standard deviations, which bounds a patient's part in the
+# gradient. The weights do not move the point at which a calibrated model's gradient is 0.
+WEIGHT_REACH, SCORE_REACH = 2, 4
+
+
+class Guesses(Record):
+    """Intercepts and slopes to try, for parts that are first standardized."""
+
+    points: Floats  # (candidates, intercepts and slopes)
+    centres: Floats  # (parts, 1, outputs)
+    spreads: Floats  # (parts, 1, 1)
 
 
 class CalibrationSums(SumStep):
     """Subclasses say which rows to use and how to score them."""
 
-    points: Floats  # (candidates, intercepts and slopes)
+    guesses: Guesses
 
     def parts(self, rows: Rows) -> tuple[Floats, Flags]:
         """The score's parts as (parts, rows, outputs), and which rows count."""
         raise NotImplementedError
 
-    def shapes(self, view: View) -> list[Shape]:
-        candidates, size = self.points.shape
-        return [(1, 1, candidates * (1 + size + size**2))]
+    def cells(self, view: View) -> list[Cells]:
+        """For each candidate and equation: the gradient, and then its derivatives."""
+        layout, (candidates, size) = view.layout, self.guesses.points.shape
+        task, is_slope = layout.outcome.task, np.arange(size) >= layout.outcome.outputs
+        weight, score = np.where(is_slope, WEIGHT_REACH, 1), np.where(is_slope, SCORE_REACH, 1)
+        if task == "multiclass":  # A slope's terms add up over the classes.
+            weight, score = weight * (1 + is_slope), score * (1 + is_slope)
+        curvature = layout.most_rows * (1 if task == "regression" else 0.25)
+        bounds = np.column_stack([layout.most_residual * weight, curvature * np.outer(weight, score)])
+        return [Cells((candidates, size, 1 + size), bounds, f"{view.held and view.held.index}")]
 
-    def answer(self, rows: Rows) -> list[Cells]:
+    def answer(self, rows: Rows) -> list[Floats]:
         parts, chosen = self.parts(rows)
-        parts, y, task = parts[:, chosen], rows.y[chosen], rows.layout.outcome.task
-        outputs = parts.shape[2]
+        layout, y, patients = rows.layout, rows.y[chosen], rows.patients[chosen]
+        parts, task, outputs = (
+            (parts[:, chosen] - self.guesses.centres) / self.guesses.spreads,
+            layout.outcome.task,
+            layout.outcome.outputs,
+        )
         intercepts = np.broadcast_to(np.eye(outputs)[:, None], (outputs, len(y), outputs))
         design = np.concatenate([intercepts, parts])
-        scores = np.einsum("cj,jnk->cnk", self.points, design)
-        mean = mean_of(task, scores)
-        gradient = np.einsum("cnk,jnk->cj", mean - as_target(task, y, outputs), design)
-        weight = {"binary": mean * (1 - mean), "multiclass": mean, "regression": np.ones_like(mean)}[task]
-        hessian = np.einsum("cnk,ink,jnk->cij", weight, design, design)
-        if task == "multiclass":
-            expected = np.einsum("cnk,jnk->cjn", mean, design)
-            hessian -= np.einsum("cin,cjn->cij", expected, expected)
-        sums = np.column_stack([loss(task, scores, y).sum(1), gradient, hessian.reshape(len(scores), -1)])
-        return [Cells.single(sums, rows.counted[chosen].sum())]
+        weights, scores = (design.clip(-reach, reach) for reach in (WEIGHT_REACH, SCORE_REACH))
+        counts, sums = patients.weights(layout.most_rows)[:, None], []
+        for point in self.guesses.points:
+            mean = mean_of(task, np.tensordot(point, design, 1))
+            residuals = mean - as_target(task, y, outputs)
+            gradient = np.tensordot(weights, patients.limit(residuals, layout.most_residual), 2)
+            curvature = counts * {"binary": mean * (1 - mean), "multiclass": mean, "regression": 1}[task]
+            derivatives = np.tensordot(weights * curvature, scores, ((1, 2), (1, 2)))
+            if task == "multiclass":
+                derivatives -= (weights * curvature).sum(axis=2) @ (scores * mean).sum(axis=2).T
+            sums.append(np.column_stack([gradient, derivatives]))
+        return [np.array(sums)]
 
 
 @dataclass(frozen=True)
 class Calibration:
     intercept: Floats
     slopes: Floats
-    loss: float  # The lowest total that was tried, with its ridge.
+    errors: Floats  # The slopes' standard errors, noise included.
 
 
 def recalibrate(
-    ask: Callable[[Floats], list[Move]],
+    ask: Callable[[Guesses], list[Sum]],
     outcome: TargetScale,
-    slopes: list[float],
+    examples: Floats,
+    slopes: Sequence[float],
     firmness: float,
     rounds: int,
     least: Floats | float = 0,
+    tries: Sequence[float] = (1,),
 ) -> Plan[Calibration]:
-    """Start from `slopes`, and hold on to them with a ridge of `firmness`. The moves' totals are added.
+    """Fit the intercepts and slopes.
 
-    No slope ends under `least`.
+    Parameters
+    ----------
+    ask
+        Makes the sums for some guesses. Their totals are added.
+    examples
+        The parts of `Layout.examples`' scores, as (parts, rows, outputs). They set the scale of the sums.
+    slopes, firmness
+        Where the slopes start, and the ridge that holds them there.
+    least
+        No slope ends under it. A negative one would turn a model that learned nothing the wrong way round.
+    tries
+        Multiples of `slopes` that the first round tries side by side.
     """
-    prior = np.concatenate([outcome.start, slopes])
-    ridge = np.concatenate([np.full(outcome.outputs, 1e-3), np.full(len(slopes), firmness)])
-    size, points = len(prior), prior[None]
-    lowest, point, step = np.inf, prior, np.zeros(size)
+    centres = examples.mean(axis=1, keepdims=True)
+    spreads = np.sqrt(((examples - centres) ** 2).mean(axis=(1, 2)))
+    spreads, outputs = np.where(spreads > 1e-9, spreads, 1), outcome.outputs
+    prior = np.concatenate([outcome.start, slopes * spreads])
+    ridge = np.concatenate([np.full(outputs, 0.1), firmness / spreads**2])
+    points = np.array([np.append(outcome.start, each * prior[outputs:]) for each in tries])
     for _ in range(rounds):
-        totals = yield ask(points)
-        sums = np.sum([total for (total,) in totals], axis=0).reshape(len(points), -1)
-        losses = sums[:, 0] + (points - prior) ** 2 @ ridge / 2
-        best = int(losses.argmin())
-        if losses[best] <= lowest:
-            lowest, point = losses[best], points[best]
-            hessian = sums[best, 1 + size :].reshape(size, size) + np.diag(ridge)
-            step = np.linalg.solve(hessian, sums[best, 1 : 1 + size] + ridge * (point - prior))
-        else:
-            step = step * STEP_SIZES.min() / 4
+        moves = ask(Guesses(points=points, centres=centres, spreads=spreads[:, None, None]))
+        sums = np.sum([total for (total,) in (yield list(moves))], axis=0)
+        [cells] = moves[0].step.cells(moves[0].view)
+        noise = noise_of(len(moves[0].sites)) * len(moves) ** 0.5 * np.asarray(cells.bound)
+        found = [_newton(own, noise, ridge, point - prior) for own, point in zip(sums, points, strict=True)]
+        best = min(range(len(points)), key=lambda i: found[i][0])
+        point, (_, step, errors) = points[best], found[best]
+        step = step / max(1.0, float(np.abs(step).max()) / 2)
         points = point - STEP_SIZES[:, None] * step
     point = point - step / max(1.0, float(np.abs(step).max()))  # The last step goes untried, so bound it.
-    # A negative slope would turn a model that learned nothing into one that points the wrong way.
-    return Calibration(point[: outcome.outputs], np.maximum(point[outcome.outputs :], least), lowest)
+    fitted = np.maximum(point[outputs:] / spreads, least)
+    return Calibration(point[:outputs] - fitted @ centres[:, 0], fitted, errors[outputs:] / spreads)
+
+
+def _newton(sums: Floats, noise: Floats, ridge: Floats, moved: Floats) -> tuple[float, Floats, Floats]:
+    """How much loss is left to gain, the step that gains it, and each parameter's standard error."""
+    gradient, derivatives = sums[:, 0], (sums[:, 1:] + sums[:, 1:].T) / 2
+    # Noise can bend a flat direction the wrong way, so none counts as flatter than the noise can tell.
+    unit = np.sqrt(np.diag(noise[:, 1:]))
+    values, vectors = np.linalg.eigh(derivatives / np.outer(unit, unit))
+    hessian = (vectors * np.maximum(values, 1)) @ vectors.T * np.outer(unit, unit)
+    ridge = ridge * (
+        1 + noise[:, 0] ** 2 / np.diag(hessian)
+    )  # The noisier the sums, the more the start counts.
+    gradient, inverse = gradient + ridge * moved, np.linalg.inv(hessian + np.diag(ridge))
+    variances = np.diag(inverse) + inverse**2 @ noise[:, 0] ** 2
+    return float(gradient @ inverse @ gradient), inverse @ gradient, np.sqrt(variances)

@@ -9,10 +9,12 @@ from wardround.common.errors import InputError, Refusal
 from wardround.common.layout import Layout, TargetScale
 from wardround.common.records import Flags, Floats, Ints, Record, Singles
 from wardround.common.rows import Rows
+from wardround.common.survey import level_codes
 from wardround.common.variables import DEFAULT_FLOOR
 
 NUMBER, MISSING = -2, -1  # What a column holds, where it is not the flag of a level.
 LIMIT = 10  # Standard deviations, beyond which a number counts no further.
+PATIENTS_A_COLUMN = 2  # That a site needs for its turn, beside the floor.
 
 
 class Encoding(Record):
@@ -62,6 +64,12 @@ class Encoding(Record):
         """Of each encoded column, among the training rows."""
         return np.where(self.holds == NUMBER, 1, self.centre * (1 - self.centre))
 
+    def reach(self, layout: Layout) -> Floats:
+        """How far from 0 each encoded column goes, among the patients that the survey saw."""
+        ends = np.array([scale.centres[1:][[0, -1]] for scale in layout.scales])[self.variable]
+        numbers = (np.abs(ends - self.centre[:, None]).max(axis=1) / self.spread).clip(1, LIMIT)
+        return np.where(self.holds == NUMBER, numbers, np.maximum(self.centre, 1 - self.centre))
+
     def encode(self, values: Floats) -> Floats:
         """(rows, variables) -> (rows, columns)."""
         x = values.T[self.variable]
@@ -81,22 +89,44 @@ class Encoding(Record):
         return totals
 
 
+def without_rare_values(rows: Rows) -> Floats:
+    """The teaching rows as a turn sees them. Masked sums see them as they are.
+
+    A weight that only a few patients move would tell their outcomes. So a level, a missing value or an unusual
+    number that is under the floor here gives way to the site's usual value.
+    """
+    values, patients = rows.values[rows.train].copy(order="F"), rows.teachers
+    for column, levels in zip(values.T, rows.layout.grid.levels, strict=True):
+        known = ~np.isnan(column)
+        if patients[known].count < max(rows.floor, 1):
+            column[:] = np.nan
+            continue
+        usual = np.bincount(column[known].astype(int)).argmax() if levels else np.median(column[known])
+        codes = level_codes(column, levels) + (0 if levels else known & (column != usual))
+        rare = patients.by_cell(codes, max(levels + 1, 3)) < rows.floor
+        column[rare[codes]] = usual
+    return values
+
+
 def may_relay(rows: Rows, x: Floats, y: Floats, target: TargetScale) -> tuple[Flags, float]:
     """Which teaching rows may shape a weight update that leaves in the open, and how many patients they hide.
 
-    An update is a weighted sum of rows. With no more patients than the rows have independent columns, it
-    spans those very rows, so a site needs the floor more than that. And the update sets each class against
-    the others, so a class under the floor would stand out in it, and stays out.
+    An update is a weighted sum of rows. With about as many patients as the rows have independent columns, it can
+    be solved for those very rows. And it sets each class against the others, so a class under the floor would
+    stand out in it, and stays out.
     """
-    y, counted = y[rows.train], rows.counted[rows.train]
+    y, teachers = y[rows.train], rows.teachers
     allowed = ~np.isnan(y)
     if target.task != "regression":
         classes = np.nan_to_num(y).astype(int)
-        allowed &= np.bincount(classes, counted * allowed)[classes] >= rows.floor
-    patients = float(counted[allowed].sum())
-    if patients < x.shape[1] + rows.floor:
-        real = x[rows.train][allowed & rows.real[rows.train]]
-        if patients < rows.floor or patients < np.linalg.matrix_rank(real - real[0]) + rows.floor:
+        allowed &= teachers[allowed].by_cell(classes[allowed], len(target.shares))[classes] >= rows.floor
+    patients = teachers[allowed].count
+    if patients < PATIENTS_A_COLUMN * x.shape[1] + rows.floor:
+        real = x[rows.train][allowed & teachers.real]
+        if (
+            patients < rows.floor
+            or patients < PATIENTS_A_COLUMN * np.linalg.matrix_rank(real - real[0]) + rows.floor
+        ):
             return np.zeros_like(allowed), 0
     return allowed & (rows.weight[rows.train] > 0), patients
 

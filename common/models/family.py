@@ -6,6 +6,7 @@ from typing import Any
 
 from wardround.common.layout import Layout
 from wardround.common.moves import Plan, Step
+from wardround.common.noise import noise_of
 from wardround.common.records import Floats, Record
 from wardround.common.rows import View
 from wardround.common.variables import Settings, Task
@@ -41,9 +42,16 @@ class Job:
 
     view: View
     sites: tuple[str, ...]  # In visiting order.
-    patients: Floats  # Training patients with an outcome, at each site.
+    patients: Floats  # About how many with an outcome train, at each site.
+    rows: Floats  # Theirs.
     evidence: Floats  # How much each site can teach: its patients outside its commonest class.
+    visited: tuple[str, ...]  # The sites that meet their floor, and so may take a turn.
     saved: bool  # Whether this fit becomes the study's model.
+
+    @property
+    def noise(self) -> float:
+        """On a total over the teaching rows, for each unit that one real row can add to it."""
+        return noise_of(len(self.sites)) * self.view.copies
 
     @property
     def layout(self) -> Layout:
@@ -62,6 +70,8 @@ class Fit:
     progress: list[tuple[str, float]] = field(default_factory=list)  # A loss at each stage.
     ranking: Floats | None = None  # The family's own ranking of the variables, if it has one.
     idle: list[str] = field(default_factory=list)  # Sites that had a turn and could not use it.
+    # Where sites teach only on their turn: the patients like it that a level needs at one site, beside the floor.
+    least_at_a_site: int | None = None
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from wardround.common.evaluation.totals import Reference
-from wardround.common.floor import Groups
+from wardround.common.evaluation.scored import DISTANCE
 from wardround.common.layout import TargetScale
 from wardround.common.records import Floats
-from wardround.server.evaluation.curves import average_precision, det_score, resampled
+from wardround.server.evaluation.curves import det_score, resampled
 from wardround.server.evaluation.intervals import Estimate, Interval, Kind, Z, interval
-from wardround.server.evaluation.plan import Evaluation, Ratios
+from wardround.server.evaluation.plan import Evaluation
+from wardround.server.evaluation.sums import Measures
 
 NAMES = {  # In the order in which they are shown. The first is the one that a comparison is judged by.
     "binary": (
@@ -19,106 +19,69 @@ NAMES = {  # In the order in which they are shown. The first is the one that a c
     "regression": ("mse", "r2", "explained_variance", "median_absolute_error", "bias"),
 }
 KINDS: dict[str, Kind] = {
-    "auc": "auc",
-    **dict.fromkeys(["accuracy", "sensitivity", "specificity", "event_rate"], "share"),
+    **dict.fromkeys(["auc", "average_precision"], "auc"),
+    **dict.fromkeys(["accuracy", "sensitivity", "specificity", "balanced_accuracy", "event_rate"], "share"),
     **dict.fromkeys(["brier", "log_loss", "mse", "mean_risk"], "positive"),
 }
+UNITS = {"mse": 2, "bias": 1}  # The power of the outcome's unit.
+FLAT = 10  # The standard error from which a calibration slope says nothing, as where all risks are the same.
 
 
-def estimates(ratios: Ratios, outcome: TargetScale, aucs: Floats | None = None) -> dict[str, Estimate]:
-    """The metrics that are linear in the runs, so that they serve for means and differences too."""
-    found = {
-        name: Estimate(r.value, r.variance, KINDS.get(name, "plain"), r.size)
-        for name, r in ratios.items()
-        if r
+def estimates(measures: Measures, outcome: TargetScale, classes: Floats) -> dict[str, Estimate]:
+    """The metrics that come from sums. `classes` has the rows of each. Their variances include the noise."""
+    values = {name: measure.value for name, measure in measures.items()}
+    variances = {name: measure.variance + measure.noise for name, measure in measures.items()}
+    if measures and outcome.task == "regression":
+        scatter = values["scatter"] - values["mean"] ** 2
+        values |= {
+            "r2": 1 - values["mse"] / scatter if scatter > 1e-9 else np.nan,
+            "explained_variance": 1 - (values["mse"] - values["bias"] ** 2) / scatter
+            if scatter > 1e-9
+            else np.nan,
+        }
+        variances["explained_variance"] = variances["r2"]
+    elif measures and outcome.task == "binary":
+        rate = values["event_rate"] = classes[1] / classes.sum()
+        variances["event_rate"] = rate * (1 - rate) / classes.sum()
+        hits = np.clip([values["specificity"], values["sensitivity"]], 0, 1)
+        values["accuracy"] = float(hits @ [1 - rate, rate])
+        if variances.get("calibration_slope", 0) > FLAT**2:
+            del values["calibration_slope"]
+    return {
+        name: estimate(name, values[name], variances[name], outcome, classes.min())
+        for name in NAMES[outcome.task]
+        if np.isfinite(values.get(name, np.nan))
     }
-    for name, unit in (("mse", outcome.spread**2), ("bias", outcome.spread)):
-        if name in found:
-            found[name] = Estimate(found[name].value * unit, found[name].variance * unit**2, found[name].kind)
-    if outputs := [k for k in range(outcome.outputs) if f"cases {k}" in found]:
-        cases, controls, hits = (
-            [found[f"{n} {k}"] for k in outputs] for n in ("cases", "controls", "sensitivity")
-        )
-        # DeLong's variance. Over classes, the mean error is an upper bound on the error of the mean.
-        error = np.mean([np.sqrt(a.variance + b.variance) for a, b in zip(cases, controls, strict=True)])
-        value = np.mean([case.value for case in cases] if aucs is None else aucs[outputs])
-        found["auc"] = Estimate(float(value), float(error**2), "auc", min(cases[0].size, controls[0].size))
-        found["sensitivity" if outcome.task == "binary" else "balanced_accuracy"] = Estimate(
-            float(np.mean([hit.value for hit in hits])),
-            sum(hit.variance for hit in hits) / len(hits) ** 2,
-            "share",
-            sum(hit.size for hit in hits),
-        )
-    return {name: found[name] for name in NAMES[outcome.task] if name in found}
 
 
-def run_metrics(evaluation: Evaluation, run: int) -> dict[str, Interval]:
-    """Every metric of the task. One that is undefined or hidden has None for its value."""
+def estimate(name: str, value: float, variance: float, outcome: TargetScale, size: float) -> Estimate:
+    """In the outcome's own unit, and within what the metric can be, whatever the noise has done."""
+    kind, unit = KINDS.get(name, "plain"), outcome.spread ** UNITS.get(name, 0)
+    value = value if kind == "plain" else float(np.clip(value, 0, np.inf if kind == "positive" else 1))
+    return Estimate(value * unit, max(variance, 0) * unit**2, kind, max(size, 1))
+
+
+def class_auc(evaluation: Evaluation, output: int) -> float:
+    """Of one class against the rest. All classes' are moved alike, so that their mean is the pooled AUC."""
+    aucs = {k: each.ranking.metrics()["auc"] for k, each in evaluation.references[0].outputs.items()}
+    return float(
+        np.clip(aucs[output] + evaluation.contrasts[0]["auc"].value - np.mean(list(aucs.values())), 0, 1)
+    )
+
+
+def pooled_metrics(evaluation: Evaluation) -> dict[str, Interval]:
+    """Every metric of the first run. One that is undefined or hidden has None for its value."""
     task, found = evaluation.outcome.task, {}
     if evaluation.references:
-        ratios, reference = evaluation.ratios[run], evaluation.references[run]
-        linear = estimates(ratios, evaluation.outcome, evaluation.aucs[run])
-        found = {name: estimate.interval() for name, estimate in linear.items()}
+        summed = estimates(evaluation.contrasts[0], evaluation.outcome, evaluation.counts[0])
+        found = {name: each.interval() for name, each in summed.items()}
         if task == "regression":
-            found["median_absolute_error"] = _median(evaluation.released(run, 1))
-        elif task == "binary" and reference.outputs:
-            found |= _from_distributions(reference) | _calibration(reference, ratios)
+            distances, reach = evaluation.outlines[0][DISTANCE], Z / 2 / np.sqrt(evaluation.counts[0].sum())
+            medians = distances.quantile(np.clip([0.5, 0.5 - reach, 0.5 + reach], 0, 1))
+            found["median_absolute_error"] = interval(*evaluation.outcome.spread * np.maximum(medians, 0))
+        elif task == "binary":
+            [scores] = evaluation.outlines[0]
+            if np.isfinite(value := det_score(scores)) and len(draws := resampled(scores)):
+                low, high = np.quantile(draws, [0.025, 0.975])
+                found["det_score"] = interval(value, min(low, value), max(high, value))
     return {name: found.get(name, interval()) for name in NAMES[task]}
-
-
-def _median(groups: Groups) -> Interval:
-    reach = Z / 2 / np.sqrt(groups.total)
-    return interval(*groups.quantile(np.clip([0.5, 0.5 - reach, 0.5 + reach], 0, 1)))
-
-
-def _from_distributions(reference: Reference) -> dict[str, Interval]:
-    pooled, found = reference.outputs[0], {}
-    for (name, metric), draws in zip(
-        {"average_precision": average_precision, "det_score": det_score}.items(),
-        resampled(pooled).T,
-        strict=True,
-    ):
-        value, draws = metric(*pooled.sides), draws[np.isfinite(draws)]
-        if np.isfinite(value) and len(draws):
-            low, high = np.quantile(draws, [0.025, 0.975])
-            found[name] = interval(value, min(low, value), max(high, value))
-    return found
-
-
-def _calibration(reference: Reference, ratios: Ratios) -> dict[str, Interval]:
-    g0, g1, h0, h1, h2 = (
-        ratio.value * ratio.size if (ratio := ratios[f"slope {term}"]) else 0
-        for term in ("g0", "g1", "h0", "h1", "h2")
-    )
-    _, slope, offset = reference.calibration
-    found = {}
-    determinant = h0 * h2 - h1**2
-    if determinant > 1e-6 * h0 * h2 and h0 > 0.01:  # Else the risks are constant or perfect.
-        slope += (h0 * g1 - h1 * g0) / determinant
-        found["calibration_slope"] = Estimate(slope, h0 / determinant).interval()
-    if step := ratios["intercept step"]:
-        found["calibration_intercept"] = Estimate(offset + step.value, step.variance).interval()
-    return found
-
-
-def bands(evaluation: Evaluation, run: int) -> list[dict[str, object]]:
-    """Mean prediction against mean outcome: the calibration curve, or for a regression the residuals."""
-    outcome, found = evaluation.outcome, []
-    for rows, predicted, observed, squares in evaluation.bands[run]:
-        if rows > 0:
-            mean = observed / rows
-            if outcome.task == "regression":
-                variance = max(squares / rows - (predicted / rows - mean) ** 2, 0) * outcome.spread**2
-                estimate = Estimate(outcome.mean + outcome.spread * mean, variance / rows)
-            else:
-                variance = mean * (1 - mean)
-                estimate = Estimate(mean, variance / rows, "share", rows)
-            found.append(
-                {
-                    "rows": round(rows),
-                    "predicted": outcome.mean + outcome.spread * predicted / rows,
-                    "observed": estimate.interval(),
-                    "residual_sd": float(np.sqrt(variance)),
-                }
-            )
-    return found

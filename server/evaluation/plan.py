@@ -1,148 +1,139 @@
-"""The three rounds that turn predictions at the sites into pooled sums."""
+"""The three rounds that turn predictions at the sites into pooled metrics. docs/methods.md explains them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from wardround.common.evaluation.distributions import ClassTotals, RankMoments, ScoreGroups, SiteScores
-from wardround.common.evaluation.outline import MOST_MOMENTS, Outline, Ranks
-from wardround.common.evaluation.ratios import SUMS, Ratio
-from wardround.common.evaluation.scored import Scoring
-from wardround.common.evaluation.totals import MetricSums, Pooled, Reference
-from wardround.common.floor import Groups
-from wardround.common.layout import TargetScale
-from wardround.common.moves import Plan, Relay, Sum
-from wardround.common.records import Floats, Ints
-from wardround.server.evaluation.curves import approximate_calibration
-
-MOST_POINTS = 2048
-BANDS = 10
-
-Ratios = dict[str, Ratio | None]
+from wardround.common.evaluation.counts import ClassRows, RareClasses, ScoreCounts
+from wardround.common.evaluation.outline import Outline
+from wardround.common.evaluation.own import SiteScores
+from wardround.common.evaluation.terms import Reference
+from wardround.common.floor import Size
+from wardround.common.histograms import share_out
+from wardround.common.layout import Layout, TargetScale
+from wardround.common.moves import Plan, Sum, both
+from wardround.common.noise import noise_of
+from wardround.common.records import Flags, Floats, Ints
+from wardround.server.evaluation.bands import calibration_bands
+from wardround.server.evaluation.outlines import cell_count, coarse_edges, fine_edges, outline, reference
+from wardround.server.evaluation.sums import Measures, add_up
+from wardround.server.evaluation.trial import Trial
+from wardround.server.results_file import Json
 
 
 @dataclass
 class Evaluation:
     outcome: TargetScale
-    sites: dict[str, SiteScores]
-    counts: Floats  # (1 + subgroups, outputs, sides): rows of controls and cases, overall first.
-    outlined: int  # Rows whose scores are known only as a smooth outline.
-    references: list[Reference]  # By run. Empty if so few patients had an event that all is hidden.
-    ratios: list[Ratios]  # By contrast.
-    aucs: Floats  # (runs, outputs)
-    subgroups: list[Ratios | None]
-    bands: Floats  # (runs, bands, 4): rows, and sums of predictions, outcomes and squared errors.
-
-    def released(self, run: int, side: int) -> Groups:
-        return _released(self.sites, run, 0, side)
+    counts: Floats  # (1 + subgroups, classes): rows, overall first. Each variable's subgroups add up to that.
+    enough: Flags  # Likewise: whether they meet the floor.
+    sizes: Ints  # The `Size` of all test patients, and of each subgroup.
+    outlines: list[list[Outline]] = field(default_factory=list)  # By run. Empty if every metric is hidden.
+    references: list[Reference] = field(default_factory=list)  # Of the runs that differ.
+    contrasts: list[Measures] = field(default_factory=list)
+    subgroups: list[Measures] = field(default_factory=list)
+    sites: dict[str, SiteScores] = field(default_factory=dict)  # Those that gave figures of their own.
+    bands: list[list[Json]] = field(default_factory=list)  # By run.
 
 
-def evaluate(
-    views: dict[str, Scoring], outcome: TargetScale, contrasts: Floats, subgroups: int, floor: int
-) -> Plan[Evaluation]:
-    """`outcome` only sets a scale for the sums. `floor` is the highest of the sites'."""
-    names, runs = tuple(views), contrasts.shape[1]
-    counting = ClassTotals(
-        outputs=outcome.outputs, subgroups=subgroups, centre=outcome.mean, unit=outcome.spread
-    )
-    (counts, sums), *replies = yield [
-        Sum(counting, views, names),
-        *(Relay(ScoreGroups(), view, site) for site, view in views.items()),
-    ]
-    sites = {site: reply for site, reply in zip(names, replies, strict=True) if reply}
-    rows, patients = np.moveaxis(counts.reshape(-1, outcome.outputs, 2, 2), 3, 0)
-    result = Evaluation(
-        outcome, sites, rows, 0, [], [], np.zeros((runs, 0)), [None] * subgroups, np.zeros((runs, 0, 4))
-    )
-    if outcome.task == "binary" and ((rows[0] > 0) & (patients[0] < floor)).any():
+def evaluate(trial: Trial) -> Plan[Evaluation]:
+    layout, sites, runs = trial.layout, tuple(trial.views), trial.contrasts.shape[1]
+    task, noise = layout.outcome.task, noise_of(len(sites))
+    bounds = _side_bounds(layout)
+    scores = len(trial.examples.scores())
+    coarse = np.tile(coarse_edges(task), (runs + sum(trial.subgroups), scores, 1))
+
+    def count(edges: Floats, turn: int) -> Plan[Floats]:
+        [(counts,)] = yield [Sum(ScoreCounts(edges=edges, bounds=bounds, turn=turn), trial.views, sites)]
+        return np.asarray(counts.reshape(len(edges), scores, len(bounds), -1))
+
+    counts, result = yield from both(count(coarse, 1), _count_classes(trial))
+    judgeable = result.enough.all(axis=1) if task == "binary" else result.sizes == Size.ENOUGH
+    result.subgroups = [{} for _ in judgeable[1:]]
+    if not judgeable[0]:
         return result
 
-    parts: list[Reference | None]
-    if outcome.task == "regression":
-        mean, *biases = sums.ravel() * outcome.spread / rows[0].sum()
-        result.references = [Reference(mean=outcome.mean + mean, bias=bias) for bias in biases]
-        parts = [result.references[0] if count.sum() >= floor else None for count in patients[1:]]
-    else:
-        # A class is outlined only where it and the rest both meet the floor.
-        moments = np.minimum(patients // floor, MOST_MOMENTS).astype(int)
-        moments *= moments.all(axis=2, keepdims=True)
-        moments[1:] *= outcome.task == "binary"
-        result.references, parts = yield from _outlines(result, views, moments)
-        result.outlined = round(rows[0, 0].sum() - sum(result.released(0, side).total for side in (0, 1)))
-        if outcome.task == "multiclass":
-            parts = [Reference() if count[0].sum() >= floor else None for count in patients[1:]]
-
-    step = MetricSums(
-        task=outcome.task,
-        outputs=outcome.outputs,
-        centre=outcome.mean,
-        unit=outcome.spread,
-        references=result.references,
-        contrasts=contrasts,
-        subgroups=parts,
-        bands=np.array([_band_edges(result, run) for run in range(runs)]),
+    cells = cell_count(result.counts[0].sum())
+    edges = np.array(
+        [[fine_edges(coarse[0, 0], own, noise * bounds, cells) for own in part] for part in counts]
     )
-    [(totals, wins, by_subgroup, result.bands)] = yield [Sum(step, views, names)]
+    counts = yield from count(edges[..., 1:-1], 2)
 
-    def ratios(block: Floats) -> Ratios:
-        return dict(zip(step.names, map(Ratio.of, block.reshape(-1, SUMS)), strict=True))
+    references: list[Reference | None] = []
+    threshold = float(trial.examples.thresholds.mean())
+    for part, group in enumerate([0] * runs + list(range(1, len(judgeable)))):
+        sizes = _side_sizes(result.counts[group], counts[part], layout.outcome)
+        outlines = [
+            outline(*own, noise * bounds, size)
+            for *own, size in zip(edges[part], counts[part], sizes, strict=True)
+        ]
+        judged = _judged(result.enough[group], layout.outcome)
+        references.append(reference(task, outlines, judged, threshold) if judgeable[group] else None)
+        if part < runs:
+            result.outlines.append(outlines)
+    result.references = list(filter(None, references[:runs]))
 
-    result.ratios = [ratios(block) for block in totals.reshape(len(contrasts), -1)]
-    result.aucs = wins.reshape(runs, -1) / np.maximum(rows[0, :, 1], 1)
-    result.subgroups = [
-        ratios(block) if part else None for part, block in zip(parts, by_subgroup, strict=True)
-    ]
+    (measures, result.sites), result.bands = yield from both(
+        add_up(
+            trial.views, references, trial.contrasts, trial.examples, result.outlines[0], layout, trial.rows
+        ),
+        calibration_bands(trial.views, layout.outcome, result.outlines, bounds, trial.floor, noise),
+    )
+    result.outlines, result.bands = (
+        [result.outlines[i] for i in trial.runs],
+        [result.bands[i] for i in trial.runs],
+    )
+    result.contrasts, result.subgroups = measures[: len(trial.contrasts)], measures[len(trial.contrasts) :]
     return result
 
 
-def _outlines(
-    so_far: Evaluation, views: dict[str, Scoring], counts: Ints
-) -> Plan[tuple[list[Reference], list[Reference | None]]]:
-    """References for each run, and for each subgroup. `counts` of moments is shaped like `so_far.counts`."""
-    runs, outputs = range(len(so_far.aucs)), range(so_far.outcome.outputs)
-    released = [[[_released(so_far.sites, run, k, side) for side in (0, 1)] for k in outputs] for run in runs]
-    ranks = [[Ranks.of(Groups.pool(pair)) for pair in run] for run in released]
-    step = RankMoments(ranks=ranks, counts=counts[0], subgroups=counts[1:, 0])
-    [(overall, by_subgroup)] = yield [Sum(step, views, tuple(views))]
-    overall = overall.reshape(len(runs), len(outputs), -1)
-
-    def pooled(run: int, output: int, subgroup: int, groups: list[Groups], moments: Floats) -> Pooled:
-        controls, cases = (
-            Outline(
-                ranks=ranks[run][output],
-                groups=groups[side].coarsened(MOST_POINTS),
-                rows=so_far.counts[subgroup, output, side],
-                moments=moments.reshape(2, -1)[side],
-                count=counts[subgroup, output, side],
-            )
-            for side in (0, 1)
-        )
-        return Pooled(controls=controls, cases=cases)
-
-    references = []
-    for run in runs:
-        found = {
-            k: pooled(run, k, 0, released[run][k], overall[run, k]) for k in outputs if counts[0, k].all()
-        }
-        reference = Reference(outputs=found)
-        if so_far.outcome.task == "binary" and found:
-            reference = reference.replace(calibration=approximate_calibration(found[0]))
-        references.append(reference)
-    nothing = [Groups.pool([])] * 2
-    return references, [
-        Reference(outputs={0: pooled(0, 0, i, nothing, moments)}) if counts[i, 0].all() else None
-        for i, moments in enumerate(by_subgroup, start=1)
-    ]
+def _side_bounds(layout: Layout) -> Floats:
+    """How many rows one patient may count for among controls and among cases, or in a regression."""
+    if layout.outcome.task != "binary":
+        return np.full(1 if layout.outcome.task == "regression" else 2, layout.most_rows)
+    return np.where(np.arange(2) == layout.outcome.shares.argmax(), layout.most_rows, layout.most_residual)
 
 
-def _released(sites: dict[str, SiteScores], run: int, output: int, side: int) -> Groups:
-    return Groups.pool([site.groups[run][output][side] for site in sites.values()])
+def _count_classes(trial: Trial) -> Plan[Evaluation]:
+    layout, groups = trial.layout, 1 + sum(trial.subgroups)
+    classes = len(layout.outcome.shares) or 1
+    bounds = _side_bounds(layout) if layout.outcome.task == "binary" else np.full(classes, layout.most_rows)
+    by_class = RareClasses(floor=trial.floor, size=groups * classes, tells_none=False, classes=classes)
+    in_all = RareClasses(floor=trial.floor, size=groups, tells_none=True, classes=1)
+    steps = by_class, in_all, ClassRows(subgroups=groups - 1, bounds=bounds)
+    (tested,), (sized,), (counts,) = yield [Sum(step, trial.views, tuple(trial.views)) for step in steps]
+    enough, sizes = (by_class.read(tested) == Size.ENOUGH).reshape(groups, classes), in_all.read(sized)
+
+    # A hidden count is taken to be half the floor, so that the others, which add up to the total, do not tell it.
+    assumed = np.where(sizes[:, None] == Size.NONE, 0, trial.floor // 2) * ~enough
+    assumed[sizes == Size.FEW] //= classes
+
+    def fit(cells: tuple[int | slice, int | slice], total: float) -> None:
+        own, shown = counts[0][cells], enough[cells]
+        own[shown] = np.maximum(share_out(own[shown], total - assumed[cells].sum()), trial.floor)
+        own[~shown] = assumed[cells][~shown]
+
+    fit((0, slice(None)), round(sum(trial.rows.values())))
+    if trial.classes is not None:
+        counts[0, 0] = trial.classes
+    for end, size in zip(np.cumsum(trial.subgroups) + 1, trial.subgroups, strict=True):
+        for k in range(classes):
+            fit((slice(end - size, end), k), counts[0, 0, k])
+    return Evaluation(layout.outcome, counts[0], enough, sizes)
 
 
-def _band_edges(so_far: Evaluation, run: int) -> Floats:
-    shares, outcome = np.arange(1, BANDS) / BANDS, so_far.outcome
-    sides = (0,) if outcome.task == "regression" else (0, 1)
-    scores = Groups.pool([so_far.released(run, side) for side in sides])
-    if outcome.task == "multiclass" or not scores.total:
-        return shares
-    return (scores.quantile(shares) - outcome.mean) / outcome.spread
+def _judged(enough: Flags, outcome: TargetScale) -> list[int]:
+    """The outputs whose class meets the floor, beside another that does."""
+    if outcome.task == "regression" or enough.sum() < 2:
+        return []
+    return [0] if outcome.task == "binary" else np.flatnonzero(enough).tolist()
+
+
+def _side_sizes(classes: Floats, counts: Floats, outcome: TargetScale) -> Floats:
+    """(scores, sides), from the rows of each class."""
+    rows = max(classes.sum(), 1)
+    if outcome.task == "regression":
+        return np.full((len(counts), 1), rows)
+    # How often a multiclass model is right is known from the counts of its confidence alone.
+    right = rows * np.clip(counts[-1, 1].sum() / max(counts[-1].sum(), 1), 0, 1)
+    cases = np.clip(classes[1:] if outcome.task == "binary" else np.append(classes, right), 0.25, rows - 0.25)
+    return np.column_stack([rows - cases, cases])

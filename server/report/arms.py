@@ -67,7 +67,9 @@ def virtual_patients(results: Json) -> Iterator[Block]:
         "How closely virtual patients follow real ones",
         "Goodness of fit and KL divergence compare single columns and are zero by construction at a whole ratio, so"
         f" judge by the others. The last two give the {score} on held-out real patients of a small model trained on"
-        " either kind. A figure that would rest on fewer patients than the floor is withheld.",
+        " either kind. A figure that would rest on fewer patients than the floor is withheld."
+        + " Rows are to the nearest ten."
+        * results["privacy"]["noise"],
         {
             "real_rows": "Real rows",
             "virtual_rows": "Virtual rows",

@@ -104,6 +104,17 @@ def floored(count: int | None, site: Json) -> Cell:
     return f"<{site['floor']}" if count is None else count
 
 
+def about(count: int, approximate: bool) -> Cell:
+    """A count that carries noise, or that shields a hidden one."""
+    return f"≈{count:,}" if approximate else count
+
+
+def site_count(site: Json, name: str) -> Cell:
+    if site[name] is None:
+        return "hidden" if name == "events" else floored(None, site)
+    return about(site[name], name in site["approximate"])
+
+
 def forest_axis(title: str, intervals: Sequence[Interval], reference: float | None = None) -> Axis:
     ends = [interval.get(end) for interval in intervals for end in ("value", "low", "high")]
     return Axis.around(title, [*ends, reference], 4, reference)

@@ -35,7 +35,9 @@ def curves(results: Json) -> Figure | None:
             panels = [_roc(arms), *panels, _net_benefit(arms), _precision_recall(arms, results), _det(arms)]
             note += " Acting on the model helps at the thresholds where its net benefit lies above both grey lines."
     note += " Each arm is drawn for its first seed." if comparison else " Bars are 95% intervals."
-    if outlined := results["tested"]["outlined"]:
+    if results["privacy"]["noise"]:
+        note += " The curves come from counts with noise, and bands that were under the floor are joined."
+    elif outlined := results["tested"]["outlined"]:
         note += (
             f" The scores of {counted(outlined, unit_of_count(results))}, too few at their sites to be released in"
             " groups, enter the curves only as a smooth outline."

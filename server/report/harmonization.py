@@ -34,7 +34,8 @@ T = TypeVar("T")
 
 def harmonization(results: Json) -> Iterator[Block]:
     sites = [site for site in results["sites"] if site["missing"]]
-    yield _map(results, sites)
+    if sites:
+        yield _map(results, sites)
     notable = [
         _row(site, name, note)
         for site in sites
@@ -71,13 +72,14 @@ def _map(results: Json, sites: list[Json]) -> Figure:
         "Numbers are the percentage missing. A site with fewer missing values than the floor shows none,"
         " and one with fewer known values shows 100."
     )
+    note += " The others carry noise. Sites under their floor are not shown." * results["privacy"]["noise"]
     if len(sites) > MOST_SITES:
         note += f" Of {len(sites):,} sites, the {MOST_SITES} largest are shown."
         sites = sorted(sites, key=lambda site: -(site["rows"] or 0))[:MOST_SITES]
     variables, most = results["variables"], min(MOST_VARIABLES, MOST_TILES // len(sites))
     if len(variables) > most:
         note += f" Of {len(variables):,} variables, the {most} with most missing values are shown."
-        variables = sorted(variables, key=lambda variable: -variable["missing"])[:most]
+        variables = sorted(variables, key=lambda variable: -(variable["missing"] or 0))[:most]
     groups = _pieces([variable["name"] for variable in variables], ACROSS)
     left = round(min(max(text_width(site["name"]) for site in sites), NAME_ROOM)) + 12
     parts = [(some, names) for names in groups for some in _pieces(sites, DOWN)]

@@ -40,10 +40,17 @@ def _data(results: Json) -> Iterator[str]:
         yield f"We left out {counted(left, 'site')} with too few patients."
     if unused := [variable["name"] for variable in results["variables"] if not variable["used"]]:
         yield f"The model did not use {brief(unused)}."
+    floor = counted(results["privacy"]["floor"], "patient")
+    if not results["privacy"]["noise"]:
+        yield f"Sites released only aggregates of at least {floor} (the floor), and merged rarer values before training."
+        return
     yield (
-        f"Sites released only aggregates of at least {counted(results['privacy']['floor'], 'patient')} (the floor),"
-        " and merged rarer levels and missing flags away before training."
+        "Sums over patients were added across sites by secure aggregation, with noise of about one patient's"
+        " contribution; the counts and means of the patient characteristics were exact."
+        f" Figures of single sites rest on at least {floor} (the floor), and smaller counts are not shown."
     )
+    if (most := results["privacy"]["most_rows"]) > 1:
+        yield f"So that the noise covered each patient, none counted for more than {most:g} rows in a sum."
 
 
 def _training(results: Json) -> Iterator[str]:
@@ -94,9 +101,10 @@ def _validation(results: Json) -> Iterator[str]:
         f"Metrics were pooled over {counted(tested['rows'], 'real test ' + unit_of_count(results))}, not"
         " averaged over sites."
     )
+    resampled = "the DET score" if results["privacy"]["noise"] else "average precision and the DET score"
     yield {
         "binary": "The 95% intervals are DeLong's on the log odds scale for the AUC, Wilson's for proportions, from"
-        " resampling for average precision and the DET score, and normal approximations otherwise.",
+        f" resampling for {resampled}, and normal approximations otherwise.",
         "multiclass": "The AUC is the mean of each class against the rest. Its 95% interval is a cautious one from"
         " DeLong's variances; that of the accuracy is Wilson's.",
         "regression": "The 95% intervals are normal approximations, on the log scale for the mean squared error.",

@@ -76,7 +76,7 @@ def _effects(results: Json, shaped: list[Json], scale: str) -> Figure:
             ]
             drawing = plot(x, shared, series, *SMALL)
         else:
-            common = sorted(points, key=lambda point: -point["rows"])[:MOST_LEVELS]
+            common = sorted(points, key=lambda point: -point["share"])[:MOST_LEVELS]
             levels = [
                 (p["at"] or "(missing)", p["contribution"])
                 for p in sorted(points, key=lambda p: not p["at"])

@@ -9,17 +9,20 @@ from wardround.server.report.blocks import (
     Figure,
     Panel,
     Table,
+    about,
     count_heading,
     counted,
     described,
     floored,
     percent,
+    site_count,
     unit_of_count,
 )
 from wardround.server.report.svg import GUIDE, INK, Drawing, element, label
 from wardround.server.results_file import Json
 
 BOX_WIDTH, BOX_HEIGHT, GAP = 212, 70, 22
+SHIELD = " A count with ≈ may be off by up to about 3, so that the total does not give back a hidden one."
 
 
 def patients(results: Json) -> Iterator[Block]:
@@ -40,7 +43,10 @@ def _flow(results: Json) -> Figure:
     excluded, lacking = flow["excluded"], counted(flow["excluded"]["without_outcome"], "row")
     if excluded["sites_with_few"]:
         lacking = f"Over {lacking}" if excluded["without_outcome"] else "A few rows"
-    events = f", {counted(tested['events'], 'event')}" if tested and tested["events"] is not None else ""
+    rough = "≈" if tested and tested["approximate"] else ""
+    events = (
+        f", {rough}{counted(tested['events'], 'event')}" if tested and tested["events"] is not None else ""
+    )
     boxes = [
         ("Answered the study", counted(len(results["sites"]), "site")),
         (
@@ -53,7 +59,7 @@ def _flow(results: Json) -> Figure:
         (
             f"Tested ({results['validation']['scheme']})",
             counted(tested["sites"], "site"),
-            counted(tested["rows"], unit) + events,
+            rough + counted(tested["rows"], unit) + events,
         )
         if tested
         else ("Tested", "Nobody"),
@@ -85,18 +91,20 @@ def _sites(results: Json) -> Table:
         "Site": [site["name"] for site in sites],
         "Role": [site["role"] for site in sites],
         "Rows without an outcome": [floored(site["without_outcome"], site) for site in sites],
-        "Rows": [floored(site["rows"], site) for site in sites],
-        "Patients": [floored(site["patients"], site) for site in sites],
+        "Rows": [site_count(site, "rows") for site in sites],
+        "Patients": [site_count(site, "patients") for site in sites],
     }
     if unit_of_count(results) == "patient":
         del columns["Rows"]
     note = "Sites stand in visiting order. A count under a site's floor is shown as that bound."
     if results["task"] == "binary":
-        columns["Events"] = ["hidden" if site["events"] is None else site["events"] for site in sites]
-        note += (
-            " Events are hidden where a class is under the floor, and at one more site if the total would"
-            " give them back, so a hidden count need not be small."
-        )
+        heading = "Events" if unit_of_count(results) == "patient" else "Rows with the event"
+        columns[heading] = [site_count(site, "events") for site in sites]
+        note += " Events are hidden where a class is under the floor."
+    if any(site["approximate"] for site in sites):
+        note += SHIELD
+    elif not results["privacy"]["noise"]:
+        note += " One more site's count is hidden where the total would give a small one back."
     rows = list(zip(*columns.values(), strict=True))
     return Table("sites", "Patients and exclusions by site", list(columns), rows, note, words=(0, 1))
 
@@ -104,42 +112,58 @@ def _sites(results: Json) -> Table:
 def _classes(results: Json) -> Table:
     tested, aucs = results["tested"], {each["class"]: each["auc"] for each in results["curves"]["classes"]}
     rows: list[list[Cell]] = [
-        [name, *(("hidden", "") if n is None else (n, percent(n / tested["rows"]))), aucs.get(name, "–")]
+        [
+            name,
+            *(
+                ("hidden", "")
+                if n is None
+                else (about(n, tested["approximate"]), percent(n / tested["rows"]))
+            ),
+            aucs.get(name, "–"),
+        ]
         for name, n in tested["classes"].items()
     ]
-    note = "A class under the floor is hidden, and so is another if the total would give it back."
+    note = "A class under the floor is hidden." + " Counts with ≈ carry noise." * tested["approximate"]
     header = ["Class", count_heading(results), "Share", "AUC against the rest"]
     return Table("classes", "Outcome classes in the test data", header, rows, note)
 
 
 def _characteristics(results: Json) -> Table:
     rows: list[list[Cell]] = []
+    noise, total = results["privacy"]["noise"], results["flow"]["analysed"]["rows"]
+    few = f"<{results['privacy']['pooled_floor']}" + " patients" * (unit_of_count(results) == "row")
     for variable in results["variables"]:
         name, declared = variable["name"], results["study"]["variables"][variable["name"]]
         if declared["description"].lower() not in ("", name.lower().replace("_", " ")):
             name += f": {declared['description']}"
         name = described(name, declared)
         name += "" if variable["used"] else " (not used)"
-        known, missing = variable["rows"], variable["missing"]
-        lacking = f"{missing:,} ({percent(missing / (known + missing))})" if missing else "0"
+        known, missing, rough = variable["rows"], variable["missing"], variable["approximate"]
+        lacking = few if missing is None else _share(missing, missing + (known or 0), "missing" in rough)
         if not known:
-            rows.append([name, "", "no values", lacking])
+            rows.append([name, "", few if known is None else "no values", lacking])
         elif "levels" in variable:
             for i, (level, count) in enumerate(variable["levels"].items()):
-                value = f"{count:,} ({percent(count / known)})" if count else "none, or merged"
-                rows.append([name, level, value, "" if i else lacking])
+                value = few if count is None else _share(count, known, level in rough)
+                rows.append(
+                    [name, level, value if noise or count else "none, or merged", "" if i else lacking]
+                )
         else:
-            rows.append([name, "median (quartiles)", _quartiles(variable["quartiles"]), lacking])
-    where = "a site's part of a fold" if results["validation"]["scheme"] == "kfold" else "a site"
-    note = (
-        f"Of the {counted(results['flow']['analysed']['rows'], unit_of_count(results))} analysed. Levels are counts "
-        f"and shares of the known values. A level or missing flag under the floor at {where} was merged away "
-        "before it was counted: a level into the next rarest there, and missing values into the commonest level "
-        "or the mean. So the counts of small levels are approximate. Quartiles come from the "
-        "means of small groups, and are approximate."
-    )
+            quartiles = _quartiles(variable["quartiles"]) if variable["quartiles"] else "too few values"
+            rows.append([name, "median (quartiles)", quartiles, lacking])
+    unit = unit_of_count(results)
+    note = f"Of the {counted(total, unit)} analysed. Levels are counts of {unit}s, and shares of the known values."
+    if noise:
+        note += f" Counts are exact, and quartiles are right to about one {unit}."
+        note += SHIELD * any(variable["approximate"] for variable in results["variables"])
+    else:
+        note += " Each site merged what was under its floor before counting, so counts and quartiles are approximate."
     header = ["Variable", "Level", "Value", "Missing"]
     return Table("characteristics", "Patient characteristics", header, rows, note, words=(0, 1), grouped=True)
+
+
+def _share(count: int, total: int, approximate: bool) -> str:
+    return f"{'≈' * approximate}{count:,} ({percent(count / total)})" if count else "0"
 
 
 def _quartiles(values: list[float]) -> str:

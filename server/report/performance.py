@@ -9,12 +9,13 @@ from wardround.server.report.blocks import (
     Columns,
     Interval,
     Table,
+    about,
     count_heading,
     counted,
-    floored,
     forest_axis,
     mark,
     percent,
+    site_count,
     unit_of_count,
 )
 from wardround.server.report.curves import curves
@@ -64,6 +65,8 @@ def performance(results: Json) -> Iterator[Block]:
             if given
             else " The threshold is each model's training event rate."
         )
+    if results["privacy"]["noise"]:
+        note += " Every metric carries a little noise, which its interval includes."
     if comparison := results["comparison"]:
         note += f" These are of the arm “{comparison['reference']}” with its first seed."
     header = ["Metric", "Value (95% interval)", "How to read it"]
@@ -104,7 +107,7 @@ def by_site(results: Json) -> Iterator[Block]:
     for site in listed:
         own = site["metrics"].get(metric)
         value = own or ("hidden" if site["metrics_hidden"] else "undefined")
-        rows.append([site["name"], floored(site["rows"], site), mark(own), value])
+        rows.append([site["name"], site_count(site, "rows"), mark(own), value])
     pooled: Interval = results["metrics"][metric]
     totals: list[list[Cell]] = [
         ["All patients pooled", results["tested"]["rows"], mark(pooled, "diamond"), pooled]
@@ -142,18 +145,16 @@ def subgroups(results: Json) -> Iterator[Block]:
     forest: list[list[Cell]] = []
     details: list[list[Cell]] = []
     for group in groups:
-        own, gap = group["metrics"], "hidden" if group["rows"] is None else "undefined"
+        own, gap = group["metrics"], "undefined" if group["metrics"] else "hidden"
         name = [group["variable"], group["level"]]
-        size = gap if group["rows"] is None else group["rows"]
+        size = "hidden" if group["rows"] is None else about(group["rows"], group["approximate"])
         forest.append([*name, size, mark(own.get(metric)), own.get(metric, gap)])
         details.append([*name, *(own.get(other, gap) for other in extra)])
-    note = (
-        "The grey line is the value for all patients. A subgroup leaves out the sites at which it is under the floor,"
-        " and the largest there then leaves out a few patients too, so that totals cannot give those back."
-        " It is hidden if it is too small or would give back one that is."
-    )
-    if metric == "auc":
-        note += " Its AUC comes from a smooth outline of its scores, and is approximate."
+    note = "The grey line is the value for all patients. A subgroup is hidden where it has a class under the floor."
+    if results["privacy"]["noise"]:
+        note += " Its metrics carry noise, which their intervals include, and so does a count with ≈."
+    else:
+        note += " It leaves out the sites at which it is under the floor."
     header: Columns = [
         "Variable",
         "Subgroup",

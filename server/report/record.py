@@ -9,11 +9,20 @@ from wardround.server.results_file import Json
 
 
 def privacy(results: Json) -> Iterator[Block]:
+    floor, limits = counted(results["privacy"]["floor"], "patient"), "No patient's row left a site."
+    if results["privacy"]["noise"]:
+        limits += (
+            " Sums left under masks (secure aggregation), with noise of at least one patient's contribution. Only the"
+            " pooled patient characteristics are exact. What left a single site in the open rests on at least"
+            f" {floor} (the floor, or minimum cell size)."
+        )
+    else:
+        limits += f" Each released number rests on at least {floor}."
     yield Text(
         [
-            "No patient's row left a site. Each released number rests on at least"
-            f" {counted(results['privacy']['floor'], 'patient')}."
-            " This is not differential privacy: totals still describe patients, and a model is not anonymous."
+            limits,
+            "This is disclosure control, not differential privacy: totals still describe patients, a model is not"
+            " anonymous, and exact counts can be subtracted from those of a run on changed data.",
         ]
     )
     traffic = [site["traffic"] for site in results["sites"]]

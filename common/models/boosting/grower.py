@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from wardround.common.models.boosting.shapes import Shapes, Split
+from wardround.common.patients import Patients
 from wardround.common.records import Floats, Ints
 from wardround.common.rows import Rows
 from wardround.common.startup import import_lightgbm
@@ -46,14 +47,15 @@ class _Node:
 
 class Grower:
     def __init__(
-        self, rows: Rows, counted: Floats, variables: list[int] | None = None, **options: Any
+        self, rows: Rows, patients: Patients, variables: list[int] | None = None, **options: Any
     ) -> None:
-        """`counted` marks the teaching rows that count toward a leaf's floor. `variables` limits the splits."""
+        """`patients` are those of the teaching rows, who count toward a leaf's floor. `variables` limits the splits."""
         import_lightgbm()
         import lightgbm
 
         self._floor, self._variables = rows.floor, variables or list(range(len(rows.codes)))
-        self._codes = rows.codes[:, rows.train] if counted.all() else rows.codes[:, np.flatnonzero(counted)]
+        real = rows.train if patients.real.all() else np.flatnonzero(patients.real)
+        self._codes, self._patients = rows.codes[:, real], patients[real]
         dataset = None if variables else rows.memo.get("dataset")
         if dataset is None:
             # A number's missing code becomes NaN. To a category, missing is one more level.
@@ -85,7 +87,7 @@ class Grower:
     def _read(self, tree: dict[str, list[str]], node: int, rows: Ints) -> _Node | int:
         """LightGBM numbers a tree's splits from 0, and its leaves from -1 down."""
         if node < 0:
-            return len(rows)
+            return self._count(rows)
         variable, kind = self._variables[int(tree["split_feature"][node])], int(tree["decision_type"][node])
         here, threshold = self._codes[variable].take(rows), tree["threshold"][node]
         if kind & _IS_CATEGORY:  # The level is the one bit that is set, in the last of its 32-bit words.
@@ -102,7 +104,10 @@ class Grower:
                 low = 0 if 2 * np.count_nonzero(stays) >= len(rows) else 1
         left = self._read(tree, int(tree["left_child"][node]), rows[stays])
         right = self._read(tree, int(tree["right_child"][node]), rows[~stays])
-        return _Node(variable, low, high, (left, right), len(rows))
+        return _Node(variable, low, high, (left, right), self._count(rows))
+
+    def _count(self, rows: Ints) -> int:
+        return self._patients[rows].count if self._patients.repeat else len(rows)
 
     def _above_floor(self, root: _Node | int) -> list[Split]:
         """List the splits, leaving out each one that cuts off too few patients.
@@ -128,8 +133,8 @@ def _patients(node: _Node | int) -> int:
     return node if isinstance(node, int) else node.patients
 
 
-def can_split(rows: Rows, counted: Floats, variables: list[int] | None = None) -> bool:
+def can_split(rows: Rows, patients: Patients, variables: list[int] | None = None) -> bool:
     codes = rows.codes[variables or slice(None), rows.train]
     return bool(
-        counted.sum() >= 2 * rows.floor and rows.weight[rows.train].any() and (codes != codes[:, :1]).any()
+        patients.count >= 2 * rows.floor and rows.weight[rows.train].any() and (codes != codes[:, :1]).any()
     )

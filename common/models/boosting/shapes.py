@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pydantic import model_validator
 
 from wardround.common.layout import blocks
-from wardround.common.moves import Cells
+from wardround.common.patients import Patients
 from wardround.common.records import Codes, Flags, Floats, Ints, Record
 
 NO_SPLIT = 255  # A parent that no row is in. It pads the smaller trees of a batch.
@@ -123,16 +123,20 @@ class Shapes(Record):
         """Number the leaves of all trees in one series."""
         return np.asarray(leaves + np.arange(0, len(leaves) * self.width, self.width)[:, None])
 
-    def sum_by_leaf(self, leaves: Codes, statistics: Floats, counted: Floats) -> Cells:
-        """Add up (rows, statistics) in each leaf."""
+    def sum_by_leaf(self, leaves: Codes, statistics: Floats) -> Floats:
+        """(rows, statistics) -> (trees, leaves, statistics)."""
         index, size = self.flat(leaves).ravel(), len(leaves) * self.width
         spread = np.empty(leaves.shape)
-        sums = np.empty((size, statistics.shape[1] + 1))
-        for i, column in enumerate([counted, *statistics.T]):
+        sums = np.empty((size, statistics.shape[1]))
+        for i, column in enumerate(statistics.T):
             spread[:] = column
             sums[:, i] = np.bincount(index, spread.ravel(), size)
-        sums = sums.reshape(len(leaves), self.width, sums.shape[1])
-        return Cells(sums[..., 1:], sums[..., 0])
+        return sums.reshape(len(leaves), self.width, sums.shape[1])
+
+    def fewest(self, leaves: Codes, patients: Patients) -> float:
+        """The patients in the smallest leaf."""
+        counts = np.reshape([patients.by_cell(own, self.width) for own in leaves], self.has_leaf.shape)
+        return float(counts[self.has_leaf].min(initial=patients.count))
 
 
 def stack_padded(arrays: Sequence[NDArray[Any]], fill: int) -> NDArray[Any]:

@@ -11,7 +11,7 @@ from wardround.common.errors import Refusal
 from wardround.common.layout import Layout, TargetScale
 from wardround.common.models.gatan.network import Network
 from wardround.common.models.gatan.settings import GatanSettings
-from wardround.common.records import Singles
+from wardround.common.records import Floats, Singles
 from wardround.common.variables import Task
 
 # Training sees each hidden unit as GAIN * (sigmoid - 1/2), which is centred and has slope 1 at 0. That only
@@ -82,6 +82,33 @@ class Architecture:
     def split(self, flat: Singles) -> list[Singles]:
         pieces = np.split(flat, np.cumsum(self.sizes))
         return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes, strict=False)]
+
+    def slope_limits(self, flat: Singles, residuals: Floats) -> list[Floats]:
+        """For each hidden layer, as (towers, 1, units): about the most that one row's loss changes with a unit's input.
+
+        `residuals` has the same for each output. Near 0, where the sigmoids are steepest, the network is linear.
+        """
+        *layers, head, _ = self.split(flat)
+        signed = np.broadcast_to(head * residuals[:, None], (self.towers, *head.shape))
+        limits = [np.abs(signed).sum(axis=1, keepdims=True)]
+        for weight in layers[2::2][::-1]:
+            signed = signed @ weight.swapaxes(1, 2)
+            uneven = (
+                np.sqrt(limits[0] ** 2 @ (weight**2).swapaxes(1, 2)) / 2
+            )  # Not all units are equally steep.
+            limits.insert(0, np.abs(signed).sum(axis=1, keepdims=True) + uneven)
+        return limits
+
+    def gradient_limits(self, flat: Singles, inputs: Floats, residuals: Floats) -> Floats:
+        """The most that one row adds to each weight's gradient, where its slopes are cut off at `slope_limits`."""
+        pieces = []
+        for depth, slopes in enumerate(self.slope_limits(flat, residuals)):
+            pieces += [
+                (np.full((self.hidden[depth - 1], 1), GAIN / 2) if depth else inputs[:, None]) * slopes,
+                slopes,
+            ]
+        pieces += [np.repeat(GAIN / 2 * residuals, self.hidden[-1]), residuals]
+        return np.pad(np.concatenate(pieces, axis=None), (0, self.size - sum(self.sizes)))
 
     def start(self, seed: int, spread: float) -> Singles:
         """Random towers under heads of zero, so that training starts from the best constant.

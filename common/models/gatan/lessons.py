@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
-from wardround.common.models.dense import Encoding, may_relay
+from wardround.common.layout import Layout
+from wardround.common.models.dense import Encoding, may_relay, without_rare_values
 from wardround.common.models.gatan.architecture import padded, targets
 from wardround.common.models.gatan.network import squash
 from wardround.common.models.gatan.settings import GatanSettings
 from wardround.common.models.losses import as_target
-from wardround.common.records import Floats, Ints, Record, Singles
+from wardround.common.records import Flags, Floats, Ints, Record, Singles
 from wardround.common.rows import Rows
 
 LARGEST_BATCH = 4096
@@ -41,18 +42,24 @@ class Lesson:
     y: Singles  # (rows, outputs), with classes one-hot.
     weight: Singles  # (rows, outputs): 1 for the primary task, ω for the others, and 0 without a label.
     start: Singles  # Each output's best constant.
-    patients: list[float]  # Behind each task.
+    importance: Floats  # Each output's weight where it has a label.
+    patients: list[float]  # Behind each task, on a turn.
 
     @classmethod
     def of(cls, settings: GatanSettings, rows: Rows, *, masked: bool) -> "Lesson":
-        """A gradient under masks may use every primary label, since all sites' patients hide each other."""
-        x = squash(Encoding.of(rows.layout).encode(rows.values[rows.train]))
-        tasks, counted = targets(settings, rows.layout), rows.counted[rows.train]
+        """A gradient under masks takes every row as it is, since all sites' patients hide each other."""
+        layout, encoding, teachers = rows.layout, Encoding.of(rows.layout), rows.teachers
+        if masked:  # Each patient's part in the gradient is bounded, so that noise can cover it.
+            x = encoding.encode(rows.values[rows.train]).clip(-encoding.reach(layout), encoding.reach(layout))
+        else:
+            x = encoding.encode(without_rare_values(rows))
+        x, tasks = squash(x), targets(settings, layout)
         ys, weights, patients = [], [], []
         for k, (target, y) in enumerate(zip(tasks, labels(rows), strict=False)):
-            if masked and not k:
-                count = float(counted[~np.isnan(y[rows.train])].sum())
-                teach = ~np.isnan(y[rows.train]) & (rows.weight[rows.train] > 0) & (count >= rows.floor)
+            teach: Flags | Floats
+            if masked:
+                known = ~np.isnan(y[rows.train])
+                teach, count = known * rows.weight[rows.train] * teachers.weights(layout.most_rows), 0.0
             else:
                 teach, count = may_relay(rows, x, y, target)
             ys.append(as_target(target.task, np.nan_to_num(y[rows.train]), target.outputs))
@@ -61,11 +68,17 @@ class Lesson:
         weight = np.column_stack(weights)
         used, start = weight.any(axis=1), np.concatenate([target.start for target in tasks])
         x32, y32, weight32 = (each[used].astype(np.float32) for each in (x, np.hstack(ys), weight))
-        return cls(x32, y32, weight32, start.astype(np.float32), patients)
+        return cls(x32, y32, weight32, start.astype(np.float32), importance(settings, layout), patients)
 
     @property
     def fewest(self) -> float:
         return min(filter(None, self.patients), default=0)
+
+    def pull(self, pace: Pace, adam: bool) -> float:
+        """About how far one patient's row moves a weight during a turn."""
+        if adam:  # Its steps are of one size, which the rows of a batch share as independent errors do.
+            return float(pace.epochs * pace.rate / np.sqrt(self.batch(pace)))
+        return pace.epochs * pace.rate / max(min(len(self.x), self.batch(pace)), 1)
 
     def batch(self, pace: Pace) -> int:
         return padded(pace.batch or min(len(self.x) or 1, LARGEST_BATCH))
@@ -92,10 +105,18 @@ class Lesson:
             weight = self.weight[chosen] * share[..., None]
             yield Batches(x, self.y[chosen].swapaxes(1, 2), weight.swapaxes(1, 2))
 
-    def steps(self, pace: Pace) -> int:
+    def steps(self, pace: Pace, rows: int | None = None) -> int:
+        """That a turn takes, or would take with so many `rows`."""
+        rows = len(self.x) if rows is None else rows
         if pace.batch:
-            return -(-len(self.x) * pace.epochs // self.batch(pace))
-        return -(-len(self.x) // self.batch(pace)) * pace.epochs
+            return -(-rows * pace.epochs // self.batch(pace))
+        return -(-rows // self.batch(pace)) * pace.epochs
+
+
+def importance(settings: GatanSettings, layout: Layout) -> Floats:
+    """Of each output: 1 for the primary task, and ω for the others."""
+    tasks = targets(settings, layout)
+    return np.repeat([1.0] + [settings.omega] * (len(tasks) - 1), [target.outputs for target in tasks])
 
 
 def labels(rows: Rows) -> Floats:

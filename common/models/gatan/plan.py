@@ -29,15 +29,15 @@ CROWDED = 2  # Teaching rows for each one that has the outcome.
 
 
 def rounds(settings: GatanSettings, job: Job) -> int:
-    return 1 + settings.laps * len(job.sites) + HEAD_ROUNDS
+    return 1 + settings.laps * len(job.visited) + HEAD_ROUNDS
 
 
 def plan(settings: GatanSettings, job: Job) -> Plan[Fit]:
     outcome, patients, (views, taught) = job.layout.outcome, float(job.patients.sum()), _views(settings, job)
     require_enough_patients(taught * patients, Encoding.of(job.layout), outcome)
     [(counts,)] = yield [Sum(CountTeachers(settings=settings), views[-1], job.sites)]
-    rows, labelled, evidence = counts.ravel() / taught
-    relayed = evidence >= patients * (1 - outcome.shares.max(initial=0)) / 2
+    rows, labelled, evidence = np.maximum(counts.ravel(), 1) / taught
+    relayed = bool(job.visited) and evidence >= patients * (1 - outcome.shares.max(initial=0)) / 2
     if not relayed:  # Then the sites that could not be counted teach too.
         rows, labelled = max(rows, patients), max(labelled, patients)
 
@@ -58,7 +58,9 @@ def _fit(settings: GatanSettings, job: Job, rows: float, relayed: bool) -> Plan[
     encoding, (views, _) = Encoding.of(job.layout), _views(settings, job)
     architecture = Architecture.of(settings, job.layout, encoding.width)
     pace = first_pace(settings, job.layout.outcome, float(job.patients.sum()), rows)
-    tours = [Tour(settings, architecture, pace, view, job.sites) for view in views]
+    tours = [
+        Tour(settings, architecture, pace, view, job.visited if relayed else job.sites) for view in views
+    ]
     networks = yield from together([each.go_round() if relayed else each.add_gradients() for each in tours])
 
     judges = [(network, view) for network, view in zip(networks, views, strict=True) if view.held]
@@ -69,10 +71,11 @@ def _fit(settings: GatanSettings, job: Job, rows: float, relayed: bool) -> Plan[
     fit = Fit(
         fitted,
         _method(settings, architecture, pace, head, relayed),
-        "Loss on held-out training patients",
+        "Loss on held-out training patients, less a constant's",
         head.losses,
         fitted.ranking(shares) if job.saved else None,
         idle=[site for site in job.sites if site in tours[0].idle],
+        least_at_a_site=0 if relayed else None,
     )
     return fit, head
 

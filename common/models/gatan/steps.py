@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from pydantic import Field
 
+from wardround.common.layout import Layout
 from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.dense import Encoding, check_finite
 from wardround.common.models.gatan.architecture import Architecture, targets
-from wardround.common.models.gatan.lessons import Lesson, Pace, labels
+from wardround.common.models.gatan.lessons import Lesson, Pace, importance, labels
 from wardround.common.models.gatan.network import Network, squash
 from wardround.common.models.gatan.settings import GatanSettings
 from wardround.common.models.losses import loss
-from wardround.common.moves import Cells, RelayStep, Release, Shape, SumStep
+from wardround.common.moves import Blur, Cells, RelayStep, Release, SumStep
 from wardround.common.records import Codes, Flags, Floats, Record, Shared, Singles
 from wardround.common.rows import Rows, View
 
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from wardround.common.models.gatan.training import Learner
 
 SQUARES = (2.0 ** (np.arange(256) / 4 - 56)).astype(np.float32)  # A step size needs no more than a byte.
+MOST_ERROR = 3  # Standard deviations by which a regression counts as off, in a masked sum.
+MOST_GAIN = 1.5  # Of one held-out row's loss over a constant's, either way.
+ABSURD = 15  # A score that no sound model gives.
 
 
 def _load_torch(settings: GatanSettings) -> None:
@@ -32,25 +36,25 @@ def _load_torch(settings: GatanSettings) -> None:
 class CountTeachers(SumStep):
     """The rows that may shape a weight update here, those with the outcome, and patients of the rarer classes."""
 
-    safe_unmasked: ClassVar = True  # Each count is 0 or meets the floor.
     settings: GatanSettings
 
-    def shapes(self, view: View) -> list[Shape]:
-        return [(1, 1, 3)]
+    def cells(self, view: View) -> list[Cells]:
+        return [Cells((1, 1, 3), np.array([view.copies * view.layout.most_rows] * 2 + [1]))]
 
-    def answer(self, rows: Rows) -> list[Cells]:
+    def answer(self, rows: Rows) -> list[Floats]:
         _load_torch(
             self.settings
         )  # Now, when all sites can wait for torch at once, and not each in its turn.
-        lesson, outcome = Lesson.of(self.settings, rows, masked=False), rows.layout.outcome
+        outcome, y = rows.layout.outcome, rows.y[rows.train]
+        lesson = Lesson.of(self.settings, rows, masked=False)
         evidence = lesson.patients[0]
         if evidence and outcome.task != "regression":
-            y, counted = rows.y[rows.train], rows.counted[rows.train]
-            counts = [counted[y == k].sum() for k in np.argsort(outcome.shares)[:-1]]
+            counts = [rows.teachers[y == k].count for k in np.argsort(outcome.shares)[:-1]]
             evidence = sum(count for count in counts if count >= rows.floor)
-        total, labelled = len(lesson.x), int(np.count_nonzero(lesson.weight[:, 0]))
-        labelled = labelled if total - labelled >= rows.floor else total
-        return [Cells.single([total, labelled, evidence], lesson.fewest)]
+        share = rows.teachers.weights(rows.layout.most_rows).mean() if rows.size else 0
+        return [
+            np.array([[[share * len(lesson.x), share * np.count_nonzero(lesson.weight[:, 0]), evidence]]])
+        ]
 
 
 class State(Record):
@@ -61,18 +65,21 @@ class State(Record):
     steps: int = Field(ge=0)
 
     @classmethod
-    def after(cls, learner: "Learner") -> "State":
+    def after(cls, learner: "Learner", blur: Blur) -> "State":
+        lesson, pace = learner.lesson, learner.pace
         check_finite(learner.weights)
         logs = np.log2(learner.squares.clip(SQUARES[0], SQUARES[-1]) / SQUARES[0])
         return cls(
-            weights=learner.weights,
+            weights=blur(learner.weights.astype(float), lesson.pull(pace, learner.adam)),
             squares=np.rint(4 * logs if learner.adam else logs[:0]),
-            steps=learner.steps_before + learner.lesson.steps(learner.pace),
+            # The exact number would tell how many rows stayed out, such as those of a class under the floor.
+            steps=learner.steps_before
+            + lesson.steps(pace, max(round(float(blur(np.array(len(lesson.x)), 2))), 1)),
         )
 
 
 class TrainNetwork(RelayStep):
-    """The network's weights after whole passes over enough patients to hide each one, and rough step sizes."""
+    """The network's weights after whole passes over enough patients to hide each one, with noise; and rough step sizes."""
 
     reply: ClassVar = State
     settings: GatanSettings
@@ -80,16 +87,16 @@ class TrainNetwork(RelayStep):
     pace: Pace
     seed: int
 
-    def answer(self, rows: Rows) -> Release:
-        return self.answer_all([(self, rows)])[0]
+    def answer(self, rows: Rows, blur: Blur) -> Release:
+        return self.answer_all([(self, rows, blur)])[0]
 
     @classmethod
-    def answer_all(cls, work: Sequence[tuple["TrainNetwork", Rows]]) -> list[Release]:
+    def answer_all(cls, work: Sequence[tuple["TrainNetwork", Rows, Blur]]) -> list[Release]:
         _load_torch(work[0][0].settings)
         from wardround.common.models.gatan.training import Learner, train
 
         learners = []
-        for step, rows in work:
+        for step, rows, _ in work:
             lesson, state = Lesson.of(step.settings, rows, masked=False), step.state
             learners.append(
                 Learner(
@@ -104,7 +111,10 @@ class TrainNetwork(RelayStep):
                 )
             )
         train([each for each in learners if len(each.lesson.x)])
-        return [Release(State.after(each), each.lesson.fewest) for each in learners]
+        return [
+            Release(State.after(each, blur), each.lesson.fewest)
+            for each, (*_, blur) in zip(learners, work, strict=True)
+        ]
 
     def check(self, reply: State, view: View) -> None:
         shape = self.state.weights.shape
@@ -122,17 +132,31 @@ class NetworkGradient(SumStep):
     pace: Pace
     seed: int
 
-    def shapes(self, view: View) -> list[Shape]:
-        return [(1, 1, self.weights.size)]
+    def cells(self, view: View) -> list[Cells]:
+        layout, encoding = view.layout, Encoding.of(view.layout)
+        inputs = squash(encoding.reach(layout)) + 3**0.5 * max(self.pace.noise, self.pace.auxiliary_noise)
+        architecture = Architecture.of(self.settings, layout, encoding.width)
+        limits = architecture.gradient_limits(self.weights, inputs, self._residuals(layout))
+        return [Cells((1, 1, self.weights.size), view.copies * layout.most_rows * limits)]
 
-    def answer(self, rows: Rows) -> list[Cells]:
+    def _residuals(self, layout: Layout) -> Floats:
+        tasks = targets(self.settings, layout)
+        most = [2 * MOST_ERROR if target.task == "regression" else 1 for target in tasks]
+        return np.repeat(most, [target.outputs for target in tasks]) * importance(self.settings, layout)
+
+    def answer(self, rows: Rows) -> list[Floats]:
         _load_torch(self.settings)
         from wardround.common.models.gatan.training import total_gradient
 
         lesson = rows.last("lesson", self.settings, lambda: Lesson.of(self.settings, rows, masked=True))
-        architecture = Architecture.of(self.settings, rows.layout, lesson.x.shape[1])
-        total = total_gradient(architecture, self.weights, lesson, self.pace, rows.rng(self.seed))
-        return [Cells.single(total.astype(float), lesson.fewest)]
+        architecture, rng = (
+            Architecture.of(self.settings, rows.layout, lesson.x.shape[1]),
+            rows.rng(self.seed),
+        )
+        total = total_gradient(
+            architecture, self.weights, lesson, self.pace, rng, self._residuals(rows.layout)
+        )
+        return [total.astype(float)[None, None]]
 
 
 def _inputs(rows: Rows, chosen: slice | Flags) -> Floats:
@@ -144,24 +168,27 @@ def _held_out_scores(network: Network, rows: Rows) -> Floats:
 
 
 class HeldOutFit(SumStep):
-    """Each task's loss on held-out patients, beside a constant's."""
+    """By how much each task's loss on held-out patients is under a constant's, and how many rows have absurd scores."""
 
     settings: GatanSettings
     network: Shared[Network]
 
-    def shapes(self, view: View) -> list[Shape]:
-        return [(len(targets(self.settings, view.layout)), 1, 3)]
+    def cells(self, view: View) -> list[Cells]:
+        shape = 1, len(targets(self.settings, view.layout)), 3
+        return [Cells(shape, self._bounds(view.layout), f"{view.held and view.held.index}")]
 
-    def answer(self, rows: Rows) -> list[Cells]:
-        scores, counted = _held_out_scores(self.network, rows), rows.counted[rows.held]
-        sums, patients, first = [], [], 0
+    def _bounds(self, layout: Layout) -> Floats:
+        return layout.most_rows * np.array([MOST_GAIN, 1, 1])
+
+    def answer(self, rows: Rows) -> list[Floats]:
+        scores, sums, first = _held_out_scores(self.network, rows), [], 0
         for target, y in zip(targets(self.settings, rows.layout), labels(rows)[:, rows.held], strict=False):
             known = ~np.isnan(y)
             own, first = scores[known, first : first + target.outputs], first + target.outputs
-            losses = loss(target.task, target.start + np.stack([own, 0 * own]), y[known])
-            sums.append([*losses.sum(axis=1), known.sum()])
-            patients.append(counted[known].sum())
-        return [Cells(np.array(sums)[:, None], np.array(patients)[:, None])]
+            trained, constant = loss(target.task, target.start + np.stack([own, 0 * own]), y[known])
+            terms = np.column_stack([constant - trained, np.abs(own).max(axis=1) > ABSURD, np.ones(len(own))])
+            sums.append(rows.judges[known].limit(terms, self._bounds(rows.layout)).sum(axis=0))
+        return [np.array([sums])]
 
 
 class TowerShares(SumStep):
@@ -169,12 +196,13 @@ class TowerShares(SumStep):
 
     network: Shared[Network]
 
-    def shapes(self, view: View) -> list[Shape]:
-        return [(1, 1, len(self.network.tower) + 1)]
+    def cells(self, view: View) -> list[Cells]:
+        return [Cells((1, 1, len(self.network.tower) + 1), view.layout.most_rows)]
 
-    def answer(self, rows: Rows) -> list[Cells]:
+    def answer(self, rows: Rows) -> list[Floats]:
         shares = self.network.forward(_inputs(rows, rows.real))[1]
-        return [Cells.single(np.append(shares.sum(axis=0), len(shares)), rows.counted.sum())]
+        weights = rows.patients[rows.real].weights(rows.layout.most_rows)
+        return [np.append(weights @ shares, weights.sum())[None, None]]
 
 
 class NetworkCalibration(CalibrationSums):

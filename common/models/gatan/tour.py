@@ -16,10 +16,12 @@ from wardround.common.models.gatan.steps import (
     TrainNetwork,
 )
 from wardround.common.moves import Plan, Relay, Sum
+from wardround.common.noise import noise_of
 from wardround.common.records import derive_seed
 from wardround.common.rows import View
 
 SUMMED_ROUNDS = 30
+DOUBT = 4
 
 
 @dataclass
@@ -28,7 +30,7 @@ class Tour:
     architecture: Architecture
     pace: Pace
     view: View
-    sites: tuple[str, ...]
+    sites: tuple[str, ...]  # That take turns, or that add up their gradients.
     idle: set[str] = field(default_factory=set)
 
     def go_round(self) -> Plan[Network]:
@@ -55,7 +57,7 @@ class Tour:
     def add_gradients(self) -> Plan[Network]:
         """Where sites are too small for that: Adam on all sites' masked gradient, one long step a round."""
         weights = self.architecture.start(self.view.seed, starting_spread(self.pace))
-        momentum, squares = np.zeros((2, len(weights)))
+        momentum, squares, noise = np.zeros((3, len(weights)))
         for turn in range(SUMMED_ROUNDS):
             seed = derive_seed(self.view.seed, turn)
             step = NetworkGradient(settings=self.settings, weights=weights, pace=self.pace, seed=seed)
@@ -63,7 +65,9 @@ class Tour:
             momentum += 0.3 * (total.ravel() - momentum)
             squares += (total.ravel() ** 2 - squares) / (turn + 1)
             rate = 6 * self.pace.rate * min(1, 2 * (1 - turn / SUMMED_ROUNDS))
-            change = momentum / (np.sqrt(squares) + 1e-6) + min(self.pace.decay, 1) * weights
+            # Adam gives every weight steps of one size. One whose gradient is mostly noise must not take them.
+            noise += ((noise_of(len(self.sites)) * step.cells(self.view)[0].bound) ** 2 - noise) / (turn + 1)
+            change = momentum / (np.sqrt(squares + DOUBT * noise) + 1e-6) + min(self.pace.decay, 1) * weights
             weights = (weights - rate * change).astype(np.float32)
             check_finite(weights)
         return self.architecture.network(weights)

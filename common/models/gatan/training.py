@@ -7,7 +7,7 @@ No number of one model ever meets another's, so a model's result is the same, to
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import zip_longest
 from threading import RLock
 
@@ -18,7 +18,7 @@ from torch import Tensor
 from wardround.common.models.gatan.architecture import GAIN, Architecture
 from wardround.common.models.gatan.lessons import Batches, Lesson, Pace
 from wardround.common.models.gatan.network import TINY
-from wardround.common.records import Singles
+from wardround.common.records import Floats, Singles
 
 MOMENTUM, MEMORY = 0.9, 0.999  # Adam's β1 and β2
 SIDE_BY_SIDE_CELLS = 400_000  # Activations of the models that train together; more would outgrow the cache.
@@ -39,8 +39,8 @@ class Learner:
     steps_before: int
 
 
-def forward(architecture: Architecture, flat: Tensor, x: Tensor) -> Tensor:
-    """(models, weights) and (models, rows, columns) -> (models, outputs, rows)."""
+def forward(architecture: Architecture, flat: Tensor, x: Tensor, limits: Sequence[Tensor] = ()) -> Tensor:
+    """(models, weights) and (models, rows, columns) -> (models, outputs, rows). See `gradient` for `limits`."""
     models, towers = len(flat), architecture.towers
     pieces = torch.split(flat, [*architecture.sizes, architecture.size - sum(architecture.sizes)], dim=1)
     *layers, head, head_bias = (
@@ -49,7 +49,9 @@ def forward(architecture: Architecture, flat: Tensor, x: Tensor) -> Tensor:
     centred = x[:, None].expand(-1, towers, -1, -1).flatten(0, 1)  # (models * towers, rows, columns)
     for depth, (weight, bias) in enumerate(zip(layers[::2], layers[1::2], strict=True)):
         z = torch.baddbmm(bias.flatten(0, 1), centred, weight.flatten(0, 1), alpha=GAIN if depth else 1)
-        h = z.sigmoid_()  # Eq. 1
+        if limits:
+            z.register_hook(partial(torch.clamp, min=-limits[depth], max=limits[depth]))
+        h = z.sigmoid() if limits else z.sigmoid_()  # Eq. 1
         centred = h - 0.5
     # Each output's head on each tower: (models, outputs, towers, rows).
     through = (head @ centred.view(models, -1, head.shape[2]).mT).view(*head.shape[:2], towers, -1)
@@ -62,11 +64,17 @@ def forward(architecture: Architecture, flat: Tensor, x: Tensor) -> Tensor:
     return GAIN * scores + head_bias[:, :, None]  # Eq. 6, before its link function
 
 
-def gradient(architecture: Architecture, flat: Tensor, start: Tensor, batch: Sequence[Tensor]) -> Tensor:
-    """Of Eq. 7, for one batch of each model."""
+def gradient(
+    architecture: Architecture,
+    flat: Tensor,
+    start: Tensor,
+    batch: Sequence[Tensor],
+    limits: Sequence[Tensor] = (),
+) -> Tensor:
+    """Of Eq. 7, for one batch of each model. `limits` cut off each row's slopes at each layer, and at the outputs."""
     x, y, weight = batch
     flat = flat.detach().requires_grad_()
-    scores = forward(architecture, flat, x)
+    scores = forward(architecture, flat, x, limits)
     slopes = scores.detach() + start[:, :, None]
     for (task, _), own in zip(architecture.tasks, architecture.outputs, strict=True):
         if task == "regression":
@@ -74,18 +82,32 @@ def gradient(architecture: Architecture, flat: Tensor, start: Tensor, batch: Seq
         else:  # Cross-entropy is -y·log ŷ, which the paper misprints.
             risks = slopes[:, own].sigmoid() if task == "binary" else slopes[:, own].softmax(1)
             slopes[:, own] = risks - y[:, own]
-    return torch.autograd.grad((scores * (slopes * weight)).sum(), flat)[0]
+    slopes = (slopes * weight).clamp(-limits[-1], limits[-1]) if limits else slopes * weight
+    return torch.autograd.grad((scores * slopes).sum(), flat)[0]
 
 
 def total_gradient(
-    architecture: Architecture, weights: Singles, lesson: Lesson, pace: Pace, rng: np.random.Generator
+    architecture: Architecture,
+    weights: Singles,
+    lesson: Lesson,
+    pace: Pace,
+    rng: np.random.Generator,
+    residuals: Floats,
 ) -> Singles:
-    """Summed over all of a lesson's rows."""
+    """Summed over all of a lesson's rows, each within `Architecture.gradient_limits` times its weight."""
     pace = pace.replace(epochs=1, batch=min(len(lesson.x) + 1, 1024))
     flat, start, total = _stack([weights]), _stack([lesson.start]), torch.zeros(len(weights))
+    limits = [_stack(each) for each in architecture.slope_limits(weights, residuals)]
     with _one_thread():
         for batches in lesson.batches(pace, rng, at_once=1):
-            total += gradient(architecture, flat, start, [_stack(each) for each in batches])[0]
+            x, y, weight = map(_stack, batches)
+            # A row of a patient who has many counts for less, and so do its limits. Padding counts for nothing.
+            share = (weight / _stack(lesson.importance)[:, None]).amax(dim=1)
+            own = [
+                *(limit * share[..., None] for limit in limits),
+                _stack(residuals)[:, None] * share[:, None],
+            ]
+            total += gradient(architecture, flat, start, (x, y, weight), own)[0]
     return np.asarray(total.numpy() * lesson.batch(pace))
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from wardround.common.layout import TargetScale
+from wardround.common.layout import Layout, TargetScale
 from wardround.common.models.dense import Encoding
 from wardround.common.models.family import Fitted, ModelSettings
 from wardround.common.models.losses import as_target, loss, mean_of
@@ -58,6 +58,14 @@ class Objective(Record):
         if self.loss == "hinge":
             return np.asarray(-self._balance(target) * target * (target * scores < 1))
         return scores - target
+
+    def most_slope(self, layout: Layout) -> float:
+        """What one patient's `slopes` may add up to."""
+        if self.loss == "hinge":
+            return layout.most_residual * float(self._balance(np.array([[1], [-1]])).max())
+        return layout.most_residual * (
+            2 if self.loss == "squared" and self.outcome.task != "regression" else 1
+        )
 
     def _balance(self, target: Floats) -> Floats:
         """Both sides weigh the same. Otherwise the hinge's best answer to a rare outcome is w = 0."""

@@ -5,23 +5,23 @@ from math import ceil
 
 import numpy as np
 
-from wardround.common.models.calibration import recalibrate
+from wardround.common.models.calibration import Guesses, recalibrate
 from wardround.common.models.dense import Encoding, require_enough_patients
 from wardround.common.models.family import Fit, Job
 from wardround.common.models.linear.model import Linear, LinearSettings, Objective
 from wardround.common.models.linear.steps import Descend, LinearCalibration, LinearGradient
-from wardround.common.moves import Move, Plan, Relay, Sum
+from wardround.common.moves import Plan, Relay, Sum
 from wardround.common.records import Floats, derive_seed
 from wardround.common.rows import View
 
-CALIBRATION_ROUNDS = 4
+CALIBRATION_ROUNDS = 2
 STEPS_A_LAP = 300
 # Tried side by side in each closing round, since a second try would cost a round.
 STRIDES, MOMENTA = (0.3, 1, 3), (0, 0.5, 1, 2)
 
 
 def rounds(settings: LinearSettings, job: Job) -> int:
-    return settings.laps * len(job.sites) + settings.closing_rounds + CALIBRATION_ROUNDS
+    return settings.laps * len(job.visited) + settings.closing_rounds + CALIBRATION_ROUNDS
 
 
 def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
@@ -35,16 +35,16 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     scale = np.append(1 / np.maximum(encoding.variance, 0.05), 1)[:, None]
     # The mean squared length of a row bounds the curvature, so this rate is stable for any inputs.
     rate = settings.learning_rate or {"logistic": 4, "hinge": 1, "squared": 0.5}[loss] / (len(scale) + 10)
-    rows = patients * view.augmentation.growth
+    rows = job.rows.sum() * view.augmentation.growth
     batch = max(16, ceil(rows / (10 * STEPS_A_LAP)))
     epochs = ceil(STEPS_A_LAP * batch / rows)
 
     weights = np.zeros((len(scale), outcome.outputs))
     weights[-1] = outcome.start if loss == "logistic" else 0
-    progress, busy = [], set()
+    progress, busy, sizes = [], set(), dict(zip(job.sites, job.patients, strict=True))
     for lap in range(settings.laps):
         path, seed = [], derive_seed(job.seed, lap)
-        for site in job.sites:
+        for site in job.visited:
             step = Descend(
                 objective=objective,
                 weights=weights,
@@ -56,21 +56,25 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
             [reply] = yield [Relay(step, view, site)]
             if reply:
                 weights = reply.weights
-                path.append(reply)
+                path.append((weights, sizes[site] + 1e-9))
                 progress.append((site, reply.loss))
                 busy.add(site)
     if path:  # The mean along the last lap leans towards no one site.
-        weights = np.average([each.weights for each in path], 0, [each.rows for each in path])
+        weights = np.average([each for each, _ in path], 0, [size for _, size in path])
     weights = yield from _close(
-        objective, weights, 4 * rate * scale, view, job.sites, settings.closing_rounds
+        objective, weights, 4 * rate * scale, view, job.sites, rows, settings.closing_rounds
     )
 
-    def ask(points: Floats) -> list[Move]:
-        return [Sum(LinearCalibration(weights=weights[:-1], points=points), view, job.sites)]
+    def ask(guesses: Guesses) -> list[Sum]:
+        return [Sum(LinearCalibration(weights=weights[:-1], guesses=guesses), view, job.sites)]
 
     # The likelihood's own loss needs only its intercept set on real rows. Any other gives no log odds.
     natural = loss == "logistic" or outcome.task == "regression"
-    calibration = yield from recalibrate(ask, outcome, [1], 1e12 if natural else 0.1, CALIBRATION_ROUNDS)
+    examples = (encoding.encode(job.layout.examples()) @ weights[:-1])[None]
+    firmness, tries = (1e12, [1.0]) if natural else (0.1, [0.5, 1, 1.5, 2.2, 3.3, 5])
+    calibration = yield from recalibrate(
+        ask, outcome, examples, [1], firmness, CALIBRATION_ROUNDS, tries=tries
+    )
     fitted = Linear(
         encoding=encoding, weights=calibration.slopes[0] * weights[:-1], intercept=calibration.intercept
     )
@@ -80,23 +84,34 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
         f"{settings.laps} lap(s), then by {settings.closing_rounds} step(s) on all sites' masked gradient. "
         f"Its {'intercept was set' if natural else 'scores were recalibrated'} on the real training patients."
     )
-    idle = [site for site in job.sites if site not in busy]
-    return Fit(fitted, method, "Loss at each site as the model arrived", progress, idle=idle)
+    idle = [site for site in job.visited if site not in busy]
+    least = None if settings.closing_rounds else 0
+    return Fit(
+        fitted, method, "Loss at each site as the model arrived", progress, idle=idle, least_at_a_site=least
+    )
 
 
 def _close(
-    objective: Objective, weights: Floats, rate: Floats, view: View, sites: tuple[str, ...], rounds: int
+    objective: Objective,
+    weights: Floats,
+    rate: Floats,
+    view: View,
+    sites: tuple[str, ...],
+    rows: float,
+    rounds: int,
 ) -> Plan[Floats]:
     """Eq. 2 on all patients at once. It removes the trace of the sites' order, and lets small sites count."""
     candidates, tried = weights[None], [(1.0, 0.0)]
-    lowest, moved, gradient = np.inf, 0 * weights, 0 * weights
-    for _ in range(rounds):
+    moved, gradient = 0 * weights, 0 * weights
+    for turn in range(rounds):
         [(totals,)] = yield [Sum(LinearGradient(objective=objective, candidates=candidates), view, sites)]
-        means = totals.ravel()[:-1] / max(totals.ravel()[-1], 1)
-        values = means[candidates.size :] + objective.cost(candidates)
-        if values[best := int(values.argmin())] < lowest:
-            lowest, moved, weights = values[best], candidates[best] - weights, candidates[best]
-            gradient, rate = means[: candidates.size].reshape(candidates.shape)[best], rate * tried[best][0]
+        gradients = totals / rows
+        # The change in the loss follows from the gradients at both ends, with far less noise than a sum of it.
+        changes = ((candidates - weights) * (gradients + gradient) / 2).sum(axis=(1, 2))
+        changes += objective.cost(candidates) - objective.cost(weights)
+        if changes[best := int(changes.argmin())] < 0 or not turn:
+            moved, weights = candidates[best] - weights, candidates[best]
+            gradient, rate = gradients[best], rate * tried[best][0]
         else:
             moved, rate = moved / 4, rate / 10
         tried = list(product(STRIDES, MOMENTA))

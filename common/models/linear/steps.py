@@ -5,30 +5,36 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from wardround.common.layout import Layout
 from wardround.common.models.calibration import CalibrationSums
-from wardround.common.models.dense import Encoding, check_finite, may_relay
+from wardround.common.models.dense import Encoding, check_finite, may_relay, without_rare_values
 from wardround.common.models.linear.model import Objective
-from wardround.common.moves import Cells, RelayStep, Release, Shape, SumStep
+from wardround.common.moves import Blur, Cells, RelayStep, Release, SumStep
 from wardround.common.records import Flags, Floats, Record
 from wardround.common.rows import Rows, View
 
 LARGEST_WEIGHT = 1e3
+RESTORED = 5  # One over the curvature that a row usually has.
+MOST_LOSS = 4  # That a row counts for in the mean.
 
 
-def _design(rows: Rows) -> Floats:
+def _design(values: Floats, layout: Layout) -> Floats:
     """The encoded rows, and a last column of ones."""
-    x = Encoding.of(rows.layout).encode(rows.values)
+    x = Encoding.of(layout).encode(values)
     return np.column_stack([x, np.ones(len(x))])
+
+
+def _reach(layout: Layout) -> Floats:
+    return np.append(Encoding.of(layout).reach(layout), 1)
 
 
 class Descent(Record):
     weights: Floats
-    rows: int = Field(ge=0)
     loss: float  # The mean loss that the model had here on arrival.
 
 
 class Descend(RelayStep):
-    """The weights after whole passes over enough patients to hide each one, and the mean loss."""
+    """The weights after whole passes over enough patients to hide each one, and the mean loss. With noise."""
 
     reply: ClassVar = Descent
     objective: Objective
@@ -38,13 +44,14 @@ class Descend(RelayStep):
     batch: int = Field(ge=1)
     seed: int
 
-    def answer(self, rows: Rows) -> Release:
-        x, weights, rng = _design(rows), self.weights, rows.rng(self.seed)
+    def answer(self, rows: Rows, blur: Blur) -> Release:
+        layout = rows.layout
+        x, weights, rng = _design(without_rare_values(rows), layout), self.weights, rows.rng(self.seed)
         teach, patients = may_relay(rows, x, rows.y, rows.layout.outcome)
         if not teach.any():
-            return Release(Descent(weights=weights, rows=0, loss=0), 0)
+            return Release(Descent(weights=weights, loss=0), 0)
         x, y = x[teach], rows.y[teach]
-        arrival = self.objective.losses(x @ weights, y).mean()
+        arrival = self.objective.losses(x @ weights, y).clip(max=MOST_LOSS).mean()
         order = np.concatenate([rng.permutation(len(y)) for _ in range(self.epochs)])
         with np.errstate(over="ignore", invalid="ignore"):
             for at in range(0, len(order), self.batch):
@@ -52,29 +59,37 @@ class Descend(RelayStep):
                 gradient = x[chosen].T @ self.objective.slopes(x[chosen] @ weights, y[chosen]) / len(chosen)
                 weights = self.objective.step(weights, gradient, self.rate * len(chosen) / self.batch)
         check_finite(weights, LARGEST_WEIGHT)
-        return Release(Descent(weights=weights, rows=len(y), loss=arrival), patients)
+        # How far one patient's rows can pull a weight. Over many epochs, the other patients pull it back.
+        pull = np.minimum(
+            self.epochs * self.rate / self.batch, RESTORED / len(y) / (x.var(axis=0)[:, None] + 0.05)
+        )
+        weights = blur(weights, pull * self.objective.most_slope(layout))
+        loss = float(blur(arrival, MOST_LOSS * layout.most_rows / len(y)))
+        return Release(Descent(weights=weights, loss=max(loss, 0)), patients)
 
     def check(self, reply: Descent, view: View) -> None:
-        if reply.weights.shape != self.weights.shape or not 0 < reply.rows < 2**40:
+        if reply.weights.shape != self.weights.shape:
             raise ValueError("its weights do not fit the model")
 
 
 class LinearGradient(SumStep):
-    """The loss and its gradient for a few candidate weights, and the number of rows."""
+    """The gradient of the loss for a few candidate weights."""
 
     objective: Objective
     candidates: Floats  # (candidates, columns + 1, outputs)
 
-    def shapes(self, view: View) -> list[Shape]:
-        return [(1, 1, self.candidates.size + len(self.candidates) + 1)]
+    def cells(self, view: View) -> list[Cells]:
+        variants, size, outputs = self.candidates.shape
+        most = view.copies * self.objective.most_slope(view.layout)
+        return [Cells((variants, size, outputs), most * _reach(view.layout)[:, None])]
 
-    def answer(self, rows: Rows) -> list[Cells]:
-        teach = rows.weight > 0
-        x, y = _design(rows)[teach], rows.y[teach]
-        scores = np.tensordot(x, self.candidates, (1, 1)).swapaxes(0, 1)
-        gradients = np.tensordot(self.objective.slopes(scores, y), x, (1, 0)).swapaxes(1, 2)
-        sums = [*gradients.ravel(), *self.objective.losses(scores, y).sum(axis=1), len(y)]
-        return [Cells.single(sums, rows.counted.sum())]
+    def answer(self, rows: Rows) -> list[Floats]:
+        x, reach = _design(rows.values, rows.layout), rows.last("reach", None, lambda: _reach(rows.layout))
+        slopes = self.objective.slopes(np.tensordot(x, self.candidates, (1, 1)).swapaxes(0, 1), rows.y)
+        slopes = slopes.swapaxes(0, 1).reshape(len(x), self.candidates[:, 0].size) * rows.weight[:, None]
+        slopes = rows.patients.limit(slopes, self.objective.most_slope(rows.layout))
+        gradients = x.clip(-reach, reach, out=x).T @ slopes
+        return [gradients.reshape(len(reach), len(self.candidates), -1).swapaxes(0, 1)]
 
 
 class LinearCalibration(CalibrationSums):
@@ -83,4 +98,4 @@ class LinearCalibration(CalibrationSums):
     weights: Floats  # (columns, outputs)
 
     def parts(self, rows: Rows) -> tuple[Floats, Flags]:
-        return (_design(rows)[:, :-1] @ self.weights)[None], rows.real
+        return (Encoding.of(rows.layout).encode(rows.values) @ self.weights)[None], rows.real

@@ -4,27 +4,29 @@ import numpy as np
 
 from wardround.common.models.boosting.ensemble import Ensemble
 from wardround.common.models.boosting.forest import Forest
-from wardround.common.models.calibration import recalibrate
+from wardround.common.models.calibration import Guesses, recalibrate
 from wardround.common.models.family import Fit, Job
 from wardround.common.models.mart.settings import MartSettings
 from wardround.common.models.mart.steps import Boost, Draft, TrainingCalibration
-from wardround.common.moves import Move, Plan, Relay, Sum
-from wardround.common.records import Floats, derive_seed
+from wardround.common.moves import Plan, Relay, Sum
+from wardround.common.records import derive_seed
 
-CALIBRATION_ROUNDS = 6
+CALIBRATION_ROUNDS = 4
+SPREADS_TRIED = (0.1, 0.3, 0.6, 1, 1.6)  # Of the calibrated scores.
 
 
 def rounds(settings: MartSettings, job: Job) -> int:
-    return settings.laps * len(job.sites) + CALIBRATION_ROUNDS
+    return settings.laps * len(job.visited) + CALIBRATION_ROUNDS
 
 
 def plan(settings: MartSettings, job: Job) -> Plan[Fit]:
     outcome = job.layout.outcome
-    shares = job.evidence / job.evidence.sum() * settings.trees / settings.laps
+    evidence = job.evidence[np.isin(job.sites, job.visited)]
+    shares = evidence / evidence.sum() * settings.trees / settings.laps
     draft = Draft(batches=[], weights=np.zeros(0))
     progress, grew = [], set()
     for lap in range(settings.laps):
-        for site, share in zip(job.sites, shares, strict=True):
+        for site, share in zip(job.visited, shares, strict=True):
             count = (settings.trees_per_site or max(1, round(share))) * outcome.outputs
             step = Boost(settings=settings, draft=draft, count=count, seed=derive_seed(job.seed, lap))
             [update] = yield [Relay(step, job.view, site)]
@@ -35,15 +37,25 @@ def plan(settings: MartSettings, job: Job) -> Plan[Fit]:
                 draft = Draft(batches=[*draft.batches, update.batch], weights=update.weights)
                 grew.add(site)
 
-    def ask(points: Floats) -> list[Move]:
-        return [Sum(TrainingCalibration(draft=draft, points=points), job.view, job.sites)]
+    def ask(guesses: Guesses) -> list[Sum]:
+        return [Sum(TrainingCalibration(draft=draft, guesses=guesses), job.view, job.sites)]
 
-    calibration = yield from recalibrate(ask, outcome, [0], firmness=0.02, rounds=CALIBRATION_ROUNDS)
-    forest = Forest.join(draft.batches, outcome.outputs).scaled(draft.weights * calibration.slopes[0])
-    fitted = Ensemble(grid=job.layout.grid, intercept=calibration.intercept, forest=forest)
-    idle = [site for site in job.sites if site not in grew]
+    forest = Forest.join(draft.batches, outcome.outputs).scaled(draft.weights)
+    examples = forest.add_up(forest.shapes.leaves(job.layout.grid.encode(job.layout.examples())))
+    slope = 1 / (examples.std(axis=0).mean() or 1)
+    calibration = yield from recalibrate(
+        ask, outcome, examples[None], [slope], 0.02 / slope**2, CALIBRATION_ROUNDS, tries=SPREADS_TRIED
+    )
+    fitted = Ensemble(
+        grid=job.layout.grid, intercept=calibration.intercept, forest=forest.scaled(calibration.slopes[0])
+    )
     return Fit(
-        fitted, _method(settings, job, forest), "Loss at each site as the model arrived", progress, idle=idle
+        fitted,
+        _method(settings, job, forest),
+        "Loss at each site as the model arrived",
+        progress,
+        idle=[site for site in job.visited if site not in grew],
+        least_at_a_site=settings.min_leaf,
     )
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from wardround.common.layout import TargetScale
+from wardround.common.layout import Layout, TargetScale
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.boosting.grower import Grower, can_split
 from wardround.common.models.boosting.shapes import Shapes
@@ -14,11 +14,13 @@ from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.losses import derivatives, loss
 from wardround.common.models.mart.hybrid import hybrid
 from wardround.common.models.mart.settings import MartSettings
-from wardround.common.moves import RelayStep, Release
+from wardround.common.moves import Blur, RelayStep, Release
+from wardround.common.patients import VIRTUAL, Patients
 from wardround.common.records import Codes, Flags, Floats, Record, Shared
 from wardround.common.rows import Rows, View
 
 MIN_HYBRID_CURVATURE = 0.02  # The hybrid loss is flat at its minimum.
+MOST_LOG_LOSS = 4
 
 
 class Draft(Record):
@@ -52,7 +54,7 @@ class Update(Record):
 
 
 class Boost(RelayStep):
-    """New trees whose leaves each hold at least the floor, all trees' weights, and the mean loss."""
+    """New trees whose leaves each hold at least the floor, all trees' weights, and the mean loss. Values carry noise."""
 
     reply: ClassVar = Update
     settings: MartSettings
@@ -60,19 +62,23 @@ class Boost(RelayStep):
     count: int = Field(ge=1, le=5000 * 200)
     seed: int
 
-    def answer(self, rows: Rows) -> Release:
+    def answer(self, rows: Rows, blur: Blur) -> Release:
         outcome, rng, settings = rows.layout.outcome, rows.rng(self.seed), self.settings
         balance = _balance(settings.balance, rows, rng)
-        weight, counted = rows.weight * balance, rows.counted * (balance > 0)
+        weight = rows.weight * balance
+        patients = Patients(np.where(balance > 0, rows.patients.index, VIRTUAL), rows.patients.repeat)
+        most_loss, most = self._bounds(rows.layout)
         trees, weights = self.draft.trees(rows.codes), self.draft.weights.copy()
         shape = rows.size, outcome.outputs
         scores = _start(settings, outcome) + _add_up(trees, weights, shape)
-        arrival = self._loss(outcome, scores, rows.y)[0][rows.real].mean() if rows.size else 0
-        grown, fewest = [], rows.counted.sum()
-        if can_split(rows, counted):
+        losses = self._loss(outcome, scores, rows.y)[0].reshape(rows.size, 1)
+        total = blur(rows.patients.limit(losses, most_loss)[rows.real].sum(), most_loss)
+        arrival = max(float(total), 0) / max(rows.real.sum(), 1)
+        grown, fewest = [], float(rows.patients.count)
+        if can_split(rows, patients):
             grower = Grower(
                 rows,
-                counted,
+                patients,
                 num_leaves=settings.leaves,
                 min_data_in_leaf=max(settings.min_leaf, rows.floor),
                 lambda_l2=settings.l2,
@@ -82,17 +88,21 @@ class Boost(RelayStep):
             for _ in range(self.count):
                 dropped = rng.random(len(weights)) < settings.dropout
                 lost = _add_up(trees, weights * dropped, shape)
-                both = np.hstack(self._loss(outcome, scores - lost, rows.y)[1:]) * weight[:, None]
+                both = np.hstack(self._loss(outcome, scores - lost, rows.y)[1:])
+                both = rows.patients.limit(both, most) * weight[:, None]
                 shapes = _grow_one(grower, both, len(trees) % outcome.outputs)
                 if not len(shapes):
                     continue
                 leaves = shapes.leaves(rows.codes)
-                cells = shapes.sum_by_leaf(leaves, both, counted)
-                gradient, curvature = np.split(cells.sums, 2, axis=2)
-                tree = Forest(shapes=shapes, values=-gradient / (curvature + settings.l2))  # Eq. 4's minimum
+                # Exact values would tell each leaf's patients and events, to anyone who has the model.
+                noise = most * np.sqrt(np.average(weight**2, weights=np.abs(both[:, 0]) + 1e-12))
+                gradient, curvature = np.split(blur(shapes.sum_by_leaf(leaves, both), noise), 2, axis=2)
+                curvature = np.maximum(curvature, 0)
+                ridge = settings.l2 * (1 + noise[0] ** 2 / (curvature + 1e-9)) + noise[-1]
+                tree = Forest(shapes=shapes, values=-gradient / (curvature + ridge))  # Eq. 4's minimum
                 grown.append(tree.with_means(curvature.sum(axis=2)))
                 trees.append((tree.values[0], leaves[0]))
-                fewest = min(fewest, cells.patients.min())
+                fewest = min(fewest, shapes.fewest(leaves, patients))
                 # DART: the new tree stands in for the dropped ones, so together they keep the old size.
                 rate, k = settings.learning_rate, dropped.sum()
                 new, kept = (rate / (k + rate), k / (k + rate)) if k else (rate, 1)
@@ -101,6 +111,20 @@ class Boost(RelayStep):
         return Release(
             Update(batch=Forest.join(grown, outcome.outputs), weights=weights, loss=arrival), fewest
         )
+
+    def _bounds(self, layout: Layout) -> tuple[float, Floats]:
+        """What one patient may add to the loss, and to each output's gradient and curvature."""
+        outcome, name = layout.outcome, self.settings.loss_for(layout.outcome.task)
+        miss = layout.most_residual / layout.most_losses  # How far off one row's score counts as.
+        loss, gradient, curvature = miss**2 / 2, miss, 1.0
+        if name == "hybrid":
+            loss, gradient, curvature = (
+                np.abs(each).max() for each in hybrid(np.linspace(0, miss), self.settings.huber_delta)
+            )
+        elif name != "squared":
+            loss, curvature = MOST_LOG_LOSS, 0.25
+        most = np.repeat([gradient * layout.most_losses, curvature * layout.most_rows], outcome.outputs)
+        return loss * layout.most_losses, most
 
     def _loss(self, outcome: TargetScale, scores: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
         name = self.settings.loss_for(outcome.task)

@@ -6,14 +6,15 @@ import numpy as np
 from pydantic import Field
 
 from wardround.common.layout import MAX_BINS, Grid, Layout
-from wardround.common.models.calibration import recalibrate
+from wardround.common.models.calibration import Guesses, recalibrate
 from wardround.common.models.family import Fit, Job, ModelSettings
 from wardround.common.models.naive_bayes.steps import ClassCounts, Evidence, EvidenceCalibration
-from wardround.common.moves import Move, Plan, Sum
-from wardround.common.records import Floats
+from wardround.common.moves import Plan, Sum
+from wardround.common.records import Flags
 from wardround.common.variables import Task
 
-CALIBRATION_ROUNDS = 5
+CALIBRATION_ROUNDS = 3
+SLOPES_TRIED = (0.1, 0.25, 0.5, 1)  # Correlated variables make the raw scores too extreme.
 
 
 class NaiveBayesSettings(ModelSettings):
@@ -36,11 +37,14 @@ def rounds(settings: NaiveBayesSettings, job: Job) -> int:
 def plan(settings: NaiveBayesSettings, job: Job) -> Plan[Fit]:
     view, outcome, grid = job.view.replace(binned=False), job.layout.outcome, _grid(job.layout, settings.bins)
     [(totals,)] = yield [Sum(ClassCounts(grid=grid), view, job.sites)]
-    counts = totals.reshape(len(totals), len(grid.levels), grid.width).transpose(1, 2, 0)
+    counts = totals.reshape(totals.shape[1], len(grid.levels), grid.width).transpose(1, 2, 0).clip(min=0)
 
-    # Each level or bin that some patient has is one word of the multinomial. A missing value is no word.
-    words = (counts.sum(axis=2) > 0) & (np.arange(grid.width) > 0)
-    smoothed, table = counts[words] + settings.smoothing, np.zeros(counts.shape)
+    # Each level or bin that the survey found patients at is one word of the multinomial. A missing value is no word.
+    words = _words(job.layout, grid)
+    counts[:, 1:] *= words[:, 1:, None]
+    # What the noise leaves of a small count says little, so each word is also given a few rows of the usual mix.
+    usual = job.noise * job.layout.most_rows * outcome.shares / outcome.shares.min() / 2
+    smoothed, table = counts[words] + settings.smoothing + usual, np.zeros(counts.shape)
     table[words] = np.log(smoothed / smoothed.sum(axis=0))
     table = table[..., 1:] - table[..., :1] if outcome.task == "binary" else table
     table -= table.mean(axis=2, keepdims=True) * (outcome.task == "multiclass")
@@ -54,17 +58,28 @@ def plan(settings: NaiveBayesSettings, job: Job) -> Plan[Fit]:
     )
     if settings.recalibrate:
 
-        def ask(points: Floats) -> list[Move]:
-            return [Sum(EvidenceCalibration(evidence=evidence, points=points), view, job.sites)]
+        def ask(guesses: Guesses) -> list[Sum]:
+            return [Sum(EvidenceCalibration(evidence=evidence, guesses=guesses), view, job.sites)]
 
-        calibration = yield from recalibrate(ask, outcome, [0], firmness=0.02, rounds=CALIBRATION_ROUNDS)
+        examples = evidence.scores(job.layout.examples())[None]
+        calibration = yield from recalibrate(
+            ask, outcome, examples, [1], 0.02, CALIBRATION_ROUNDS, tries=SLOPES_TRIED
+        )
         slope, intercept = calibration.slopes[0], calibration.intercept
         method += " Its scores were recalibrated on the real training patients."
     return Fit(evidence.replace(table=slope * evidence.table, intercept=intercept), method)
 
 
+def _words(layout: Layout, grid: Grid) -> Flags:
+    """(variables, codes)"""
+    words = np.zeros((len(grid.levels), grid.width), bool)
+    for own, scale, levels, edges in zip(words, layout.scales, grid.levels, grid.edges, strict=True):
+        own[1 : 1 + (levels or len(edges) + 1)] = scale.shares[1:] > 0 if levels else scale.shares[1:].any()
+    return words
+
+
 def _grid(layout: Layout, bins: int) -> Grid:
-    """Fewer, about equally full bins, since each class's count in each must meet the floor at each site."""
+    """Fewer, about equally full bins, so that each class's count in each stands clear of the noise."""
     edges = []
     for own, scale in zip(layout.grid.edges, layout.scales, strict=True):
         if len(own) >= bins:

@@ -4,73 +4,73 @@ It is fitted by L-BFGS on summed gradients. The preconditioner is each variable'
 layout already gives, so no cross-product of two variables is ever asked for.
 """
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wardround.common.floor import merge_thin_bins
 from wardround.common.models.losses import derivatives, loss
 from wardround.common.models.trees.basis import Basis
 from wardround.common.models.trees.search import Search
-from wardround.common.moves import Cells, Plan, Shape, Sum, SumStep
+from wardround.common.moves import Cells, Plan, Sum, SumStep
+from wardround.common.noise import FRESH, noise_of
 from wardround.common.records import Floats, Shared
 from wardround.common.rows import Rows, View
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-ADDITIVE_ROUNDS = 8
+ADDITIVE_ROUNDS = 7
 # Ridge strengths, fitted side by side for the held-out rows to choose from. Squared loss curves more.
 PENALTIES = np.array([1.25, 7.5, 50])
 REGRESSION_FACTOR = 8
+MOST_LOSS_GAP = 1  # By which a held-out patient's loss counts as differing between two penalties.
 
 
 class AdditiveGradient(SumStep):
-    """The loss of an additive model and its gradient, one variable at a time."""
+    """The gradient of an additive model's loss, and how its variants compare on held-out training rows."""
 
     basis: Shared[Basis]
     weights: Floats  # (weights, penalties, outputs)
+    judged: bool
 
-    @cached_property
-    def _tables(self) -> dict[str, Floats]:
-        return {}
-
-    def shapes(self, view: View) -> list[Shape]:
-        penalties = self.weights.shape[1]
-        return [(1, 1, self.weights.size + penalties), (1, 1, penalties)]
-
-    def answer(self, rows: Rows) -> list[Cells]:
-        layout, (size, *shape) = rows.layout, self.weights.shape
-        if (key := layout.encoded.digest) not in self._tables:  # Simulated sites share the step.
-            self._tables[key] = self.basis.table(self.weights.reshape(size, -1), layout)
-        design, fewest = rows.last("design", None, lambda: _design(rows))
-        scores = layout.outcome.start + (design @ self._tables[key]).reshape(-1, *shape).swapaxes(0, 1)
-        losses = loss(layout.outcome.task, scores, rows.y)
-        weight = rows.weight.copy()
-        weight[rows.held] = 0
-        slopes = derivatives(layout.outcome.task, scores, rows.y)[0] * weight[:, None]
-        by_cell = design.T @ slopes.swapaxes(0, 1).reshape(len(weight), self.weights[0].size)
-        sums = np.append(self.basis.gradient(by_cell, layout), (losses * weight).sum(axis=1))
+    def cells(self, view: View) -> list[Cells]:
+        (size, penalties, outputs), most = self.weights.shape, view.layout.most_residual
         return [
-            Cells.single(sums, fewest),
-            Cells.single(losses[:, rows.held].sum(axis=1), rows.counted[rows.held].sum()),
+            Cells((penalties, size, outputs), view.copies * most * self.basis.reach[:, None]),
+            Cells(
+                (1, 1, (penalties - 1) * self.judged),
+                MOST_LOSS_GAP * view.layout.most_losses,
+                f"{view.held and view.held.index}",
+            ),
         ]
 
+    def answer(self, rows: Rows) -> list[Floats]:
+        layout, (size, *shape), held = rows.layout, self.weights.shape, rows.held
+        if (key := layout.encoded.digest) not in self.memo:
+            self.memo[key] = self.basis.table(self.weights.reshape(size, -1), layout)
+        design = rows.last("design", None, lambda: _design(rows))
+        scores = layout.outcome.start + (design @ self.memo[key]).reshape(-1, *shape).swapaxes(0, 1)
+        slopes = derivatives(layout.outcome.task, scores, rows.y)[0] * rows.weight[:, None]
+        slopes[:, held] = 0
+        slopes = slopes.swapaxes(0, 1).reshape(len(rows.y), self.weights[0].size)
+        gradient = self.basis.gradient(design.T @ rows.patients.limit(slopes, layout.most_residual), layout)
+        gaps = np.empty(0)
+        if self.judged:
+            losses = loss(layout.outcome.task, scores[:, held], rows.y[held])
+            gaps = rows.judges.limit(np.diff(losses, axis=0).T, MOST_LOSS_GAP * layout.most_losses).sum(
+                axis=0
+            )
+        return [gradient.reshape(self.weights.shape).swapaxes(0, 1), gaps[None, None]]
 
-def _design(rows: Rows) -> tuple["csr_array", float]:
-    """Rows against (variable, code), with thin bins merged, and the patients in the thinnest that is left."""
+
+def _design(rows: Rows) -> "csr_array":
+    """Rows against (variable, code)."""
     from scipy.sparse import csr_array
 
-    codes, counted = rows.codes.copy(), rows.counted[rows.train]
-    for variable in np.flatnonzero(np.array(rows.layout.grid.levels) == 0):
-        codes[variable, rows.train] = merge_thin_bins(codes[variable, rows.train], counted, rows.floor)
-    (variables, count), width = codes.shape, rows.layout.grid.width
-    cells = np.add(codes.T, np.arange(variables, dtype=np.int32) * width, order="C").ravel()
+    (variables, count), width = rows.codes.shape, rows.layout.grid.width
+    cells = np.add(rows.codes.T, np.arange(variables, dtype=np.int32) * width, order="C").ravel()
     starts = np.arange(count + 1, dtype=np.int32) * variables
-    design = csr_array((np.ones(len(cells), np.int8), cells, starts), (count, variables * width))
-    patients = design.T @ np.append(counted, np.zeros(count - rows.size))
-    return design, patients[patients > 0].min(initial=counted.sum())
+    return csr_array((np.ones(len(cells), np.int8), cells, starts), (count, variables * width))
 
 
 def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan[list[Floats]]:
@@ -81,23 +81,32 @@ def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan
     outcome, (basis, blocks) = layout.outcome, Basis.of(layout)
     regression = outcome.task == "regression"
     curvature = rows * (1 if regression else float((outcome.shares * (1 - outcome.shares)).max()))
-    penalties = PENALTIES * (REGRESSION_FACTOR if regression else 1)
-    inverses = [
-        block_diag([np.linalg.inv(curvature * b + penalty * np.eye(len(b))) for b in blocks], format="csr")
-        for penalty in penalties
-    ]
-    zero = np.zeros((sum(map(len, blocks)), outcome.outputs))
-    searches = [[Search(*pair, zero, zero) for pair in zip(penalties, inverses, strict=True)] for _ in views]
-    for _ in range(ADDITIVE_ROUNDS):
+    noise = noise_of(len(sites)) * views[0].copies * layout.most_residual * basis.reach
+    # Where a weight's gradient is mostly noise, as for a level that few patients have, the ridge holds it harder.
+    doubt = 1 + noise**2 / (curvature * np.concatenate([np.diag(block) for block in blocks]) + 1)
+    ends = np.cumsum([len(block) for block in blocks])[:-1]
+    zero, starts = np.zeros((len(doubt), outcome.outputs)), []
+    for penalty in PENALTIES * (REGRESSION_FACTOR if regression else 1):
+        ridges = np.split(penalty * doubt, ends)
+        inverses = [
+            np.linalg.inv(curvature * b + np.diag(ridge)) for b, ridge in zip(blocks, ridges, strict=True)
+        ]
+        starts.append((penalty * doubt[:, None], block_diag(inverses, format="csr"), FRESH * noise[:, None]))
+    searches = [[Search(*start, zero, zero) for start in starts] for _ in views]
+    for turn in range(ADDITIVE_ROUNDS):
+        trials = [
+            np.stack([s.trial for s in own[: None if turn else 1]], 1) for own in searches
+        ]  # All start at 0.
         steps = [
-            AdditiveGradient(basis=basis, weights=np.stack([s.trial for s in own], 1)) for own in searches
+            AdditiveGradient(basis=basis, weights=each, judged=turn == ADDITIVE_ROUNDS - 1) for each in trials
         ]
         totals = yield [Sum(step, view, sites) for step, view in zip(steps, views, strict=True)]
-        for own, step, (sums, held) in zip(searches, steps, totals, strict=True):
-            gradients, losses = np.split(sums.ravel(), [step.weights.size])
+        for own, (gradients, _) in zip(searches, totals, strict=True):
             for i, search in enumerate(own):
-                search.advance(gradients.reshape(step.weights.shape)[:, i], losses[i], held.ravel()[i])
-    held_losses = np.sum([[search.held_loss for search in own] for own in searches], axis=0)
-    chosen = int(held_losses.argmin()) if held_losses.any() else 1  # Sites may be too small to hold any out.
+                search.advance(gradients[i if turn else 0])
+    held_losses = np.append(0, np.cumsum(np.sum([gaps.ravel() for _, gaps in totals], axis=0)))
+    held_losses[1] -= (
+        noise_of(len(sites)) * len(views) ** 0.5 * MOST_LOSS_GAP * layout.most_losses / 2
+    )  # In doubt, the middle one.
     shape = (len(layout.scales), layout.grid.width, outcome.outputs)
-    return [basis.table(own[chosen].best, layout).reshape(shape) for own in searches]
+    return [basis.table(own[int(held_losses.argmin())].trial, layout).reshape(shape) for own in searches]

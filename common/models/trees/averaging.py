@@ -11,42 +11,44 @@ import numpy as np
 
 from wardround.common.models.calibration import Calibration
 from wardround.common.models.losses import derivatives
-from wardround.common.models.trees.steps import ADDITIVE_SHARE, Draft
-from wardround.common.moves import Cells, Shape, SumStep
+from wardround.common.models.trees.steps import Draft
+from wardround.common.moves import Cells, SumStep
 from wardround.common.records import Floats
 from wardround.common.rows import Rows, View
 
 MOST_GAIN = 1.2  # Beyond this the members hold little but noise, and shrinking is right.
+REACH, MOST_SCATTER = 3, 0.5  # Up to which a row's score, and its variance among the members, count.
 
 
 class MemberSpread(SumStep):
-    """Sums and squares of the members' scores, and of their average, over all training rows."""
+    """Sums and squares of the members' average score, and their scatter around it, over all training rows."""
 
     drafts: list[Draft]
+    slopes: Floats  # Of the additive score and the trees' score.
 
-    def shapes(self, view: View) -> list[Shape]:
-        return [(1, 1, 11 * view.layout.outcome.outputs)]
-
-    def answer(self, rows: Rows) -> list[Cells]:
-        parts = np.array([draft.parts(rows) for draft in self.drafts])  # (members, 2, rows, outputs)
-        mean, outcome = parts.mean(axis=0), rows.layout.outcome
-        weight = derivatives(outcome.task, outcome.start + ADDITIVE_SHARE * mean[0] + mean[1], rows.y)[1]
-        sums = [
-            weight.sum(axis=0),
-            np.einsum("nk,ink->ik", weight, mean),
-            np.einsum("nk,ink,jnk->ijk", weight, mean, mean),
-            np.einsum("nk,mink,mjnk->ijk", weight, parts, parts) / len(parts),
+    def cells(self, view: View) -> list[Cells]:
+        curvature = view.layout.most_rows * (1 if view.layout.outcome.task == "regression" else 0.25)
+        return [
+            Cells(
+                (1, view.layout.outcome.outputs, 4), curvature * np.array([1, REACH, REACH**2, MOST_SCATTER])
+            )
         ]
-        return [Cells.single(np.concatenate(sums, axis=None), rows.counted.sum())]
+
+    def answer(self, rows: Rows) -> list[Floats]:
+        scores = np.array([np.tensordot(self.slopes, draft.parts(rows), 1) for draft in self.drafts])
+        mean, outcome = scores.mean(axis=0), rows.layout.outcome
+        weight = derivatives(outcome.task, outcome.start + mean, rows.y)[1]
+        weight = weight * rows.patients.weights(rows.layout.most_rows)[:, None]
+        near = mean.clip(-REACH, REACH)
+        terms = [np.ones_like(mean), near, near**2, scores.var(axis=0).clip(max=MOST_SCATTER)]
+        return [(weight * terms).sum(axis=1).T[None]]
 
 
 def for_the_average(calibration: Calibration, spread: Floats) -> Calibration:
-    sums, slopes = spread.reshape(11, -1), calibration.slopes
-    weight = np.maximum(sums[0], 1e-9)
-    centre = slopes @ sums[1:3] / weight
-    of_average, of_members = (
-        (np.outer(slopes, slopes).ravel() @ squares - weight * centre**2).sum()
-        for squares in (sums[3:7], sums[7:])
+    weight, total, squares, scatter = spread[0].T
+    centre = total / np.maximum(weight, 1)
+    of_average = (squares - weight * centre**2).sum()
+    gain = float(np.clip(1 + scatter.sum() / max(of_average, 1e-9), 1, MOST_GAIN))
+    return replace(
+        calibration, intercept=calibration.intercept + (1 - gain) * centre, slopes=gain * calibration.slopes
     )
-    gain = float(np.clip(of_members / max(of_average, 1e-9), 1, MOST_GAIN))
-    return replace(calibration, intercept=calibration.intercept + (1 - gain) * centre, slopes=gain * slopes)

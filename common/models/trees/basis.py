@@ -1,5 +1,7 @@
 """The curves that the additive start is made of: levels, missing flags and a few bends for each number."""
 
+from functools import cached_property
+
 import numpy as np
 
 from wardround.common.layout import Layout, Scale
@@ -27,7 +29,8 @@ def _columns(scale: Scale, levels: int) -> Floats:
         columns = np.column_stack([columns[:, 0], np.pad(curves, ((1, 0), (0, 0)))])
     elif codes == 3:  # Two levels share one contrast, so that it is penalized like any other level.
         columns = np.array([[1, 0], [0, -0.5], [0, 0.5]])
-    return np.asarray(columns - scale.shares @ columns)
+    # A code that too few patients have counts as the average patient, since noise would be all that it learned.
+    return np.asarray((columns - scale.shares @ columns) * (scale.shares[:, None] > 0))
 
 
 class Basis(Record):
@@ -51,6 +54,14 @@ class Basis(Record):
             first += columns.shape[1]
         basis = cls(cell=np.concatenate(cells), weight=np.concatenate(weights), value=np.concatenate(values))
         return basis, blocks
+
+    @cached_property
+    def reach(self) -> Floats:
+        """For each weight, the largest value that any row has."""
+        reach = np.zeros(self.weight.max() + 1)
+        np.maximum.at(reach, self.weight, np.abs(self.value))
+        reach[0] = INTERCEPT_SCALE
+        return reach
 
     def table(self, weights: Floats, layout: Layout) -> Floats:
         """(weights, any) -> (variables * codes, any)."""

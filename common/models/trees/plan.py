@@ -11,20 +11,20 @@ from pydantic import Field
 
 from wardround.common.models.boosting.ensemble import Ensemble
 from wardround.common.models.boosting.forest import Forest
-from wardround.common.models.calibration import Calibration, recalibrate
+from wardround.common.models.calibration import Calibration, Guesses, recalibrate
 from wardround.common.models.family import Fit, Job, ModelSettings
 from wardround.common.models.trees.additive import ADDITIVE_ROUNDS, fit_additive
 from wardround.common.models.trees.averaging import MemberSpread, for_the_average
 from wardround.common.models.trees.basis import centred
 from wardround.common.models.trees.member import Member
 from wardround.common.models.trees.steps import ADDITIVE_SHARE, HeldOutCalibration
-from wardround.common.moves import Move, Plan, Sum, both, once, together
-from wardround.common.records import Floats, derive_seed
+from wardround.common.moves import Plan, Sum, both, once, together
+from wardround.common.records import derive_seed
 from wardround.common.rows import Part
 from wardround.common.variables import Augmentation
 
 PATIENCE = 6
-CALIBRATION_ROUNDS = 3
+CALIBRATION_ROUNDS = 2
 
 
 class TreesSettings(ModelSettings):
@@ -38,16 +38,16 @@ def plan(settings: TreesSettings, job: Job) -> Plan[Fit]:
         job.view.replace(held=Part(count=parts, index=i, seed=job.seed), seed=derive_seed(job.seed, i))
         for i in range(count)
     ]
-    rows = job.patients.sum() * job.view.augmentation.growth * (1 - 1 / parts)
+    rows = job.rows.sum() * job.view.augmentation.growth * (1 - 1 / parts)
     tables = yield from fit_additive(views, job.sites, rows)
     members = [Member(job, view, table) for view, table in zip(views, tables, strict=True)]
 
     turns, best = _turns(settings, job), 0
+    held_rows = job.rows.sum() * count / parts
     losses: list[float] = []
     for turn in range(turns + 2):  # Shapes get their values one round later, and are judged in the next.
         held = yield from together([member.boost(turn, best, grow=turn < turns) for member in members])
-        loss, held_rows = np.sum(held, axis=0)
-        losses.append(loss / max(held_rows, 1))
+        losses.append(sum(losses[-1:]) + sum(held) / held_rows)
         best = int(np.argmin(losses))
         # A fold gives up once it clearly overfits. The saved fit sets the study's rounds, so it goes on.
         if not job.saved and turn - best > PATIENCE:
@@ -96,13 +96,19 @@ def _members_and_parts(job: Job) -> tuple[int, int]:
 
 
 def _calibrate(members: list[Member], job: Job) -> Plan[Calibration]:
-    def ask(points: Floats) -> list[Move]:
-        return [Sum(HeldOutCalibration(draft=m.draft, points=points), m.view, job.sites) for m in members]
+    def ask(guesses: Guesses) -> list[Sum]:
+        return [Sum(HeldOutCalibration(draft=m.draft, guesses=guesses), m.view, job.sites) for m in members]
 
-    fitting = recalibrate(ask, job.layout.outcome, [ADDITIVE_SHARE, 1], firmness=5, rounds=CALIBRATION_ROUNDS)
+    examples, slopes = (
+        members[0].draft.parts_of(job.layout.grid.encode(job.layout.examples())),
+        [ADDITIVE_SHARE, 1],
+    )
+    fitting = recalibrate(
+        ask, job.layout.outcome, examples, slopes, firmness=5, rounds=CALIBRATION_ROUNDS, tries=(1, 1.5)
+    )
     if len(members) == 1:
         return (yield from fitting)
     real = job.view.replace(augmentation=Augmentation(), remove_outliers=False)
-    measuring = once([Sum(MemberSpread(drafts=[member.draft for member in members]), real, job.sites)])
-    [(spread,)], calibration = yield from both(measuring, fitting)
+    step = MemberSpread(drafts=[member.draft for member in members], slopes=np.array(slopes))
+    [(spread,)], calibration = yield from both(once([Sum(step, real, job.sites)]), fitting)
     return for_the_average(calibration, spread)

@@ -10,33 +10,37 @@ from wardround.common.records import Floats
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+CLEAR_OF_NOISE = 6
+
 
 @dataclass
 class Search:
     """L-BFGS that spends one gradient a round: a step that went too far is halved, not searched along."""
 
-    penalty: float
+    penalty: Floats
     preconditioner: "csr_array"
+    noise: Floats  # On each gradient, apart from what they all share.
     trial: Floats
     best: Floats
     gradient: Floats | None = None
-    loss: float = np.inf
-    held_loss: float = np.inf
     damping: float = 1
     pairs: list[tuple[Floats, Floats]] = field(default_factory=list)
 
-    def advance(self, gradient: Floats, loss: float, held_loss: float) -> None:
-        gradient = gradient + self.penalty * self.trial
-        loss += self.penalty * np.vdot(self.trial, self.trial) / 2
+    def advance(self, gradient: Floats) -> None:
+        gradient, better = gradient + self.penalty * self.trial, True
         if self.gradient is not None:
             moved, change = self.trial - self.best, gradient - self.gradient
-            if np.vdot(moved, change) > 1e-12:
+            doubt = float(np.linalg.norm(moved * self.noise))
+            # Close to the minimum, gradients differ by little but noise, which says nothing of the curvature.
+            if np.vdot(moved, change) > CLEAR_OF_NOISE * doubt + 1e-12:
                 self.pairs.append((moved, change))
-        if self.gradient is None or loss < self.loss:
-            self.best, self.gradient, self.loss, self.held_loss = self.trial, gradient, loss, held_loss
-            self.damping = 1
+            # The change in the loss follows from the gradients at both ends, with far less noise than a sum of it.
+            better = np.vdot(moved, gradient + self.gradient) / 2 < doubt
+        if better:
+            self.best, self.gradient, self.damping = self.trial, gradient, 1
         else:
             self.damping /= 2
+        assert self.gradient is not None
         self.trial = self.best - self.damping * self._direction(self.gradient)
 
     def _direction(self, gradient: Floats) -> Floats:

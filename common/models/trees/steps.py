@@ -6,18 +6,20 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from wardround.common.layout import Layout
 from wardround.common.models.boosting.ensemble import additive_scores
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.boosting.grower import Grower, can_split
 from wardround.common.models.boosting.shapes import MAX_LEAVES, Shapes
 from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.losses import derivatives, loss
-from wardround.common.moves import Cells, RelayStep, Release, Shape, SumStep
+from wardround.common.moves import Blur, Cells, RelayStep, Release, SumStep
 from wardround.common.records import Codes, Flags, Floats, Record, Shared
 from wardround.common.rows import Rows, View
 
 # The trees start from half of the additive score, which leaves them signal to find interactions in.
 ADDITIVE_SHARE = 0.5
+MOST_LOSS = 4  # That a held-out row counts for, before there are any trees.
 
 
 class Additive(Record):
@@ -44,9 +46,16 @@ class Draft(Record):
         if not known or known != chain[: len(known)]:
             known, trees = chain[:1], np.zeros_like(additive)
         for batch in self.batches[len(known) - 1 :]:
-            trees = trees + batch.add_up(_leaves(batch.shapes, rows))
+            rows.memo["latest"] = batch.add_up(_leaves(batch.shapes, rows))
+            trees = trees + rows.memo["latest"]
         rows.memo["scores"] = chain, additive, trees
         return additive, trees
+
+    def parts_of(self, codes: Codes) -> Floats:
+        """The same for any rows, as (2, rows, outputs)."""
+        additive = additive_scores(self.additive.table, codes)
+        forest = Forest.join(self.batches, additive.shape[1])
+        return np.stack([additive, forest.add_up(forest.shapes.leaves(codes))])
 
     def scores(self, rows: Rows) -> Floats:
         additive, trees = self.parts(rows)
@@ -69,10 +78,10 @@ class GrowShapes(RelayStep):
     variables: list[int] | None = None
     seed: int
 
-    def answer(self, rows: Rows) -> Release:
-        counted, weight = rows.counted[rows.train], rows.weight[rows.train]
-        if not can_split(rows, counted, self.variables):
-            return Release(Shapes.of([]), counted.sum())
+    def answer(self, rows: Rows, blur: Blur) -> Release:
+        patients, weight = rows.teachers, rows.weight[rows.train]
+        if not can_split(rows, patients, self.variables):
+            return Release(Shapes.of([]), patients.count)
         scores = self.draft.scores(rows)[rows.train]
         both = derivatives(rows.layout.outcome.task, scores, rows.y[rows.train])
         gradient, curvature = (array[:, self.output] * weight for array in both)
@@ -80,7 +89,7 @@ class GrowShapes(RelayStep):
         even = weight * curvature.sum() / max(weight.sum(), 1)
         grower = Grower(
             rows,
-            counted,
+            patients,
             self.variables,
             num_leaves=self.leaves,
             min_data_in_leaf=rows.floor,
@@ -91,33 +100,55 @@ class GrowShapes(RelayStep):
             seed=self.seed,
         )
         shapes = grower.grow(self.count, lambda grown: (gradient + even * grown, even))
-        cells = shapes.sum_by_leaf(
-            shapes.leaves(rows.codes[:, rows.train]), np.empty((rows.size, 0)), counted
-        )
-        return Release(shapes, cells.patients[shapes.has_leaf].min(initial=counted.sum()))
+        return Release(shapes, shapes.fewest(shapes.leaves(rows.codes[:, rows.train]), patients))
 
     def check(self, reply: Shapes, view: View) -> None:
         reply.check(len(view.layout.scales), self.count)
 
 
 class LeafSums(SumStep):
-    """Gradient and curvature in each leaf of new trees, and the loss on held-out training rows."""
+    """Gradient and curvature in each leaf of new trees, and the change in the loss on held-out training rows."""
 
     draft: Draft
     candidates: Shared[Shapes]
 
-    def shapes(self, view: View) -> list[Shape]:
-        return [(len(self.candidates), self.candidates.width, 2 * view.layout.outcome.outputs), (1, 1, 2)]
-
-    def answer(self, rows: Rows) -> list[Cells]:
-        scores, task, train, held = self.draft.scores(rows), rows.layout.outcome.task, rows.train, rows.held
-        statistics = np.hstack(derivatives(task, scores[train], rows.y[train])) * rows.weight[train, None]
-        leaves = _leaves(self.candidates, rows)[:, train]
-        losses = loss(task, scores[held], rows.y[held])
+    def cells(self, view: View) -> list[Cells]:
+        layout, outputs = view.layout, view.layout.outcome.outputs
+        shape = len(self.candidates), self.candidates.width, 2 * outputs
+        turn = f"{view.held and view.held.index} {len(self.draft.batches)}"
         return [
-            self.candidates.sum_by_leaf(leaves, statistics, rows.counted[train]),
-            Cells.single([losses.sum(), len(losses)], rows.counted[held].sum()),
+            Cells(shape, view.copies * leaf_bounds(layout)),
+            Cells((1, 1, 1), self._most_loss(layout), turn),
         ]
+
+    def answer(self, rows: Rows) -> list[Floats]:
+        layout, scores, train, held = rows.layout, self.draft.scores(rows), rows.train, rows.held
+        task, bounds = layout.outcome.task, rows.last("bounds", None, lambda: leaf_bounds(layout))
+        statistics = np.hstack(derivatives(task, scores[train], rows.y[train])) * rows.weight[train, None]
+        losses = loss(task, scores[held], rows.y[held])
+        if (
+            self.draft.batches
+        ):  # One patient adds far less to a change in the loss, so it needs far less noise.
+            losses = losses - loss(task, scores[held] - rows.memo["latest"][held], rows.y[held])
+        leaves = _leaves(self.candidates, rows)[:, train]
+        return [
+            self.candidates.sum_by_leaf(leaves, rows.teachers.limit(statistics, bounds)),
+            rows.judges.limit(losses[:, None], self._most_loss(layout)).sum(keepdims=True)[None],
+        ]
+
+    def _most_loss(self, layout: Layout) -> float:
+        if "move" not in self.memo:
+            values = self.draft.batches[-1].values if self.draft.batches else np.full((1, 1, 1), MOST_LOSS)
+            self.memo["move"] = float(np.abs(values).max(axis=(1, 2), initial=0).sum())
+        return float(
+            self.memo["move"] * layout.most_losses * (2 if layout.outcome.task == "regression" else 1)
+        )
+
+
+def leaf_bounds(layout: Layout) -> Floats:
+    """What one patient may add to a leaf's gradient, and to its curvature, for each output."""
+    curvature = layout.most_rows if layout.outcome.task == "regression" else layout.most_rows / 4
+    return np.repeat([layout.most_residual, curvature], layout.outcome.outputs)
 
 
 class HeldOutCalibration(CalibrationSums):

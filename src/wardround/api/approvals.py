@@ -10,8 +10,8 @@ import pandas as pd
 from wardround.client.deployed.approvals import Approvals
 from wardround.client.deployed.kit import SiteKit
 from wardround.client.deployed.table import prepare
+from wardround.client.deployed.terms import form_of, terms
 from wardround.common.messages import allowed_steps
-from wardround.common.moves import SumStep
 from wardround.common.study import Study, StudySource
 
 
@@ -26,6 +26,7 @@ class Review:
     variables: pd.DataFrame  # Each one's role, and the site's column that holds it.
     replies: pd.DataFrame  # Every kind of reply that may leave.
     arms: list[str]  # What `wardround compare` would train, which the approval covers too.
+    terms: list[str]  # What protects this site's patients, and what does not, in plain sentences.
 
 
 def review(
@@ -42,12 +43,10 @@ def review(
     roles = dict.fromkeys(chosen.variables, "input") | {chosen.outcome.name: "outcome"}
     variables = [
         (name, roles.get(name, "auxiliary outcome"), note.source or "", note.conversion)
-        for name, note in table.columns.items()
+        for name, note in table.facts.columns.items()
     ]
-    if chosen.id:
-        variables.append(
-            (chosen.id, "patient id, which never leaves", "" if table.ids is None else "found", "")
-        )
+    if source := table.facts.id_source:
+        variables.append((chosen.id or source, "patient id, which never leaves", source, ""))
     return Review(
         chosen,
         site.name,
@@ -56,6 +55,7 @@ def review(
         pd.DataFrame(variables, columns=["variable", "role", "column", "conversion"]),
         _kinds_of_reply(chosen),
         [arm.name for arm in chosen.arms()],
+        terms(table),
     )
 
 
@@ -71,6 +71,7 @@ def approve(
     Approvals(SiteKit(kit)).grant(
         found.study,
         floor=found.floor,
+        terms=found.terms,
         variables=found.variables.to_dict("records"),
         replies=found.replies.to_dict("records"),
     )
@@ -88,9 +89,9 @@ def withdraw(
 
 
 def approvals(kit: str | Path = ".") -> pd.DataFrame:
-    """The studies that are approved at a site, and those that were asked for and wait."""
+    """The studies at a site: "approved", "waiting", or "to confirm" if approved under an earlier version's terms."""
     known = Approvals(SiteKit(kit))
-    rows = [(each.digest, each.name, "approved" if known.has(each) else "waiting") for each in known.known()]
+    rows = [(each.digest, each.name, known.state(each)) for each in known.known()]
     return pd.DataFrame(rows, columns=["study", "name", "state"])
 
 
@@ -100,8 +101,5 @@ def _load(study: StudySource, site: SiteKit, overrides: Mapping[str, Any] | None
 
 
 def _kinds_of_reply(study: Study) -> pd.DataFrame:
-    rows = [
-        (name, "masked sum" if issubclass(step, SumStep) else "readable", step.summary())
-        for name, step in allowed_steps(study).items()
-    ]
+    rows = [(name, form_of(step), step.summary()) for name, step in allowed_steps(study).items()]
     return pd.DataFrame(rows, columns=["reply", "form", "holds"])

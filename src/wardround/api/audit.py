@@ -19,7 +19,8 @@ class Audit:
     site: str
     entries: pd.DataFrame  # The whole log, by entry number.
     runs: pd.DataFrame  # One row for each run of a study in which a reply left.
-    replies: pd.DataFrame  # How often each kind of reply left.
+    replies: pd.DataFrame  # How often each kind of reply left, and for a sum the fewest partners that it had.
+    partners: pd.DataFrame  # Each set of other sites with which sums were added up, and in how many replies.
     faults: list[str]  # Signs that the log or a stored reply was changed.
     seal: str  # The hash of the last entry. Kept elsewhere, it shows later that no entry up to here was changed.
 
@@ -31,7 +32,7 @@ def audit(kit: str | Path = ".") -> Audit:
     verified = list(log.verified())
     entries = [entry for entry, _ in verified]
     columns = ["entry", "time", "event", "study", "name", "run", "round", "asked", "bytes", "sha256"]
-    columns += ["told", "error", "by", "floor", "version", "previous"]
+    columns += ["told", "error", "by", "floor", "version", "previous", "sums"]
     table = pd.DataFrame(entries, columns=columns).astype(dict.fromkeys(["round", "bytes", "floor"], "Int64"))
     runs = (
         table[table.event == "answered"]
@@ -45,6 +46,10 @@ def audit(kit: str | Path = ".") -> Audit:
         table.set_index("entry"),
         runs.reset_index(),
         _replies_given(entries),
+        pd.DataFrame(
+            Counter(", ".join(each["partners"]) or "(none)" for each in _sums(entries)).items(),
+            columns=["partners", "replies"],
+        ),
         [fault for _, faults in verified for fault in faults],
         seal(log.lines()[len(entries) - 1]) if entries else "",
     )
@@ -69,4 +74,17 @@ def _replies_given(entries: list[Entry]) -> pd.DataFrame:
         elif entry["event"] == "approved":
             kinds.append(pd.DataFrame(entry.get("replies", [])))
     given = pd.DataFrame(counts.items(), columns=["reply", "times"]).astype({"reply": object})
-    return given.merge(pd.concat(kinds).drop_duplicates("reply", keep="last"), how="left").fillna("")
+    given = given.merge(pd.concat(kinds).drop_duplicates("reply", keep="last"), how="left").fillna("")
+    fewest: dict[str, int] = {}
+    for each in _sums(entries):
+        fewest |= {
+            name: min(fewest.get(name, len(each["partners"])), len(each["partners"]))
+            for name in each["asked"]
+        }
+    given.insert(3, "fewest partners", given.reply.map(fewest).astype("Int64"))
+    given.loc[given["fewest partners"] == 0, "form"] = given.form + "; unmasked where it had no partner"
+    return given
+
+
+def _sums(entries: list[Entry]) -> list[Entry]:
+    return [each for entry in entries if entry["event"] == "answered" for each in entry.get("sums", [])]

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from wardround.common.errors import InputError
 from wardround.common.files import exclusive, refuse_used_folder
-from wardround.server.coordinator import JOURNAL, RESULTS
-from wardround.server.journal import has_trained
+from wardround.server.coordinator import JOURNAL, MODEL, RESULTS
+from wardround.server.journal import Journal, has_trained, set_aside_if_outdated
 
 _log = logging.getLogger("wardround")
 
 
 @contextmanager
-def run_folder(folder: Path | None, resume: bool) -> Iterator[None]:
+def run_folder(folder: Path | None, resume: bool, identity: str) -> Iterator[None]:
     """A run that is refused before training leaves nothing behind, so that the same command can be retyped."""
     if folder is None:
         if resume:
@@ -31,6 +31,15 @@ def run_folder(folder: Path | None, resume: bool) -> Iterator[None]:
         raise InputError(f"Cannot create {folder}: {error.strerror}. Choose another place.") from None
     with exclusive(folder, f"A run is still going on in {folder}. Wait for it, or choose another folder."):
         begun = _has_begun(folder, resume)
+        if begun and (aside := set_aside_if_outdated(folder / JOURNAL, identity)):
+            _log.warning(
+                "An earlier version began this run, so it starts again from the first round. Its journal is now %s. "
+                "That holds sums without noise, so delete it unless you need it.",
+                aside,
+            )
+            Journal(
+                folder / JOURNAL, identity
+            ).close()  # So that the folder can be resumed, whatever comes next.
         try:
             yield
         except KeyboardInterrupt:
@@ -49,7 +58,7 @@ def run_folder(folder: Path | None, resume: bool) -> Iterator[None]:
 def _has_begun(folder: Path, resume: bool) -> bool:
     """Refuses a folder that holds anything but a run to resume."""
     begun = (folder / JOURNAL).is_file()
-    if begun and (folder / RESULTS).exists():
+    if (folder / RESULTS).exists() and (begun or (folder / MODEL).exists()):
         raise InputError(f"{folder} holds a finished run. Choose another folder, or remove it first.")
     if not (begun and resume):
         cure = "Continue its run with --resume, or choose" if begun else "Choose"

@@ -10,7 +10,7 @@ from wardround.api.engines import Engine
 from wardround.api.result import Result
 from wardround.api.run_folder import run_folder
 from wardround.common.study import Study, StudySource
-from wardround.server.coordinator import Assignment, Progress, save
+from wardround.server.coordinator import JOURNAL, Assignment, Progress, save
 from wardround.simulations.site import forget_keys
 from wardround.simulations.tables import Tables, overlaps, prepare_sites
 
@@ -26,6 +26,7 @@ def _conduct(
     engine: str = "local",
     overrides: Mapping[str, Any] | None = None,
     resume: bool = False,
+    keep_journal: bool = False,
     baselines: bool = False,
     processes: int | None = None,
     ray_address: str | None = None,
@@ -38,6 +39,7 @@ def _conduct(
     `out` is a new folder for the model, results and report; without it, nothing is written.
     `overrides` replaces keys of the study, as in `{"model.kind": "mart"}`.
     `resume` continues the interrupted run in `out`. `baselines` also fits pooled models and each site alone.
+    `keep_journal` keeps the sites' replies in `out` once the run has finished.
     `progress` is called with the rounds done and the rounds expected.
 
     The `engine` is "local", "ray" or "remote".
@@ -54,7 +56,7 @@ def _conduct(
     chosen = Engine(engine, processes, ray_address, kit, wait, tuple(without))
     chosen.check(simulated=sites is not None or baselines)
     assignment.arms()
-    with run_folder(folder, resume):
+    with run_folder(folder, resume, assignment.identity):
         tables = [] if engine == "remote" else prepare_sites(sites, study)
         model, results = finished = chosen.run(assignment, tables, progress or (lambda *_: None))
         by_site = results["validation"]["scheme"] in ("leave-site-out", "holdout")
@@ -66,6 +68,8 @@ def _conduct(
         if folder:
             save(finished, folder)
             forget_keys(folder)
+            if not keep_journal:
+                (folder / JOURNAL).unlink()
     return Result(model, results, folder)
 
 

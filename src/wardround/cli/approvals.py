@@ -57,17 +57,18 @@ def _show_review(found: "Review") -> None:
     study = found.study
     show(f"Study: {study.name!r}\nHash: {study.digest}")
     show(f"Model: {study.model.kind}. Validation: {study.validation.scheme}.")
-    show(f"This site: {found.site}, with a floor of {found.floor} patients behind every number that leaves.")
+    show(f"This site: {found.site}, with a floor of {found.floor}.")
     show(f"Other sites: {', '.join(found.partners) or 'none'}.\n\nIt uses these columns, and no other:")
     show_frame(found.variables.replace({"column": {"": "(absent here)"}}))
     if study.subgroups:
         show(f"Results are also given by: {', '.join(study.subgroups)}.\n")
     show("These kinds of reply may leave, and no other:")
     show_frame(found.replies)
-    show("A masked sum can be read only in its total with the other sites of that sum.")
-    show("After a failure, a fixed message leaves. Its details stay in this site's log.")
+    for term in found.terms:
+        show(f"- {term}")
+    show("- After a failure, a fixed message leaves. Its details stay in this site's log.")
     show(
-        "Until it is withdrawn, the approval covers any number of runs, by `wardround run` and by "
+        "- Until it is withdrawn, the approval covers any number of runs, by `wardround run` and by "
         f"`wardround compare`, which trains these arms: {', '.join(found.arms)}."
     )
 

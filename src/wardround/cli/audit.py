@@ -30,7 +30,10 @@ def audit(
     hashes = {"run": runs.run.map(short), "study": runs.study.map(short)}
     show_frame(runs.assign(**hashes, began=runs.began.map(_time), ended=runs.ended.map(_time)), "None.\n")
     show("What left:")
-    show_frame(found.replies, "Nothing.\n")
+    show_frame(found.replies.astype(object).fillna(""), "Nothing.\n")
+    if len(found.partners):
+        show("Sums were added up with:")
+        show_frame(found.partners)
     listed = found.entries if everything else found.entries[found.entries.event != "answered"]
     show("Entries:" if everything else "Starts, approvals and refusals:")
     rows = [

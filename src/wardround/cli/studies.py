@@ -18,6 +18,9 @@ Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a key of the study.")
 ]
 Resume = Annotated[bool, Option("--resume", help="Continue the interrupted run in RUN.")]
+KeepJournal = Annotated[
+    bool, Option("--keep-journal", help="Keep the sites' replies in RUN once the run has finished.")
+]
 Baselines = Annotated[bool, Option("--baselines", help="Also fit pooled models and each site alone.")]
 Processes = Annotated[
     int | None, Option(metavar="N", help="Local: how many share the sites. Default: by the study's size.")
@@ -35,6 +38,7 @@ def _study_command(name: str, purpose: str) -> Callable[..., None]:
         engine: Engine = "local",
         overrides: Overrides = None,
         resume: Resume = False,
+        keep_journal: KeepJournal = False,
         baselines: Baselines = False,
         processes: Processes = None,
         ray_address: RayAddress = None,
@@ -55,6 +59,7 @@ def _study_command(name: str, purpose: str) -> Callable[..., None]:
                 engine=engine,
                 overrides=parse_overrides(overrides or []),
                 resume=resume,
+                keep_journal=keep_journal,
                 baselines=baselines,
                 processes=processes,
                 ray_address=ray_address,

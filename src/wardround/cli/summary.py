@@ -8,6 +8,7 @@ from wardround.api.result import Result
 from wardround.cli.terminal import say, show, show_table
 from wardround.common.wording import METRICS, SITE_METRIC, number, with_interval
 from wardround.server.coordinator import REPORT, Progress
+from wardround.server.report.blocks import site_count, unit_of_count
 from wardround.server.results_file import Json
 
 MOST_SITES = 15
@@ -62,10 +63,11 @@ def _show_sites(results: Json) -> None:
     columns = {
         "Site": [site["name"] for site in sites],
         "Role": [site["role"] for site in sites],
-        "Patients": [f"<{site['floor']}" if site["patients"] is None else site["patients"] for site in sites],
+        "Patients": [site_count(site, "patients") for site in sites],
     }
     if results["task"] == "binary":
-        columns["Events"] = ["hidden" if site["events"] is None else site["events"] for site in sites]
+        heading = "Events" if unit_of_count(results) == "patient" else "Rows with the event"
+        columns[heading] = [site_count(site, "events") for site in sites]
     if results["tested"]:
         columns[METRICS[metric]] = [_own_metric(site, metric) for site in sites]
     show_table(list(columns), zip(*columns.values(), strict=True))

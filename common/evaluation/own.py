@@ -1,0 +1,97 @@
+"""A site's own figures, which leave in the open where it meets the floor.
+
+Noise of one patient's worth would move the AUC of a few hundred patients in its second digit. So the main metrics
+come from these figures as far as they go, and from masked sums only for the sites that are too small.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+
+from wardround.common.evaluation.outline import Outline, Ranking
+from wardround.common.evaluation.scored import Scored, Scoring
+from wardround.common.evaluation.terms import NAMES, OPEN, Reference
+from wardround.common.histograms import count_cells
+from wardround.common.models.losses import logit
+from wardround.common.moves import Blur, RelayStep, Release
+from wardround.common.records import Floats, Record, Shared
+
+# An exact figure is a sum over some patients, and its last digits would tell which. These are in standard errors.
+SHARE_NOISE, METRIC_NOISE = 0.01, 0.04
+VARIANCE_NOISE = 0.05  # Of itself.
+
+
+class SiteScores(Record):
+    metrics: dict[str, tuple[float, float]]  # The first run's at this site, each with its variance.
+    shares: Floats  # (names, 2): its part of the pooled metrics' sums, and of their variances.
+
+
+class OwnMetrics(RelayStep):
+    """The site's own metrics and its part of the pooled ones, slightly blurred. Not if a class is under the floor."""
+
+    sees: ClassVar = Scoring
+    reply: ClassVar = SiteScores
+    reference: Shared[Reference]
+    alone: bool  # Whether no other site is tested.
+
+    def answer(self, rows: Scored, blur: Blur) -> Release:
+        if not rows.open:
+            return Release(SiteScores(metrics={}, shares=np.empty(0)), 0)
+        names = NAMES[rows.task][: OPEN[rows.task]]
+        terms = rows.patients.totals(self.reference.terms(rows)[: len(names)])
+        sums, squares = terms.sum(axis=1), (terms**2).sum(axis=1)
+        for output, outline in self.reference.outputs.items():
+            for name, change in self._own_pairs(rows, output, outline).items():
+                if name in names:
+                    sums[names.index(name)] += change / len(self.reference.outputs)
+        own = _own_metrics(rows)
+        values, variances = np.array(list(own.values())).T
+        values = blur(values, METRIC_NOISE * np.sqrt(variances))
+        variances = blur(variances, VARIANCE_NOISE * variances)
+        shares = [blur(sums, SHARE_NOISE * np.sqrt(squares)), blur(squares, VARIANCE_NOISE * squares)]
+        metrics = dict(zip(own, zip(values.tolist(), variances.tolist(), strict=True), strict=True))
+        return Release(SiteScores(metrics=metrics, shares=np.column_stack(shares)), rows.patients.count)
+
+    def _own_pairs(self, rows: Scored, output: int, outline: Outline) -> dict[str, float]:
+        """What the terms miss, where the site's patients are ranked among each other and not in the outline."""
+        score, case = logit(rows.predictions[0, :, output]), rows.events(output)
+        own = np.array([count_cells(score[side], outline.edges[1:-1]) for side in (~case, case)])
+        others = outline.at_points(np.maximum(outline.counts - own, 0) * (not self.alone))
+        mixed = Ranking.of(np.append(outline.points, score), *np.hstack([others, [~case, case]]))
+        before, missed = outline.ranking.metrics(), {}
+        for name, value in mixed.metrics().items():
+            removed = (outline.at_points(outline.counts) - others) * outline.ranking.influence()[name]
+            missed[name] = (
+                value - before[name] - outline.influence(name, score, 1.0 * case).sum() + removed.sum()
+            )
+        return missed
+
+    def check(self, reply: SiteScores, view: Scoring) -> None:
+        if reply.shares.shape != (OPEN[view.runs[0][0].predictor.outcome.task], 2):
+            raise ValueError("it has other metrics than were asked for")
+
+
+def _own_metrics(rows: Scored) -> dict[str, tuple[float, float]]:
+    y, predicted = rows.y, rows.predictions[0]
+
+    def estimate(value: float, terms: Floats) -> tuple[float, float]:
+        return float(value), float((rows.patients.totals(terms[None]) ** 2).sum())
+
+    def mean(values: Floats) -> tuple[float, float]:
+        return estimate(values.mean(), (values - values.mean()) / len(values))
+
+    if rows.task == "multiclass":
+        return {"accuracy": mean(1.0 * (predicted.argmax(axis=1) == y))}
+    errors = predicted[:, 0] - y
+    if rows.task == "regression":
+        metrics, scatter = {"mse": mean(errors**2), "bias": mean(errors)}, (y - y.mean()) ** 2
+        if np.ptp(y):
+            unexplained = (errors**2).sum() / scatter.sum()
+            metrics["r2"] = estimate(1 - unexplained, (errors**2 - unexplained * scatter) / scatter.sum())
+        return metrics
+    metrics = {"brier": mean(errors**2), "mean_risk": mean(predicted[:, 0])}
+    if np.ptp(y):
+        ranking = Ranking.of(predicted[:, 0], 1 - y, y)
+        placements = ranking.influence()["auc"][rows.classes, ranking.scores.searchsorted(predicted[:, 0])]
+        metrics["auc"] = estimate(ranking.metrics()["auc"], placements)
+    return metrics

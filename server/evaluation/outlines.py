@@ -1,0 +1,139 @@
+"""From noisy counts of scores to their pooled distributions, and first guesses at the metrics."""
+
+import numpy as np
+
+from wardround.common.evaluation.outline import Outline
+from wardround.common.evaluation.scored import ERROR, OBSERVED
+from wardround.common.evaluation.terms import CalibrationLine, Reference
+from wardround.common.histograms import occupied, without_negatives, without_thin_tails
+from wardround.common.models.losses import logit, sigmoid
+from wardround.common.records import Floats
+from wardround.common.variables import Task
+
+LOG_ODDS_EDGES = np.r_[-20:-8:1.5, -8:5:0.25, 5:21:1.5]
+VALUE_EDGES = np.sinh(np.linspace(-9, 9, 73)) / 20  # In standard deviations of the outcome: finest around 0.
+FEWEST_CELLS, MOST_CELLS = 6, 100
+NEWTON_STEPS = 25
+
+
+def coarse_edges(task: Task) -> Floats:
+    return np.asarray(VALUE_EDGES if task == "regression" else LOG_ODDS_EDGES)
+
+
+def cell_count(rows: float) -> int:
+    """More cells follow the scores more closely, and each brings its own noise."""
+    return int(np.clip(1.2 * np.sqrt(max(rows, 0)), FEWEST_CELLS, MOST_CELLS))
+
+
+def fine_edges(edges: Floats, counts: Floats, noise: Floats, cells: int) -> Floats:
+    """`cells` + 1 edges, from coarse counts of (sides, cells). They lie closest at the ends and among the cases."""
+    total, spread = counts.sum(axis=0), float(np.linalg.norm(noise))
+    found = np.flatnonzero(occupied(total, spread))
+    found = found if len(found) else np.atleast_1d(np.convolve(total, np.ones(7), "same").argmax())
+    # Single patients reach further than the cells that surely hold some.
+    first, end = max(found[0] - 3, 0), min(found[-1] + 4, len(total))
+    edges = np.r_[2 * edges[0] - edges[1], edges, 2 * edges[-1] - edges[-2]][first : end + 1]
+    sides = [without_negatives(side[first:end]) + 0.1 for side in (total, counts[-1])]
+    upto = np.append(0, np.cumsum(np.mean([side / side.sum() for side in sides], axis=0)))
+    even = np.linspace(0, 1, cells + 1)
+    return np.asarray(np.interp((even + (1 - np.cos(np.pi * even)) / 2) / 2, upto, edges))
+
+
+def outline(edges: Floats, counts: Floats, noise: Floats, sizes: Floats) -> Outline:
+    """`sizes` are the rows that each side is known to have."""
+    if len(counts) == 1:
+        cleaned = without_thin_tails(counts[0], noise[0])[None] if counts.sum() > 0 else np.ones_like(counts)
+    else:
+        cleaned = _by_class((edges[1:] + edges[:-1]) / 2, counts, noise, sizes)
+    cleaned = cleaned + 1e-6
+    return Outline(edges=edges, counts=cleaned * (sizes / cleaned.sum(axis=1))[:, None])
+
+
+def _by_class(scores: Floats, counts: Floats, noise: Floats, sizes: Floats) -> Floats:
+    """Where a cell has few cases or few controls, noise drowns them. There, lean on a logistic curve."""
+    total = without_negatives(counts.sum(axis=0))
+    centre = np.average(scores, weights=total + 1e-9)
+    design = np.column_stack([np.ones(len(scores)), scores - centre])
+    prior = np.array([logit(sizes[1] / sizes.sum()), 1.0])
+    weights, ridge = prior.copy(), np.diag([0.05, 0.5])
+    for _ in range(NEWTON_STEPS):
+        risk = sigmoid(design @ weights)
+        chance = total * risk * (1 - risk)  # The variance of a cell's cases, before noise.
+        excess = (1 - risk) * counts[1] - risk * counts[0]
+        trust = chance / (chance + ((1 - risk) * noise[1]) ** 2 + (risk * noise[0]) ** 2)
+        gradient = design.T @ (trust * excess) - ridge @ (weights - prior)
+        step = np.linalg.solve(design.T @ (design * (trust * chance)[:, None]) + ridge, gradient)
+        weights += step / max(1, np.abs(step).max())
+    cases = (total * risk + trust * excess).clip(0, total)
+    return np.array([total - cases, cases])
+
+
+def reference(task: Task, outlines: list[Outline], judged: list[int], threshold: float) -> Reference:
+    """`judged` are the outputs that have enough cases and controls."""
+    rows = float(outlines[0].counts.sum())
+    if task == "regression":
+        errors, values = outlines[ERROR], outlines[OBSERVED]
+        mean = _mean(values, values.points)
+        guesses = {"mse": _mean(errors, errors.points**2), "bias": _mean(errors, errors.points), "mean": 0}
+        guesses["scatter"] = _mean(values, (values.points - mean) ** 2)
+        return Reference(
+            rows=rows,
+            centre=mean,
+            guesses=guesses | {"r2": 1 - guesses["mse"] / max(guesses["scatter"], 1e-9)},
+        )
+    y, outputs = np.arange(2)[:, None], {k: outlines[k] for k in judged}
+    by_output = outlines if task == "binary" else outlines[:-1]
+    guesses = {"brier": sum(_mean(each, (sigmoid(each.points) - y) ** 2) for each in by_output)}
+    if outputs:
+        guesses["auc"] = float(np.mean([_from_ranking(each, "auc") for each in outputs.values()]))
+    if task == "multiclass":
+        guesses["log_loss"] = sum(_mean(each, y * np.logaddexp(0, -each.points)) for each in by_output)
+        guesses["accuracy"] = guesses["balanced_accuracy"] = _mean(outlines[-1], 1.0 * y)
+        return Reference(rows=rows, guesses=guesses, outputs=outputs)
+    [scores] = outlines
+    under = scores.upto(logit(np.array([threshold])))[:, 0] / scores.counts.sum(axis=1)
+    guesses |= {
+        "average_precision": _from_ranking(scores, "average_precision"),
+        "mean_risk": _mean(scores, sigmoid(scores.points)),
+        "log_loss": _mean(scores, np.logaddexp(0, scores.points) - y * scores.points),
+        "specificity": under[0],
+        "sensitivity": 1 - under[1],
+        "accuracy": _mean(scores, np.array([[under[0]], [1 - under[1]]])),
+    }
+    if line := _calibration_line(scores):
+        guesses |= {"calibration_slope": line.slope, "calibration_intercept": line.offset}
+    return Reference(rows=rows, guesses=guesses, outputs=outputs, line=line)
+
+
+def _mean(outline: Outline, values: Floats) -> float:
+    rows = outline.at_points(outline.counts)
+    return float((rows * values).sum() / rows.sum())
+
+
+def _from_ranking(outline: Outline, metric: str) -> float:
+    """Less what the outline's own rows would add to it, so that the real rows' terms can take their place."""
+    own = outline.at_points(outline.counts) * outline.ranking.influence()[metric]
+    return outline.ranking.metrics()[metric] - float(own.sum())
+
+
+def _calibration_line(outline: Outline) -> CalibrationLine | None:
+    """None where the risks are as good as constant, or as good as perfect."""
+    score, controls, cases = outline.ranking
+
+    def fit(design: Floats, offset: Floats | float) -> tuple[Floats, Floats]:
+        weights = np.zeros(design.shape[1])
+        for _ in range(NEWTON_STEPS):
+            risk = sigmoid(design @ weights + offset)
+            curvature = (controls + cases) * risk * (1 - risk)
+            inverse = np.linalg.inv(design.T @ (design * curvature[:, None]) + 1e-6 * np.eye(len(weights)))
+            step = inverse @ design.T @ (cases - (controls + cases) * risk)
+            weights += step / max(1, np.abs(step).max())
+        return weights, inverse
+
+    (intercept, slope), inverse = fit(np.column_stack([np.ones(len(score)), score]), 0)
+    (offset,), to_offset = fit(np.ones((len(score), 1)), score)
+    if to_offset.item() > 100:
+        return None
+    return CalibrationLine(
+        intercept=intercept, slope=slope, to_slope=inverse[1], offset=offset, to_offset=to_offset.item()
+    )

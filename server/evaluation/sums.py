@@ -1,0 +1,118 @@
+"""The last round of evaluation: adding up how far the test patients move each metric from its first guess."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from wardround.common.evaluation.outline import Outline
+from wardround.common.evaluation.own import OwnMetrics, SiteScores
+from wardround.common.evaluation.scored import ERROR, Scored, Scoring
+from wardround.common.evaluation.terms import NAMES, OPEN, Reference
+from wardround.common.evaluation.totals import MetricSums, estimands
+from wardround.common.layout import Layout
+from wardround.common.models.losses import sigmoid
+from wardround.common.moves import Plan, Relay, Sum
+from wardround.common.noise import noise_of
+from wardround.common.patients import Patients
+from wardround.common.records import Floats
+
+# Only the few patients near a threshold differ in these between runs, and the examples may have none.
+BY_THRESHOLD = ("accuracy", "sensitivity", "specificity", "balanced_accuracy")
+
+
+class Measure(NamedTuple):
+    value: float
+    variance: float  # From which patients were tested,
+    noise: float  # and from the noise on the sum.
+
+
+Measures = dict[str, Measure]
+
+
+def add_up(
+    views: dict[str, Scoring],
+    references: list[Reference | None],
+    contrasts: Floats,
+    examples: Scored,
+    outlines: list[Outline],
+    layout: Layout,
+    rows: dict[str, float],
+) -> Plan[tuple[list[Measures], dict[str, SiteScores]]]:
+    """The measures of each contrast and each subgroup, and the sites' own figures."""
+    runs, names, first = contrasts.shape[1], NAMES[examples.task], references[0]
+    assert first is not None
+    bounds = _bounds(_extremes(examples, outlines, len(references) - runs), references, contrasts)
+    bounds *= layout.most_losses
+    step = MetricSums(references=references, contrasts=contrasts, bounds=bounds)
+    own = OwnMetrics(reference=first, alone=len(views) == 1)
+    (sums, rest), *replies = yield [
+        Sum(step, views, tuple(views)),
+        *(Relay(own, view, site) for site, view in views.items()),
+    ]
+    sites = {site: reply for site, reply in zip(views, replies, strict=True) if reply}
+
+    scale, noise = step.scale[..., None] ** np.array([1, 2]), (noise_of(len(views)) * bounds) ** 2
+    moved, variances = np.moveaxis(sums * scale, 2, 0)
+    variances = np.maximum(variances, noise / 4)  # Noise can take a small sum of squares under 0.
+    if sites:
+        count = OPEN[examples.task]
+        hidden = sum(size for site, size in rows.items() if site not in sites) / sum(rows.values())
+        shares = np.sum([reply.shares for reply in sites.values()], axis=0)
+        found = _with_the_rest(shares, (rest * scale[:1])[0, :count], noise[0, :count], hidden)
+        moved[0, :count], variances[0, :count], noise[0, :count] = found
+
+    guesses = np.array(
+        [[each.guesses.get(n, np.nan) if each else np.nan for n in names] for each in references]
+    )
+    values = np.vstack([contrasts @ guesses[:runs], guesses[runs:]]) + moved
+    measures = [
+        {name: Measure(*measure) for name, measure in zip(names, own, strict=True) if np.isfinite(measure[0])}
+        for own in np.stack([values, variances, noise], axis=2).tolist()
+    ]
+    return measures, sites
+
+
+def _with_the_rest(
+    shares: Floats, rest: Floats, noise: Floats, hidden: float
+) -> tuple[Floats, Floats, Floats]:
+    """The open sites' shares, and the noisy sum of the others, who hold the `hidden` part of the rows.
+
+    Where those are few, their sum is mostly noise, and they are better taken to be like the open ones.
+    """
+    expected = shares * hidden / max(1 - hidden, 1e-6)
+    trust = expected[:, 1] / np.maximum(expected[:, 1] + noise, 1e-300)
+    moved, squares = (shares + expected + trust[:, None] * (rest - expected)).T
+    return moved, np.maximum(squares, shares[:, 1]), trust * noise
+
+
+def _extremes(examples: Scored, outlines: list[Outline], subgroups: int) -> Scored:
+    """The examples with each outcome, and two more at the ends of the real scores."""
+    predictions = examples.predictions
+    if examples.task != "multiclass":
+        ends = outlines[0].quantile(np.array([0.002, 0.998]))
+        ends = sigmoid(ends) if examples.task == "binary" else ends
+        predictions = np.hstack([predictions, np.broadcast_to(ends[:, None], (len(predictions), 2, 1))])
+    count = predictions.shape[1]
+    if examples.task == "regression":
+        errors = outlines[ERROR].groups(0).means[[0, -1]]
+        y = (predictions[0, :, 0] - errors[:, None]).ravel()
+    else:
+        y = (np.arange(count) + np.arange(2)[:, None]).ravel() % max(predictions.shape[2], 2)
+    return replace(
+        examples,
+        y=y.astype(float),
+        patients=Patients(np.arange(2 * count), False),
+        predictions=np.tile(predictions, (1, 2, 1)),
+        thresholds=np.tile(np.pad(examples.thresholds, ((0, 0), (0, count - len(examples.y))), "edge"), 2),
+        subgroups=np.ones((subgroups, 2 * count), bool),
+    )
+
+
+def _bounds(examples: Scored, references: list[Reference | None], contrasts: Floats) -> Floats:
+    """(estimands, names): the largest term of any example. A real patient's is cut off there."""
+    bounds = np.array([np.abs(terms).max(axis=1) for _, terms in estimands(examples, references, contrasts)])
+    stepped = np.isin(NAMES[examples.task], BY_THRESHOLD)
+    least = bounds[0] * stepped * np.abs(contrasts).max(axis=1, keepdims=True)
+    bounds[: len(contrasts)] = np.maximum(bounds[: len(contrasts)], least)
+    return bounds

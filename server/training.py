@@ -1,0 +1,100 @@
+"""The fits of a study: each fold of each arm, for each seed."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wardround.common.layout import Layout
+from wardround.common.models.family import Fit, Job
+from wardround.common.models.predictor import Predictor
+from wardround.common.models.registry import family
+from wardround.common.moves import Plan
+from wardround.common.questions import Description
+from wardround.common.records import Floats, derive_seed
+from wardround.common.rows import View
+from wardround.common.study import Arm, Study
+from wardround.server.folds import A_FEW, Design, Fold
+from wardround.server.profile import Profile
+
+
+class Planned(NamedTuple):
+    run: int  # Arms in order, each with its repeats.
+    fold: Fold
+    study: Study
+    job: Job
+
+
+@dataclass
+class Trained:
+    run: int
+    fold: Fold
+    layout: Layout
+    fit: Fit
+    predictor: Predictor
+
+
+def jobs(
+    chosen: Design, surveyed: Profile, described: dict[str, Description], arms: list[Arm], repeats: int
+) -> list[Planned]:
+    planned = []
+    for fold in chosen.folds:
+        layouts: dict[object, Layout] = {}
+        visited = tuple(site for site in fold.train if site in described)
+        for run, (arm, repeat) in enumerate((arm, repeat) for arm in arms for repeat in range(repeats)):
+            if run and not fold.test:
+                continue
+            if (key := (arm.without, arm.study.quality.correlated)) not in layouts:
+                layouts[key] = surveyed.layout(fold, arm)
+            view = View(
+                layout=layouts[key],
+                seed=derive_seed(arm.study.seed, fold.name, repeat),  # Not the arm: arms share their seeds.
+                test=fold.part,
+                remove_outliers=arm.study.quality.outliers == "remove",
+                augmentation=arm.study.augmentation,
+            )
+            job = Job(view, fold.train, *_sizes(fold, surveyed, described, view.layout), visited, fold.saved)
+            planned.append(Planned(run, fold, arm.study, job))
+    return planned
+
+
+def _sizes(
+    fold: Fold, surveyed: Profile, described: dict[str, Description], layout: Layout
+) -> tuple[Floats, ...]:
+    """About how many patients each training site has, how many rows, and how much it can teach."""
+    greetings = [surveyed.greetings[site] for site in fold.train]
+    patients, rows = np.array(
+        [(g.patients, g.rows) if g.patients is not None else (A_FEW,) * 2 for g in greetings]
+    ).T
+    teaching = 1 - 1 / fold.part.count if fold.part else 1
+    evidence = np.zeros(len(patients))
+    if layout.outcome.task == "multiclass" or (
+        layout.outcome.task == "binary" and fold.part
+    ):  # No test row has a say.
+        evidence = patients * (1 - layout.outcome.shares.max())
+    elif layout.outcome.task == "binary":
+        rates = [described[site].event_rate if site in described else 0 for site in fold.train]
+        evidence = patients * np.minimum(rates, np.subtract(1, rates))
+    # Every site teaches a little. In a regression that is all there is to go by.
+    return teaching * patients, teaching * rows, teaching * (evidence + 0.01 * patients)
+
+
+def rounds_of(planned: Planned) -> int:
+    return family(planned.study.model.kind).rounds(planned.study.model, planned.job)
+
+
+def train(planned: Planned) -> Plan[Trained]:
+    run, fold, study, job = planned
+    fit = yield from family(study.model.kind).plan(study.model, job)
+    outcome, threshold = job.layout.outcome, None
+    if outcome.task == "binary":
+        # For calibrated risks, the training event rate is where sensitivity plus specificity is highest.
+        threshold = study.validation.threshold or float(outcome.shares[1])
+    predictor = Predictor(
+        kind=study.model.kind,
+        outcome=outcome,
+        threshold=threshold,
+        unused=job.layout.unused,
+        fitted=fit.fitted,
+    )
+    return Trained(run, fold, job.layout, fit, predictor)
