@@ -38,6 +38,7 @@ def training_rows(data: Prepared, view: View, key: bytes | None) -> Rows:
             [float(view.augmentation.train_on != "virtual"), 1, 1], [len(real), len(extra), len(held)]
         ),
         patients=Patients(patient, data.patients.repeat),
+        parts=data.parts(view.dealt, usable)[teaching] if view.dealt else np.empty(0, int),
         secret=data.seed("draws"),
     )
 

@@ -161,17 +161,19 @@ class Prepared:
         return int.from_bytes(hashlib.blake2b(repr(identity).encode(), key=key or self.secret).digest()[:16])
 
     def in_part(self, part: Part | None, among: Flags | None = None, key: bytes | None = None) -> Flags:
-        """The rows of a part. Only rows `among` the given ones have a say in how they are dealt.
+        return (
+            np.zeros(len(self.values), bool) if part is None else self.parts(part, among, key) == part.index
+        )
+
+    def parts(self, part: Part, among: Flags | None = None, key: bytes | None = None) -> Ints:
+        """Each row's part. Only rows `among` the given ones have a say in how they are dealt.
 
         With a `key` that all sites share, a patient whose id is known at two of them is in one part at both.
         """
-        chosen = np.zeros(len(self.values), bool)
-        if part is None:
-            return chosen
         if key and self.ids is not None:
             ids = np.unique(self.ids)[self.patient]  # Copies go by the id of the first.
             salt = np.uint64(self.seed(part.seed, key=key) % 2**64)
-            return np.asarray(mixed(mixed(ids ^ salt) + salt) % np.uint64(part.count) == part.index)
+            return (mixed(mixed(ids ^ salt) + salt) % np.uint64(part.count)).astype(int)
         # Dealt in order of outcome, so that each part gets its share of the events.
         rng = np.random.default_rng(self.seed(part.seed))
         rows = rng.permutation(np.arange(len(self.values)) if among is None else np.flatnonzero(among))
@@ -179,8 +181,9 @@ class Prepared:
         if self.patients.repeat:
             order = order[np.sort(np.unique(order, return_index=True)[1])]
         hands = rng.permuted(np.tile(np.arange(part.count), (len(order) // part.count + 1, 1)), axis=1)
-        chosen[order] = hands.ravel()[: len(order)] == part.index
-        return chosen[self.patient]
+        dealt = np.full(len(self.values), -1)
+        dealt[order] = hands.ravel()[: len(order)]
+        return dealt[self.patient]
 
     def take(self, rows: Flags | Ints) -> Floats:
         """A copy of some rows, column by column in memory."""

@@ -81,6 +81,13 @@ class Layout(Record):
     # What one patient may add to a sum. The few who would add more count for less, since noise must cover each.
     most_rows: float  # To a count of rows.
     most_residual: float  # To a sum of residuals, as from `losses.derivatives`.
+    most_gradient: (
+        float  # The same in training, where less noise is worth a slight bias that calibration mends.
+    )
+
+    @property
+    def most_curvature(self) -> float:
+        return self.most_rows * (1 if self.outcome.task == "regression" else 0.25)
 
     @property
     def most_losses(self) -> float:

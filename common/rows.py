@@ -10,7 +10,7 @@ from pydantic import Field
 
 from wardround.common.layout import Layout
 from wardround.common.patients import Patients
-from wardround.common.records import Codes, Flags, Floats, Record, Shared, derive_seed
+from wardround.common.records import Codes, Flags, Floats, Ints, Record, Shared, derive_seed
 from wardround.common.variables import Augmentation
 
 T = TypeVar("T")
@@ -49,6 +49,7 @@ class View(Record):
     seed: int
     test: Part | None = None  # Rows that the fit never sees.
     held: Part | None = None  # Training rows set aside to judge the fit from inside.
+    dealt: Part | None = None  # Instead: tell each row's part of so many, as `held` would deal them.
     binned: bool = True  # Whether the step reads `Rows.codes` or `Rows.values`.
     auxiliary: bool = False  # Whether rows that have only auxiliary labels come too.
     remove_outliers: bool = False
@@ -73,6 +74,7 @@ class Rows:
     auxiliary: Floats  # (rows, targets), likewise.
     weight: Floats  # 1, or 0 for a real row where only virtual rows may teach.
     patients: Patients
+    parts: Ints  # Of each row, where the view has them `dealt`.
     secret: int  # Makes the site's random choices its own.
     memo: dict[str, Any] = field(default_factory=dict)  # Only what a step could compute again.
 

@@ -18,7 +18,7 @@ _NEGATIVE_POWERS = np.r_[-60:-6:6, -6:14:1, 14:63:6]
 COARSE_EDGES = np.r_[-(2.0 ** _NEGATIVE_POWERS[::-1]), 2.0**_POWERS]
 STEPS = np.array([1, 0.1, 0.01, 0.001])  # In which numbers are commonly written down.
 STEP_SAMPLE = 1000  # Patients at each site who are enough to tell the step.
-ROWS_EACH = np.unique(np.rint(2 ** np.arange(0, 14.5, 0.5)))
+ROWS_EACH = np.unique(np.rint(2 ** np.arange(-1, 14.5, 0.5)))
 # Shares of levels end up in the model file, so they get more noise than one patient's worth.
 LEVEL_BOUND = 1.5
 
@@ -103,5 +103,5 @@ def _finer_than_steps(values: Floats, weights: Floats | None) -> Floats:
 
 def _more_rows_than(rows: Sample, among: Flags | None = None) -> Floats:
     each = (rows.patients if among is None else rows.patients[among]).rows_each
-    each = each[each > 1]
-    return np.asarray((each > ROWS_EACH[:, None]) @ (1 / each))
+    each, rows_with = np.unique(each, return_counts=True)
+    return np.asarray((each > ROWS_EACH[:, None]) @ (rows_with / each))

@@ -18,8 +18,8 @@ from wardround.server.folds import Design, Fold
 from wardround.server.survey import Surveyed, survey
 
 ABSENT = ("absent", "misfit")
-# A residual counts up to the distance of the farthest outcomes that the survey saw, and a little further.
-RESIDUAL_ROOM, LEAST_RESIDUAL = 1.3, 3
+# A residual counts up to most of the way to the farthest outcomes that the survey saw, in standard deviations.
+RESIDUAL_ROOM, LEAST_RESIDUAL = 0.8, 3
 
 Rows = tuple[frozenset[str], Part | None]  # Some sites, without a part of their patients.
 
@@ -53,13 +53,6 @@ class Profile:
             np.empty(0) if count else cut_points(groups) for groups, count in zip(inputs, levels, strict=True)
         ]
         outcome, *auxiliary = map(target_scale, [study.outcome, *study.auxiliary.values()], targets)
-        if outcome.task == "regression":
-            farthest = np.abs(targets[0].means - outcome.mean).max() / outcome.spread
-            residual = known.most_rows * max(RESIDUAL_ROOM * farthest, LEAST_RESIDUAL)
-        else:  # A row of the commonest class leaves about as much as the other classes' share.
-            residual = min(
-                known.most_rarer_rows + known.most_rows * (1 - outcome.shares.max()), known.most_rows
-            )
         return Layout(
             grid=Grid(levels=levels, edges=edges),
             scales=[scale_of(*column) for column in zip(inputs, levels, edges, known.missing, strict=False)],
@@ -67,7 +60,8 @@ class Profile:
             outcome=outcome,
             auxiliary=auxiliary,
             most_rows=known.most_rows,
-            most_residual=residual,
+            most_residual=_most_residual(outcome, targets[0], known.most_rows, known.most_rarer_rows),
+            most_gradient=_most_residual(outcome, targets[0], known.most_rows, known.usual_rarer_rows),
         )
 
     def _unused(self, fold: Fold, arm: Arm, inputs: list[Groups]) -> set[int]:
@@ -130,6 +124,15 @@ def profile(study: Study, design: Design, greetings: dict[str, Greeting], arms: 
     return Profile(
         study, greetings, dict(zip(wanted, found, strict=True)), dict(zip(asked, paired, strict=True))
     )
+
+
+def _most_residual(outcome: TargetScale, values: Groups, rows: float, rarer_rows: float) -> float:
+    """Of a patient with so many rows, of which so many are outside the commonest class."""
+    if outcome.task == "regression":
+        farthest = np.abs(values.means - outcome.mean).max() / outcome.spread
+        return float(rows * max(RESIDUAL_ROOM * farthest, LEAST_RESIDUAL))
+    # A row of the commonest class leaves about as much as the other classes' share.
+    return float(min(rarer_rows + rows * (1 - outcome.shares.max()), rows))
 
 
 def target_scale(target: Target, groups: Groups) -> TargetScale:

@@ -22,7 +22,8 @@ TAILS = np.array(
 )  # Further edges beyond the patients that were found, in units of their range.
 CROWDED = 4  # A number with nearly all its patients in so few cells side by side gets another round,
 MOST_TURNS = 4  # up to this many.
-FREQUENT = 0.02  # The share of patients who may count for less than all their rows.
+FREQUENT = 0.02  # The share of patients who may count for less than all their rows,
+UNUSUAL = 0.2  # and in training the share of those outside the commonest class.
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Surveyed:
     steps: list[float]  # In which each number is written down, or 0.
     most_rows: float  # That all but the most frequent patients have,
     most_rarer_rows: float  # and the same of the rows outside the commonest class.
+    usual_rarer_rows: float  # That most of the patients who have such rows have.
 
 
 def survey(levels: list[int], view: Whole, sites: tuple[str, ...], floor: int) -> Plan[Surveyed]:
@@ -62,8 +64,12 @@ def survey(levels: list[int], view: Whole, sites: tuple[str, ...], floor: int) -
             if turn < MOST_TURNS and _crowded(edges, counts, noise, steps[j]):
                 pending[j] = _divide(edges, counts, noise, steps[j], known[j])
 
-    most_rows = _most_rows(more_rows[0, 0], FREQUENT * max(known), noise)
-    return Surveyed(columns, missing, steps, most_rows, min(_most_rows(more_rows[0, 1], 0, noise), most_rows))
+    more, rarer = more_rows[0]
+    most_rows = _most_rows(more, FREQUENT * max(known), noise)
+    excused = 0, UNUSUAL * rarer[0]
+    return Surveyed(
+        columns, missing, steps, most_rows, *(min(_most_rows(rarer, n, noise), most_rows) for n in excused)
+    )
 
 
 def between_steps(edges: Floats, step: float) -> Floats:
@@ -114,4 +120,4 @@ def _groups(edges: Floats, counts: Floats, noise: float) -> Groups:
 def _most_rows(more: Floats, excused: float, noise: float) -> float:
     """`more` has the patients with more rows than each of ROWS_EACH."""
     few = more <= max(TAIL_SURE * noise, excused)
-    return float(ROWS_EACH[few.argmax() if few.any() else -1])
+    return float(max(ROWS_EACH[few.argmax() if few.any() else -1], 1))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardround.common.layout import TargetScale
+from wardround.common.models.family import Job
 from wardround.common.models.losses import as_target, mean_of
 from wardround.common.moves import Cells, Plan, Sum, SumStep
 from wardround.common.noise import noise_of
@@ -17,17 +18,36 @@ from wardround.common.records import Flags, Floats, Record
 from wardround.common.rows import Rows, View
 
 STEP_SIZES = np.array([1, 0.5, 1.6])  # Tried side by side, since a second try would cost a round.
-# A residual is weighed by its score only up to so many standard deviations, which bounds a patient's part in the
-# gradient. The weights do not move the point at which a calibrated model's gradient is 0.
-WEIGHT_REACH, SCORE_REACH = 2, 4
+LEAST_REACH, MOST_REACH = 2, 8
+
+
+class Scaling(Record):
+    """Standardizes the parts of a score, so that one patient's share of a sum can be bounded."""
+
+    centres: Floats  # (parts, 1, outputs)
+    spreads: Floats  # (parts, 1, 1)
+    # A residual is weighed by its score only up to here. That does not move a calibrated model's gradient from 0.
+    reach: float
+
+    @classmethod
+    def of(cls, examples: Floats, job: Job) -> "Scaling":
+        """`examples` has the parts for `Layout.examples`, as (parts, rows, outputs)."""
+        centres, outcome = examples.mean(axis=1, keepdims=True), job.layout.outcome
+        spreads = np.sqrt(((examples - centres) ** 2).mean(axis=(1, 2), keepdims=True))
+        # The more patients there are, the more noise their sums can bear, and the more extreme scores can count.
+        chance = np.sqrt(job.rows.sum() * (1 - outcome.shares.max(initial=0)))
+        reach = np.clip(chance / job.layout.most_residual / 4, LEAST_REACH, MOST_REACH)
+        return cls(centres=centres, spreads=np.where(spreads > 1e-9, spreads, 1), reach=reach)
+
+    def standardize(self, parts: Floats) -> Floats:
+        return (parts - self.centres) / self.spreads
 
 
 class Guesses(Record):
-    """Intercepts and slopes to try, for parts that are first standardized."""
+    """Intercepts and slopes to try, for the standardized parts."""
 
     points: Floats  # (candidates, intercepts and slopes)
-    centres: Floats  # (parts, 1, outputs)
-    spreads: Floats  # (parts, 1, 1)
+    scaling: Scaling
 
 
 class CalibrationSums(SumStep):
@@ -43,24 +63,22 @@ class CalibrationSums(SumStep):
         """For each candidate and equation: the gradient, and then its derivatives."""
         layout, (candidates, size) = view.layout, self.guesses.points.shape
         task, is_slope = layout.outcome.task, np.arange(size) >= layout.outcome.outputs
-        weight, score = np.where(is_slope, WEIGHT_REACH, 1), np.where(is_slope, SCORE_REACH, 1)
+        weight, score = (np.where(is_slope, times * self.guesses.scaling.reach, 1) for times in (1, 2))
         if task == "multiclass":  # A slope's terms add up over the classes.
             weight, score = weight * (1 + is_slope), score * (1 + is_slope)
-        curvature = layout.most_rows * (1 if task == "regression" else 0.25)
-        bounds = np.column_stack([layout.most_residual * weight, curvature * np.outer(weight, score)])
+        bounds = np.column_stack(
+            [layout.most_residual * weight, layout.most_curvature * np.outer(weight, score)]
+        )
         return [Cells((candidates, size, 1 + size), bounds, f"{view.held and view.held.index}")]
 
     def answer(self, rows: Rows) -> list[Floats]:
         parts, chosen = self.parts(rows)
         layout, y, patients = rows.layout, rows.y[chosen], rows.patients[chosen]
-        parts, task, outputs = (
-            (parts[:, chosen] - self.guesses.centres) / self.guesses.spreads,
-            layout.outcome.task,
-            layout.outcome.outputs,
-        )
+        scaling, task, outputs = self.guesses.scaling, layout.outcome.task, layout.outcome.outputs
+        parts = scaling.standardize(parts[:, chosen])
         intercepts = np.broadcast_to(np.eye(outputs)[:, None], (outputs, len(y), outputs))
         design = np.concatenate([intercepts, parts])
-        weights, scores = (design.clip(-reach, reach) for reach in (WEIGHT_REACH, SCORE_REACH))
+        weights, scores = (design.clip(-reach, reach) for reach in (scaling.reach, 2 * scaling.reach))
         counts, sums = patients.weights(layout.most_rows)[:, None], []
         for point in self.guesses.points:
             mean = mean_of(task, np.tensordot(point, design, 1))
@@ -84,7 +102,7 @@ class Calibration:
 def recalibrate(
     ask: Callable[[Guesses], list[Sum]],
     outcome: TargetScale,
-    examples: Floats,
+    scaling: Scaling,
     slopes: Sequence[float],
     firmness: float,
     rounds: int,
@@ -97,8 +115,6 @@ def recalibrate(
     ----------
     ask
         Makes the sums for some guesses. Their totals are added.
-    examples
-        The parts of `Layout.examples`' scores, as (parts, rows, outputs). They set the scale of the sums.
     slopes, firmness
         Where the slopes start, and the ridge that holds them there.
     least
@@ -106,14 +122,12 @@ def recalibrate(
     tries
         Multiples of `slopes` that the first round tries side by side.
     """
-    centres = examples.mean(axis=1, keepdims=True)
-    spreads = np.sqrt(((examples - centres) ** 2).mean(axis=(1, 2)))
-    spreads, outputs = np.where(spreads > 1e-9, spreads, 1), outcome.outputs
+    spreads, outputs = scaling.spreads.ravel(), outcome.outputs
     prior = np.concatenate([outcome.start, slopes * spreads])
     ridge = np.concatenate([np.full(outputs, 0.1), firmness / spreads**2])
     points = np.array([np.append(outcome.start, each * prior[outputs:]) for each in tries])
     for _ in range(rounds):
-        moves = ask(Guesses(points=points, centres=centres, spreads=spreads[:, None, None]))
+        moves = ask(Guesses(points=points, scaling=scaling))
         sums = np.sum([total for (total,) in (yield list(moves))], axis=0)
         [cells] = moves[0].step.cells(moves[0].view)
         noise = noise_of(len(moves[0].sites)) * len(moves) ** 0.5 * np.asarray(cells.bound)
@@ -124,7 +138,7 @@ def recalibrate(
         points = point - STEP_SIZES[:, None] * step
     point = point - step / max(1.0, float(np.abs(step).max()))  # The last step goes untried, so bound it.
     fitted = np.maximum(point[outputs:] / spreads, least)
-    return Calibration(point[:outputs] - fitted @ centres[:, 0], fitted, errors[outputs:] / spreads)
+    return Calibration(point[:outputs] - fitted @ scaling.centres[:, 0], fitted, errors[outputs:] / spreads)
 
 
 def _newton(sums: Floats, noise: Floats, ridge: Floats, moved: Floats) -> tuple[float, Floats, Floats]:
@@ -134,9 +148,7 @@ def _newton(sums: Floats, noise: Floats, ridge: Floats, moved: Floats) -> tuple[
     unit = np.sqrt(np.diag(noise[:, 1:]))
     values, vectors = np.linalg.eigh(derivatives / np.outer(unit, unit))
     hessian = (vectors * np.maximum(values, 1)) @ vectors.T * np.outer(unit, unit)
-    ridge = ridge * (
-        1 + noise[:, 0] ** 2 / np.diag(hessian)
-    )  # The noisier the sums, the more the start counts.
-    gradient, inverse = gradient + ridge * moved, np.linalg.inv(hessian + np.diag(ridge))
-    variances = np.diag(inverse) + inverse**2 @ noise[:, 0] ** 2
-    return float(gradient @ inverse @ gradient), inverse @ gradient, np.sqrt(variances)
+    # The gradient varies by chance, as the Hessian says, and by noise. The noisier it is, the more the start counts.
+    trust = hessian @ np.linalg.inv(hessian + np.diag(noise[:, 0] ** 2))
+    gradient, inverse = trust @ gradient + ridge * moved, np.linalg.inv(trust @ hessian + np.diag(ridge))
+    return float(gradient @ inverse @ gradient), inverse @ gradient, np.sqrt(np.diag(inverse))

@@ -93,7 +93,7 @@ def without_rare_values(rows: Rows) -> Floats:
     """The teaching rows as a turn sees them. Masked sums see them as they are.
 
     A weight that only a few patients move would tell their outcomes. So a level, a missing value or an unusual
-    number that is under the floor here gives way to the site's usual value.
+    number that is under the floor here gives way: a level to the next rarest, and the others to the site's usual value.
     """
     values, patients = rows.values[rows.train].copy(order="F"), rows.teachers
     for column, levels in zip(values.T, rows.layout.grid.levels, strict=True):
@@ -103,8 +103,13 @@ def without_rare_values(rows: Rows) -> Floats:
             continue
         usual = np.bincount(column[known].astype(int)).argmax() if levels else np.median(column[known])
         codes = level_codes(column, levels) + (0 if levels else known & (column != usual))
-        rare = patients.by_cell(codes, max(levels + 1, 3)) < rows.floor
-        column[rare[codes]] = usual
+        counts = patients.by_cell(codes, max(levels + 1, 3))
+        rare = counts < rows.floor
+        if levels and not rare[1:].all():  # Unusual levels tend to resemble each other.
+            column[rare[codes] & known] = np.where(rare, np.inf, counts)[1 : levels + 1].argmin()
+            column[rare[codes] & ~known] = usual
+        else:
+            column[rare[codes]] = usual
     return values
 
 

@@ -23,13 +23,14 @@ class Ensemble(Fitted):
     forest: Forest
 
     def scores(self, values: Floats) -> Floats:
-        scores = np.tile(self.intercept, (len(values), 1))
+        scores = np.empty((len(values), len(self.intercept)))
         for block in blocks(len(values)):
-            codes = self.grid.encode(values[block])
-            scores[block] += self.forest.add_up(self.forest.shapes.leaves(codes))
-            if self.additive is not None:
-                scores[block] += additive_scores(self.additive, codes)
+            scores[block] = self.scores_of(self.grid.encode(values[block]))
         return scores
+
+    def scores_of(self, codes: Codes) -> Floats:
+        scores = self.intercept + self.forest.add_up(self.forest.shapes.leaves(codes))
+        return scores if self.additive is None else scores + additive_scores(self.additive, codes)
 
     def contributions(self, values: Floats) -> Floats:
         codes = self.grid.encode(values)

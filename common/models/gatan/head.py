@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardround.common.errors import InputError
-from wardround.common.models.calibration import Calibration, Guesses, recalibrate
+from wardround.common.models.calibration import Calibration, Guesses, Scaling, recalibrate
 from wardround.common.models.dense import Encoding
+from wardround.common.models.family import Job
 from wardround.common.models.gatan.architecture import Architecture
 from wardround.common.models.gatan.network import Network, squash
 from wardround.common.models.gatan.settings import GatanSettings
@@ -44,10 +45,10 @@ def fit_head(
     settings: GatanSettings,
     architecture: Architecture,
     judges: list[tuple[Network, View]],
-    sites: tuple[str, ...],
+    job: Job,
 ) -> Plan[Head]:
     """Each of the `judges` is a network with the view whose held-out patients it has not seen."""
-    layout, outcome = judges[0][1].layout, judges[0][1].layout.outcome
+    layout, outcome, sites = job.layout, job.layout.outcome, job.sites
     totals = yield [Sum(HeldOutFit(settings=settings, network=n), view, sites) for n, view in judges]
     gains, absurd, rows = np.sum([by_task[0] for (by_task,) in totals], axis=0).T
     noise = noise_of(len(sites)) * len(judges) ** 0.5 * layout.most_rows
@@ -65,7 +66,14 @@ def fit_head(
         least = np.array([0] + [-np.inf] * links)  # An auxiliary target may point either way.
         firmness, slopes = LINK_FIRMNESS if links else FIRMNESS, [1.0] + [0.0] * links
         return recalibrate(
-            ask, outcome, examples @ mixes, slopes, firmness, CALIBRATION_ROUNDS, least, SLOPES_TRIED
+            ask,
+            outcome,
+            Scaling.of(examples @ mixes, job),
+            slopes,
+            firmness,
+            CALIBRATION_ROUNDS,
+            least,
+            SLOPES_TRIED,
         )
 
     clear = gains > CLEAR_GAIN + noise * MOST_GAIN

@@ -65,7 +65,7 @@ def _fit(settings: GatanSettings, job: Job, rows: float, relayed: bool) -> Plan[
 
     judges = [(network, view) for network, view in zip(networks, views, strict=True) if view.held]
     head, shares = yield from both(
-        fit_head(settings, architecture, judges, job.sites), _mean_shares(networks[0], views[0], job)
+        fit_head(settings, architecture, judges, job), _mean_shares(networks[0], views[0], job)
     )
     fitted = Gatan(encoding=encoding, network=networks[0], mix=head.mix, intercept=head.intercept)
     fit = Fit(

@@ -62,8 +62,8 @@ class Objective(Record):
     def most_slope(self, layout: Layout) -> float:
         """What one patient's `slopes` may add up to."""
         if self.loss == "hinge":
-            return layout.most_residual * float(self._balance(np.array([[1], [-1]])).max())
-        return layout.most_residual * (
+            return layout.most_gradient * float(self._balance(np.array([[1], [-1]])).max())
+        return layout.most_gradient * (
             2 if self.loss == "squared" and self.outcome.task != "regression" else 1
         )
 

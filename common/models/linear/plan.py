@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from wardround.common.models.calibration import Guesses, recalibrate
+from wardround.common.models.calibration import Guesses, Scaling, recalibrate
 from wardround.common.models.dense import Encoding, require_enough_patients
 from wardround.common.models.family import Fit, Job
 from wardround.common.models.linear.model import Linear, LinearSettings, Objective
@@ -73,7 +73,7 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     examples = (encoding.encode(job.layout.examples()) @ weights[:-1])[None]
     firmness, tries = (1e12, [1.0]) if natural else (0.1, [0.5, 1, 1.5, 2.2, 3.3, 5])
     calibration = yield from recalibrate(
-        ask, outcome, examples, [1], firmness, CALIBRATION_ROUNDS, tries=tries
+        ask, outcome, Scaling.of(examples, job), [1], firmness, CALIBRATION_ROUNDS, tries=tries
     )
     fitted = Linear(
         encoding=encoding, weights=calibration.slopes[0] * weights[:-1], intercept=calibration.intercept

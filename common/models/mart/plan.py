@@ -4,7 +4,7 @@ import numpy as np
 
 from wardround.common.models.boosting.ensemble import Ensemble
 from wardround.common.models.boosting.forest import Forest
-from wardround.common.models.calibration import Guesses, recalibrate
+from wardround.common.models.calibration import Guesses, Scaling, recalibrate
 from wardround.common.models.family import Fit, Job
 from wardround.common.models.mart.settings import MartSettings
 from wardround.common.models.mart.steps import Boost, Draft, TrainingCalibration
@@ -44,7 +44,13 @@ def plan(settings: MartSettings, job: Job) -> Plan[Fit]:
     examples = forest.add_up(forest.shapes.leaves(job.layout.grid.encode(job.layout.examples())))
     slope = 1 / (examples.std(axis=0).mean() or 1)
     calibration = yield from recalibrate(
-        ask, outcome, examples[None], [slope], 0.02 / slope**2, CALIBRATION_ROUNDS, tries=SPREADS_TRIED
+        ask,
+        outcome,
+        Scaling.of(examples[None], job),
+        [slope],
+        0.02 / slope**2,
+        CALIBRATION_ROUNDS,
+        tries=SPREADS_TRIED,
     )
     fitted = Ensemble(
         grid=job.layout.grid, intercept=calibration.intercept, forest=forest.scaled(calibration.slopes[0])

@@ -123,7 +123,9 @@ class Boost(RelayStep):
             )
         elif name != "squared":
             loss, curvature = MOST_LOG_LOSS, 0.25
-        most = np.repeat([gradient * layout.most_losses, curvature * layout.most_rows], outcome.outputs)
+        most = np.repeat(
+            [gradient * layout.most_gradient / miss, curvature * layout.most_rows], outcome.outputs
+        )
         return loss * layout.most_losses, most
 
     def _loss(self, outcome: TargetScale, scores: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:

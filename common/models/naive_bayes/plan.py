@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from wardround.common.layout import MAX_BINS, Grid, Layout
-from wardround.common.models.calibration import Guesses, recalibrate
+from wardround.common.models.calibration import Guesses, Scaling, recalibrate
 from wardround.common.models.family import Fit, Job, ModelSettings
 from wardround.common.models.naive_bayes.steps import ClassCounts, Evidence, EvidenceCalibration
 from wardround.common.moves import Plan, Sum
@@ -63,7 +63,7 @@ def plan(settings: NaiveBayesSettings, job: Job) -> Plan[Fit]:
 
         examples = evidence.scores(job.layout.examples())[None]
         calibration = yield from recalibrate(
-            ask, outcome, examples, [1], 0.02, CALIBRATION_ROUNDS, tries=SLOPES_TRIED
+            ask, outcome, Scaling.of(examples, job), [1], 0.02, CALIBRATION_ROUNDS, tries=SLOPES_TRIED
         )
         slope, intercept = calibration.slopes[0], calibration.intercept
         method += " Its scores were recalibrated on the real training patients."

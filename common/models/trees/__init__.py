@@ -5,12 +5,13 @@ from wardround.common.models.family import Family
 from wardround.common.models.trees.additive import AdditiveGradient
 from wardround.common.models.trees.averaging import MemberSpread
 from wardround.common.models.trees.plan import TreesSettings, plan, rounds
+from wardround.common.models.trees.rare_factors import FactorSums
 from wardround.common.models.trees.steps import GrowShapes, HeldOutCalibration, LeafSums
 
 FAMILY = Family(
     TreesSettings,
     Ensemble,
-    (AdditiveGradient, GrowShapes, LeafSums, HeldOutCalibration, MemberSpread),
+    (AdditiveGradient, GrowShapes, LeafSums, HeldOutCalibration, MemberSpread, FactorSums),
     plan,
     rounds,
 )

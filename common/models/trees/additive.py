@@ -23,6 +23,7 @@ ADDITIVE_ROUNDS = 7
 # Ridge strengths, fitted side by side for the held-out rows to choose from. Squared loss curves more.
 PENALTIES = np.array([1.25, 7.5, 50])
 REGRESSION_FACTOR = 8
+PRIOR_ODDS = np.array([1, 2, 1])
 MOST_LOSS_GAP = 1  # By which a held-out patient's loss counts as differing between two penalties.
 
 
@@ -34,7 +35,7 @@ class AdditiveGradient(SumStep):
     judged: bool
 
     def cells(self, view: View) -> list[Cells]:
-        (size, penalties, outputs), most = self.weights.shape, view.layout.most_residual
+        (size, penalties, outputs), most = self.weights.shape, view.layout.most_gradient
         return [
             Cells((penalties, size, outputs), view.copies * most * self.basis.reach[:, None]),
             Cells(
@@ -53,7 +54,7 @@ class AdditiveGradient(SumStep):
         slopes = derivatives(layout.outcome.task, scores, rows.y)[0] * rows.weight[:, None]
         slopes[:, held] = 0
         slopes = slopes.swapaxes(0, 1).reshape(len(rows.y), self.weights[0].size)
-        gradient = self.basis.gradient(design.T @ rows.patients.limit(slopes, layout.most_residual), layout)
+        gradient = self.basis.gradient(design.T @ rows.patients.limit(slopes, layout.most_gradient), layout)
         gaps = np.empty(0)
         if self.judged:
             losses = loss(layout.outcome.task, scores[:, held], rows.y[held])
@@ -81,7 +82,7 @@ def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan
     outcome, (basis, blocks) = layout.outcome, Basis.of(layout)
     regression = outcome.task == "regression"
     curvature = rows * (1 if regression else float((outcome.shares * (1 - outcome.shares)).max()))
-    noise = noise_of(len(sites)) * views[0].copies * layout.most_residual * basis.reach
+    noise = noise_of(len(sites)) * views[0].copies * layout.most_gradient * basis.reach
     # Where a weight's gradient is mostly noise, as for a level that few patients have, the ridge holds it harder.
     doubt = 1 + noise**2 / (curvature * np.concatenate([np.diag(block) for block in blocks]) + 1)
     ends = np.cumsum([len(block) for block in blocks])[:-1]
@@ -105,8 +106,11 @@ def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan
             for i, search in enumerate(own):
                 search.advance(gradients[i if turn else 0])
     held_losses = np.append(0, np.cumsum(np.sum([gaps.ravel() for _, gaps in totals], axis=0)))
-    held_losses[1] -= (
-        noise_of(len(sites)) * len(views) ** 0.5 * MOST_LOSS_GAP * layout.most_losses / 2
-    )  # In doubt, the middle one.
+    # Noise blurs which penalty was best, so each counts as much as it is likely to be.
+    blur = FRESH * noise_of(len(sites)) * len(views) ** 0.5 * MOST_LOSS_GAP * layout.most_losses
+    odds = np.exp((held_losses.min() - held_losses) / blur) * PRIOR_ODDS
     shape = (len(layout.scales), layout.grid.width, outcome.outputs)
-    return [basis.table(own[int(held_losses.argmin())].trial, layout).reshape(shape) for own in searches]
+    return [
+        basis.table(np.average([search.trial for search in own], 0, odds), layout).reshape(shape)
+        for own in searches
+    ]

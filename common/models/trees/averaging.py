@@ -1,54 +1,66 @@
 """Undoing the shrinkage that averaging makes needless.
 
 Held-out patients calibrate single members, whose scores are noisy and so get shrunk. Their average is less
-noisy. If a member is the average plus noise that knows nothing of the outcome, the average's slope is the
-members' times the ratio of their variances.
+noisy. If a member is the average plus noise that knows nothing of the outcome, the average's slopes are the
+members' times the ratio of their covariances.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from wardround.common.models.calibration import Calibration
+from wardround.common.models.calibration import Calibration, Scaling
 from wardround.common.models.losses import derivatives
-from wardround.common.models.trees.steps import Draft
+from wardround.common.models.trees.steps import ADDITIVE_SHARE, Draft, members_parts
 from wardround.common.moves import Cells, SumStep
-from wardround.common.records import Floats
+from wardround.common.records import Floats, Shared
 from wardround.common.rows import Rows, View
 
-MOST_GAIN = 1.2  # Beyond this the members hold little but noise, and shrinking is right.
-REACH, MOST_SCATTER = 3, 0.5  # Up to which a row's score, and its variance among the members, count.
+MOST_GAIN = 0.3  # Beyond this change in a slope the members hold little but noise, and shrinking is right.
+SCATTER = 0.4  # Of a score's reach: how far a member counts as lying from the average.
+RIDGE = 5  # Times the noise. The two scores are much alike, so noise decides how a small study's differ.
 
 
 class MemberSpread(SumStep):
-    """Sums and squares of the members' average score, and their scatter around it, over all training rows."""
+    """Sums and squares of the members' average score, and of their scatter around it, over all training rows."""
 
-    drafts: list[Draft]
-    slopes: Floats  # Of the additive score and the trees' score.
+    drafts: list[Shared[Draft]]
+    scaling: Scaling
 
     def cells(self, view: View) -> list[Cells]:
-        curvature = view.layout.most_rows * (1 if view.layout.outcome.task == "regression" else 0.25)
+        """Products of (1, additive score, trees' score), and then of the last two's deviations."""
+        layout, reach = view.layout, np.array([1, self.scaling.reach, self.scaling.reach])
+        most = layout.most_curvature * layout.outcome.outputs
         return [
-            Cells(
-                (1, view.layout.outcome.outputs, 4), curvature * np.array([1, REACH, REACH**2, MOST_SCATTER])
-            )
+            Cells((1, 3, 3), most * np.outer(reach, reach)),
+            Cells((1, 2, 2), most * (SCATTER * reach[1]) ** 2),
         ]
 
     def answer(self, rows: Rows) -> list[Floats]:
-        scores = np.array([np.tensordot(self.slopes, draft.parts(rows), 1) for draft in self.drafts])
-        mean, outcome = scores.mean(axis=0), rows.layout.outcome
-        weight = derivatives(outcome.task, outcome.start + mean, rows.y)[1]
+        parts = members_parts(self.drafts, rows)
+        mean, outcome, reach = parts.mean(axis=0), rows.layout.outcome, self.scaling.reach
+        weight = derivatives(outcome.task, outcome.start + ADDITIVE_SHARE * mean[0] + mean[1], rows.y)[1]
         weight = weight * rows.patients.weights(rows.layout.most_rows)[:, None]
-        near = mean.clip(-REACH, REACH)
-        terms = [np.ones_like(mean), near, near**2, scores.var(axis=0).clip(max=MOST_SCATTER)]
-        return [(weight * terms).sum(axis=1).T[None]]
+        average = np.concatenate([np.ones_like(mean[:1]), self.scaling.standardize(mean).clip(-reach, reach)])
+        scatter = ((parts - mean) / self.scaling.spreads).clip(-SCATTER * reach, SCATTER * reach)
+        return [
+            np.einsum("nk,ink,jnk->ij", weight, average, average)[None],
+            np.einsum("nk,mink,mjnk->ij", weight, scatter, scatter)[None] / len(parts),
+        ]
 
 
-def for_the_average(calibration: Calibration, spread: Floats) -> Calibration:
-    weight, total, squares, scatter = spread[0].T
-    centre = total / np.maximum(weight, 1)
-    of_average = (squares - weight * centre**2).sum()
-    gain = float(np.clip(1 + scatter.sum() / max(of_average, 1e-9), 1, MOST_GAIN))
+def for_the_average(
+    calibration: Calibration, scaling: Scaling, sums: list[Floats], noise: float
+) -> Calibration:
+    """`noise` is that on the squares of the average."""
+    products, scatter = ((each[0] + each[0].T) / 2 for each in sums)
+    means, spreads = products[0, 1:] / max(products[0, 0], 1), scaling.spreads.ravel()
+    covariance = products[1:, 1:] - np.outer(means, products[0, 1:])
+    slopes = calibration.slopes * spreads
+    change = np.linalg.solve(covariance + RIDGE * noise * np.eye(2), scatter @ slopes)
+    change = change / max(1, np.abs(change).max() / (MOST_GAIN * slopes.max() + 1e-9))
+    change = np.maximum(change, -slopes) / spreads
+    centre = scaling.centres[:, 0] + (means * spreads)[:, None]
     return replace(
-        calibration, intercept=calibration.intercept + (1 - gain) * centre, slopes=gain * calibration.slopes
+        calibration, intercept=calibration.intercept - change @ centre, slopes=calibration.slopes + change
     )

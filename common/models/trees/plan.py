@@ -11,20 +11,30 @@ from pydantic import Field
 
 from wardround.common.models.boosting.ensemble import Ensemble
 from wardround.common.models.boosting.forest import Forest
-from wardround.common.models.calibration import Calibration, Guesses, recalibrate
+from wardround.common.models.calibration import Calibration, Guesses, Scaling, recalibrate
 from wardround.common.models.family import Fit, Job, ModelSettings
 from wardround.common.models.trees.additive import ADDITIVE_ROUNDS, fit_additive
 from wardround.common.models.trees.averaging import MemberSpread, for_the_average
 from wardround.common.models.trees.basis import centred
-from wardround.common.models.trees.member import Member
-from wardround.common.models.trees.steps import ADDITIVE_SHARE, HeldOutCalibration
+from wardround.common.models.trees.member import Member, growers
+from wardround.common.models.trees.rare_factors import finish_factors
+from wardround.common.models.trees.steps import HeldOutCalibration
 from wardround.common.moves import Plan, Sum, both, once, together
+from wardround.common.noise import noise_of
 from wardround.common.records import derive_seed
-from wardround.common.rows import Part
+from wardround.common.rows import Part, View
 from wardround.common.variables import Augmentation
 
 PATIENCE = 6
+DOUBT = 4  # The held-out loss, in all, by which a round must be worse to be e times less likely the best.
+UNLIKELY = 0.05
+USUAL_SLOPES, FIRMNESS = (0.7, 0.6), 8  # Of the additive score and the trees' score.
 CALIBRATION_ROUNDS = 2
+GROWN_BY = (
+    "The sites were small, so the coordinator grew the tree shapes from their masked sums",
+    "Tree shapes were grown by the sites in turn and by the coordinator",
+    "Sites grew tree shapes in turn",
+)
 
 
 class TreesSettings(ModelSettings):
@@ -45,17 +55,23 @@ def plan(settings: TreesSettings, job: Job) -> Plan[Fit]:
     turns, best = _turns(settings, job), 0
     held_rows = job.rows.sum() * count / parts
     losses: list[float] = []
-    for turn in range(turns + 2):  # Shapes get their values one round later, and are judged in the next.
+    for turn in range(turns + 1):  # Shapes get their values one round later, and are judged in the next.
         held = yield from together([member.boost(turn, best, grow=turn < turns) for member in members])
         losses.append(sum(losses[-1:]) + sum(held) / held_rows)
         best = int(np.argmin(losses))
         # A fold gives up once it clearly overfits. The saved fit sets the study's rounds, so it goes on.
         if not job.saved and turn - best > PATIENCE:
             break
+    progress = [(f"Round {turn}", value) for turn, value in enumerate(losses[1:])]
+    losses.append(2 * losses[-1] - losses[-2])  # The last trees are taken to do as those before them did.
+    # Noise blurs which round was best, so each round's trees count as much as it is likely that they helped.
+    odds = np.exp((min(losses) - np.array(losses)) * held_rows / (DOUBT * job.layout.most_losses))
+    shares, best = 1 - np.cumsum(odds / odds.sum()), int(np.argmin(losses))
     for member in members:
-        member.keep(best)
+        member.keep(shares[shares > UNLIKELY])
 
-    calibration = yield from _calibrate(members, job)
+    real = job.view.replace(augmentation=Augmentation(), remove_outliers=False, dealt=views[0].held)
+    calibration = yield from _calibrate(members, real, job)
     additive_slope, tree_slope = calibration.slopes
     forest = Forest.join([batch for member in members for batch in member.batches()], outcome.outputs)
     additive, constant = centred(additive_slope * np.mean(tables, axis=0), job.layout)
@@ -65,20 +81,20 @@ def plan(settings: TreesSettings, job: Job) -> Plan[Fit]:
         additive=additive,
         forest=forest.scaled(tree_slope / count),
     )
+    fitted = yield from finish_factors(fitted, set().union(*(m.rare.clear for m in members)), real, job.sites)
     trees = f"{len(forest.shapes)} boosted trees of up to {forest.shapes.width} leaves"
     method = (
         f"The model is an additive start followed by {trees if len(forest.shapes) else 'no trees, as none helped'}. "
-        "Sites grew tree shapes in turn, and leaf values were set from all sites' masked sums. "
+        f"{GROWN_BY[growers(job)]}, and leaf values were set from all sites' masked sums. "
         f"{f'It averages {count} members, each of which' if count > 1 else 'It'} held out 1/{parts} of the "
         "training patients. These chose the ridge penalty, the size of the trees and the amount of boosting "
         f"({max(best - 1, 0)} of {turns} rounds), and recalibrated the result."
     )
-    progress = [(f"Round {turn}", value) for turn, value in enumerate(losses[1:])]
     return Fit(fitted, method, "Loss on held-out training patients", progress)
 
 
 def rounds(settings: TreesSettings, job: Job) -> int:
-    return ADDITIVE_ROUNDS + _turns(settings, job) + 2 + CALIBRATION_ROUNDS
+    return ADDITIVE_ROUNDS + _turns(settings, job) + 1 + CALIBRATION_ROUNDS + 1
 
 
 def _turns(settings: TreesSettings, job: Job) -> int:
@@ -95,20 +111,20 @@ def _members_and_parts(job: Job) -> tuple[int, int]:
     return 4, 4
 
 
-def _calibrate(members: list[Member], job: Job) -> Plan[Calibration]:
-    def ask(guesses: Guesses) -> list[Sum]:
-        return [Sum(HeldOutCalibration(draft=m.draft, guesses=guesses), m.view, job.sites) for m in members]
+def _calibrate(members: list[Member], real: View, job: Job) -> Plan[Calibration]:
+    drafts = [member.draft for member in members]
 
-    examples, slopes = (
-        members[0].draft.parts_of(job.layout.grid.encode(job.layout.examples())),
-        [ADDITIVE_SHARE, 1],
-    )
+    def ask(guesses: Guesses) -> list[Sum]:
+        return [Sum(HeldOutCalibration(drafts=drafts, guesses=guesses), real, job.sites)]
+
+    scaling = Scaling.of(members[0].draft.parts_of(job.layout.grid.encode(job.layout.examples())), job)
     fitting = recalibrate(
-        ask, job.layout.outcome, examples, slopes, firmness=5, rounds=CALIBRATION_ROUNDS, tries=(1, 1.5)
+        ask, job.layout.outcome, scaling, USUAL_SLOPES, FIRMNESS, CALIBRATION_ROUNDS, tries=(1, 1.5)
     )
     if len(members) == 1:
         return (yield from fitting)
-    real = job.view.replace(augmentation=Augmentation(), remove_outliers=False)
-    step = MemberSpread(drafts=[member.draft for member in members], slopes=np.array(slopes))
-    [(spread,)], calibration = yield from both(once([Sum(step, real, job.sites)]), fitting)
-    return for_the_average(calibration, spread)
+    step = MemberSpread(drafts=drafts, scaling=scaling)
+    [sums], calibration = yield from both(once([Sum(step, real, job.sites)]), fitting)
+    return for_the_average(
+        calibration, scaling, sums, noise_of(len(job.sites)) * np.max(step.cells(real)[0].bound)
+    )

@@ -10,7 +10,7 @@ from wardround.common.records import Floats
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-CLEAR_OF_NOISE = 6
+CLEAR_OF_NOISE = 12  # Standard deviations.
 
 
 @dataclass

@@ -13,13 +13,13 @@ from wardround.common.models.boosting.grower import Grower, can_split
 from wardround.common.models.boosting.shapes import MAX_LEAVES, Shapes
 from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.losses import derivatives, loss
+from wardround.common.models.trees.probes import Probes
 from wardround.common.moves import Blur, Cells, RelayStep, Release, SumStep
 from wardround.common.records import Codes, Flags, Floats, Record, Shared
 from wardround.common.rows import Rows, View
 
 # The trees start from half of the additive score, which leaves them signal to find interactions in.
 ADDITIVE_SHARE = 0.5
-MOST_LOSS = 4  # That a held-out row counts for, before there are any trees.
 
 
 class Additive(Record):
@@ -54,8 +54,11 @@ class Draft(Record):
     def parts_of(self, codes: Codes) -> Floats:
         """The same for any rows, as (2, rows, outputs)."""
         additive = additive_scores(self.additive.table, codes)
-        forest = Forest.join(self.batches, additive.shape[1])
-        return np.stack([additive, forest.add_up(forest.shapes.leaves(codes))])
+        return np.stack([additive, self._forest.add_up(self._forest.shapes.leaves(codes))])
+
+    @cached_property
+    def _forest(self) -> Forest:
+        return Forest.join(self.batches, self.additive.table.shape[2])
 
     def scores(self, rows: Rows) -> Floats:
         additive, trees = self.parts(rows)
@@ -107,54 +110,66 @@ class GrowShapes(RelayStep):
 
 
 class LeafSums(SumStep):
-    """Gradient and curvature in each leaf of new trees, and the change in the loss on held-out training rows."""
+    """Gradient and curvature in each leaf of new trees and of splits to try, and the change in the loss on held-out training rows."""
 
     draft: Draft
     candidates: Shared[Shapes]
+    probes: Probes | None = None
+    most_change: float  # Of a held-out row's score, as far as its loss goes. At first, of the loss itself.
 
     def cells(self, view: View) -> list[Cells]:
         layout, outputs = view.layout, view.layout.outcome.outputs
         shape = len(self.candidates), self.candidates.width, 2 * outputs
         turn = f"{view.held and view.held.index} {len(self.draft.batches)}"
-        return [
-            Cells(shape, view.copies * leaf_bounds(layout)),
-            Cells((1, 1, 1), self._most_loss(layout), turn),
-        ]
+        bounds = view.copies * leaf_bounds(layout)
+        cells = [Cells(shape, bounds), Cells((1, 1, 1), self.most_change * layout.most_residual, turn)]
+        if self.probes:
+            cells.append(Cells((1, self.probes.variable.size, 2 * outputs), bounds))
+        return cells
 
     def answer(self, rows: Rows) -> list[Floats]:
         layout, scores, train, held = rows.layout, self.draft.scores(rows), rows.train, rows.held
         task, bounds = layout.outcome.task, rows.last("bounds", None, lambda: leaf_bounds(layout))
         statistics = np.hstack(derivatives(task, scores[train], rows.y[train])) * rows.weight[train, None]
-        losses = loss(task, scores[held], rows.y[held])
+        statistics = rows.teachers.limit(statistics, bounds)
         if (
             self.draft.batches
         ):  # One patient adds far less to a change in the loss, so it needs far less noise.
-            losses = losses - loss(task, scores[held] - rows.memo["latest"][held], rows.y[held])
-        leaves = _leaves(self.candidates, rows)[:, train]
-        return [
-            self.candidates.sum_by_leaf(leaves, rows.teachers.limit(statistics, bounds)),
-            rows.judges.limit(losses[:, None], self._most_loss(layout)).sum(keepdims=True)[None],
+            latest = rows.memo["latest"][held]
+            moves = np.stack([0 * latest, latest.clip(-self.most_change, self.most_change)])
+            before, after = loss(task, scores[held] - latest + moves, rows.y[held])
+            losses = after - before
+        else:
+            losses = loss(task, scores[held], rows.y[held])
+        sums = [
+            self.candidates.sum_by_leaf(_leaves(self.candidates, rows)[:, train], statistics),
+            rows.judges.limit(losses[:, None], self.most_change * layout.most_residual).sum(keepdims=True)[
+                None
+            ],
         ]
-
-    def _most_loss(self, layout: Layout) -> float:
-        if "move" not in self.memo:
-            values = self.draft.batches[-1].values if self.draft.batches else np.full((1, 1, 1), MOST_LOSS)
-            self.memo["move"] = float(np.abs(values).max(axis=(1, 2), initial=0).sum())
-        return float(
-            self.memo["move"] * layout.most_losses * (2 if layout.outcome.task == "regression" else 1)
-        )
+        if self.probes:
+            sums.append(self.probes.sums(rows.codes[:, train], statistics)[None])
+        return sums
 
 
 def leaf_bounds(layout: Layout) -> Floats:
     """What one patient may add to a leaf's gradient, and to its curvature, for each output."""
-    curvature = layout.most_rows if layout.outcome.task == "regression" else layout.most_rows / 4
-    return np.repeat([layout.most_residual, curvature], layout.outcome.outputs)
+    return np.repeat([layout.most_gradient, layout.most_curvature], layout.outcome.outputs)
 
 
 class HeldOutCalibration(CalibrationSums):
-    """The loss and its derivatives on held-out training rows, to weigh and recalibrate the model's parts."""
+    """The derivatives of the loss on held-out training rows, to weigh and recalibrate the model's parts."""
 
-    draft: Draft
+    drafts: list[Shared[Draft]]  # Each held out the part of its place.
 
     def parts(self, rows: Rows) -> tuple[Floats, Flags]:
-        return np.stack(self.draft.parts(rows)), np.arange(len(rows.y)) >= rows.size
+        judged = rows.parts < len(self.drafts)
+        return members_parts(self.drafts, rows)[rows.parts * judged, :, np.arange(rows.size)].swapaxes(
+            0, 1
+        ), judged
+
+
+def members_parts(drafts: list[Draft], rows: Rows) -> Floats:
+    """(members, 2, rows, outputs)"""
+    key = [draft.encoded.digest for draft in drafts]
+    return rows.last("members", key, lambda: np.array([draft.parts_of(rows.codes) for draft in drafts]))
