@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from wardround.common.floor import Groups
 from wardround.common.records import Flags, Floats
 
 
 def auc(is_case: Flags, score: Floats) -> float:
     """Mann and Whitney's form. scikit-learn's takes longer to import than a table takes to check."""
-    controls = Groups.exact(score[~is_case])
-    return float(controls.below(np.sort(score[is_case])).mean() / controls.total)
+    controls = np.sort(score[~is_case])
+    cases = np.sort(score[is_case])
+    twice_below = controls.searchsorted(cases, "left") + controls.searchsorted(cases, "right")
+    return float(twice_below.mean() / (2 * len(controls)))
 
 
 def pairwise_correlations(cells: Floats, weights: Floats | None = None) -> Floats:
