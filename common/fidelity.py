@@ -20,7 +20,8 @@ class Resemblance(Record):
     kl: float | None = None
     correlation_difference: float | None = None
     copies: float | None = None
-    membership_auc: float | None = None
+    membership_auc: float | None = Field(None, description="The best of the tests by value and by distance.")
+    density_auc: float | None = Field(None, description="Membership, told from where values crowd.")
 
 
 class Fidelity(Resemblance):

@@ -99,6 +99,7 @@ def test_the_command_says_what_a_steward_must_know(site, command, tmp_path):
     assert len(pd.read_csv(tmp_path / "virtual.csv")) == 182
     for words in (
         "Membership AUC",
+        "by density",
         "not anonymous",
         "`died` = yes has fewer than 10 patients",
         "`unrecorded`",

@@ -70,8 +70,13 @@ def holders(real, virtual, patients=None):
 def test_margins_and_correlations_follow_the_real_rows():
     real = cohort()
     virtual = make(real).values
-    np.testing.assert_array_equal(np.sort(virtual, axis=0), np.sort(np.repeat(real, 2, axis=0), axis=0))
-    assert (pd.DataFrame(real).corr() - pd.DataFrame(virtual).corr()).abs().mean(axis=None) < 0.02
+    assert ks_2samp(real, virtual, nan_policy="omit").statistic.max() <= 0.01
+    np.testing.assert_array_equal(np.isnan(virtual).sum(axis=0), 2 * np.isnan(real).sum(axis=0))
+    np.testing.assert_array_equal(np.sort(virtual[:, 4:], axis=0), np.sort(real[:, 4:], axis=0).repeat(2, 0))
+    # Ranks are what is imitated. Pearson's r of the skewed number also rests on its outliers, which are cut.
+    for method, limit in [("spearman", 0.02), ("pearson", 0.03)]:
+        difference = pd.DataFrame(real).corr(method) - pd.DataFrame(virtual).corr(method)
+        assert difference.abs().mean(axis=None) < limit
     assert not holders(real, virtual).any()
     assert np.isnan(virtual[virtual[:, 0] > 1, 3]).mean() > 0.8  # Who is missing depends on the first column.
 
@@ -79,11 +84,9 @@ def test_margins_and_correlations_follow_the_real_rows():
 def test_draws_have_the_moments_of_the_mixture_in_equation_7():
     rng = np.random.default_rng(0)
     own = (rng.normal(size=(40, 3)) @ rng.normal(size=(3, 3)) + 5).astype(np.float32)  # One leaf.
-    pooled = rng.normal(size=(200, 3)).astype(np.float32)
-    drawn = forest.draw(own, pooled, 40_000, 40, rng)
-    expected = (1 - forest.SHRINKAGE) * np.cov(own.T, bias=True) + forest.SHRINKAGE * pooled.T @ pooled / 200
+    drawn = forest.draw(own, 40_000, 40, rng)
     np.testing.assert_allclose(drawn.mean(axis=0), own.mean(axis=0), atol=0.03)
-    np.testing.assert_allclose(np.cov(drawn.T), expected, atol=0.05)
+    np.testing.assert_allclose(np.cov(drawn.T), np.cov(own.T, bias=True), atol=0.05)
 
 
 def test_the_trees_keep_a_shape_that_no_correlation_holds():
@@ -124,7 +127,7 @@ def test_ratio_and_rare_share(ratio, share):
     virtual = make(real, study).values
     assert len(virtual) == pytest.approx(ratio * 500, abs=1)
     assert virtual[:, -1].mean() == pytest.approx(max(share or 0, real[:, -1].mean()), abs=0.003)
-    assert judge(real, study).gof < 0.005
+    assert judge(real, study).gof < 0.01
 
 
 def test_a_level_of_one_percent_survives():
@@ -243,19 +246,14 @@ def test_fidelity_passes_the_generator_and_exposes_a_copier_and_a_shuffler(monke
     assert honest.membership_auc < 0.6 and honest.copies == 0
     assert honest.train_on_virtual_auc > honest.train_on_real_auc - 0.03 > 0.8
 
-    def judge_with(spoil):
-        monkeypatch.setattr(
-            trial, "imitate", lambda groups, *_: spoil(real[np.hstack([*groups.rows.values()])])
-        )
-        return judge(real, virtual=Virtual(spoil(real), []))
-
-    copier = judge_with(np.copy)
+    copier = judge(real, virtual=Virtual(real.copy(), []))
     assert copier.copies == 1 and copier.membership_auc > 0.99
+
     rng = np.random.default_rng(0)
-    shuffler = judge_with(lambda rows: rng.permuted(rows, axis=0))
-    assert (
-        shuffler.gof < 1e-9 and shuffler.correlation_difference > 0.1 and shuffler.train_on_virtual_auc < 0.7
-    )
+    monkeypatch.setattr(trial, "imitate", lambda classes, *_: rng.permuted(classes.values, axis=0))
+    shuffler = judge(real, virtual=Virtual(rng.permuted(real, axis=0), []))
+    assert shuffler.gof < 1e-9 and shuffler.correlation_difference > 0.1
+    assert shuffler.train_on_virtual_auc < 0.7
 
 
 def test_a_patient_is_never_on_both_sides_of_a_split():

@@ -6,8 +6,9 @@ import numpy as np
 
 from wardround.client.augment.classes import Classes, class_codes
 from wardround.client.augment.copies import fingerprints
-from wardround.client.augment.generator import Virtual, make_virtual
+from wardround.client.augment.generator import Virtual, keyed_rng, make_virtual
 from wardround.client.augment.likeness import Likeness
+from wardround.client.augment.membership import Membership, measure_membership
 from wardround.client.augment.trial import Trial
 from wardround.client.threads import one_thread
 from wardround.common.fidelity import Fidelity, Resemblance
@@ -26,45 +27,74 @@ def fidelity(
 ) -> Fidelity:
     """Judge the rows that `make_virtual` gives for the same arguments. Pass them if they are at hand."""
     classes = Classes.of(values, study, floor, patients)
-    made = (virtual or make_virtual(values, study, seed=seed, floor=floor, patients=patients)).values
-    codes = class_codes(made, study)
-    left_out = np.ones(len(values), bool)
-    for own in classes.rows.values():
-        left_out[own] = False
-    # Real rows less virtual rows over the ratio would give back the size of a group under the floor.
-    may_count = classes.count_patients(left_out) >= floor or not (classes.skipped or left_out.any())
-    counts: dict[str, Any] = {
-        "real_rows": len(values) if len(np.unique(classes.patients)) >= floor else None,
-        "virtual_rows": len(made) if may_count else None,
-    }
-    if not len(made):
-        return Fidelity(**counts, skipped=classes.skipped)
+    virtual = virtual or make_virtual(values, study, seed=seed, floor=floor, patients=patients)
+    return Assessment(classes, study, floor, seed, virtual).figures()
 
-    # Weights undo `rare_share`, which departs from the real rows on purpose.
-    weights = np.ones(len(made))
-    for code in np.unique(codes):
-        weights[codes == code] = len(classes.rows[code]) / np.sum(codes == code)
-    with one_thread():
-        trial = Trial(classes, study, floor, np.random.default_rng([seed, 1]))
-        on_virtual, on_real = trial.usefulness()
-        rare = None
-        if classes.rare is not None and (is_rare := codes == classes.rare).any():
-            own = classes.rows[classes.rare]
-            rare = Resemblance(
-                real_rows=len(own),
-                virtual_rows=int(is_rare.sum()) if may_count else None,
-                membership_auc=trial.membership_auc(classes.rare),
-                **_compare(classes, own, made[is_rare], weights[is_rare], study, floor),
+
+class Assessment:
+    """Membership is measured at once. The other figures wait, since rows that fail do not need them."""
+
+    def __init__(self, classes: Classes, study: Study, floor: int, seed: int, virtual: Virtual) -> None:
+        self.classes = classes
+        self.study = study
+        self.floor = floor
+        self.virtual = virtual
+        self.codes = class_codes(virtual.values, study)
+        self.rare_code = classes.rare if classes.rare in np.unique(self.codes).tolist() else None
+        self.trial: Trial | None = None
+        self.memberships: list[Membership] = []
+        if len(virtual.values):
+            rng = keyed_rng(classes.values, "trial", int(seed), virtual.protection)
+            self.trial = Trial(classes, study, floor, virtual.protection, rng)
+            with one_thread():
+                self.memberships = measure_membership(self.trial, virtual.values, self.rare_code)
+
+    def figures(self) -> Fidelity:
+        classes, made = self.classes, self.virtual.values
+        left_out = np.ones(len(classes.values), bool)
+        for own in classes.rows.values():
+            left_out[own] = False
+        # Real rows less virtual rows over the ratio would give back the size of a group under the floor.
+        may_count = classes.count_patients(left_out) >= self.floor or not (classes.skipped or left_out.any())
+        counts: dict[str, Any] = {
+            "real_rows": len(classes.values) if len(np.unique(classes.patients)) >= self.floor else None,
+            "virtual_rows": len(made) if may_count else None,
+        }
+        if self.trial is None:
+            return Fidelity(**counts, skipped=classes.skipped)
+
+        # Weights undo `rare_share`, which departs from the real rows on purpose.
+        weights = np.ones(len(made))
+        for code in np.unique(self.codes):
+            weights[self.codes == code] = len(classes.rows[code]) / np.sum(self.codes == code)
+        with one_thread():
+            on_virtual, on_real = self.trial.usefulness()
+            rare = None
+            if self.rare_code is not None:
+                own = classes.rows[self.rare_code]
+                is_rare = self.codes == self.rare_code
+                rare = Resemblance(
+                    real_rows=len(own),
+                    virtual_rows=int(is_rare.sum()) if may_count else None,
+                    **_membership_figures(self.memberships, self.rare_code),
+                    **_compare(classes, own, made[is_rare], weights[is_rare], self.study, self.floor),
+                )
+            return Fidelity(
+                **counts,
+                **_compare(classes, np.flatnonzero(~left_out), made, weights, self.study, self.floor),
+                **_membership_figures(self.memberships, None),
+                train_on_virtual_auc=on_virtual,
+                train_on_real_auc=on_real,
+                rare=rare,
+                skipped=classes.skipped,
             )
-        return Fidelity(
-            **counts,
-            **_compare(classes, np.flatnonzero(~left_out), made, weights, study, floor),
-            membership_auc=trial.membership_auc(),
-            train_on_virtual_auc=on_virtual,
-            train_on_real_auc=on_real,
-            rare=rare,
-            skipped=classes.skipped,
-        )
+
+
+def _membership_figures(results: list[Membership], code: int | None) -> dict[str, Any]:
+    for result in results:
+        if result.code == code:
+            return {"membership_auc": result.auc, "density_auc": result.density_auc}
+    return {}
 
 
 def _compare(

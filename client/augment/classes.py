@@ -1,6 +1,7 @@
 """Which rows are imitated together, and how many virtual rows each such group gets."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -41,19 +42,30 @@ class Classes:
         skipped = [code for code in range(len(study.outcome.labels)) if code not in rows]
         return cls(values, patients, rows, skipped)
 
+    @cached_property
+    def patient(self) -> Ints:
+        """Each row's patient, numbered from 0."""
+        return np.unique(self.patients, return_inverse=True)[1]
+
     @property
     def rare(self) -> int | None:
         """The smaller of two imitated classes, or the smallest of more."""
         classes = [code for code in reversed(self.rows) if code != UNLABELLED]
         return min(classes, key=lambda code: len(self.rows[code])) if len(classes) > 1 else None
 
+    def among(self, is_kept: Flags) -> Self:
+        """The same classes in a table that has only some of the rows."""
+        position = is_kept.cumsum() - 1
+        rows = {code: position[own[is_kept[own]]] for code, own in self.rows.items() if is_kept[own].any()}
+        return type(self)(self.values[is_kept], self.patients[is_kept], rows, self.skipped)
+
     def count_patients(self, rows: Ints | Flags) -> int:
         return len(np.unique(self.patients[rows]))
 
-    def strata(self, study: Study) -> list[tuple[Ints, int]]:
+    def strata(self, study: Study, quotas: dict[int, int]) -> list[tuple[Ints, int]]:
         """The rows that each forest learns from, and how many virtual rows it gives."""
         strata: list[tuple[Ints, int]] = []
-        for code, count in self._quotas(study).items():
+        for code, count in quotas.items():
             rows, bands = self.rows[code], 1
             if not study.outcome.labels and code != UNLABELLED:
                 # Bands of a regression's outcome serve as classes, or the trees would mostly overlook it.
@@ -64,7 +76,7 @@ class Classes:
             strata += zip(np.split(rows, cuts[1:-1]), counts, strict=True)
         return strata
 
-    def _quotas(self, study: Study) -> dict[int, int]:
+    def quotas(self, study: Study) -> dict[int, int]:
         """Virtual rows by class. `rare_share` moves rows between classes and leaves their total alone."""
         settings = study.augmentation
         wanted = {code: settings.ratio * len(own) for code, own in self.rows.items()}

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from wardround.client.augment.features import by_column
+from wardround.client.augment.rules import Rules
 from wardround.common.records import Flags, Floats, Ints, Words
 
-TRIES = 20
+TRIES = 3  # rounds of each remedy
+PROPOSALS = 200  # changes tried in a round, shared among the rejected rows; each gets at least one
 
 
 def fingerprints(values: Floats) -> Words:
@@ -18,60 +21,59 @@ def fingerprints(values: Floats) -> Words:
 
 
 class Guard:
-    """Knows the real rows that fewer than `floor` patients share."""
+    """Knows the rules, and the real rows that fewer than `floor` patients share."""
 
-    def __init__(self, real: Floats, patients: Words, floor: int) -> None:
+    def __init__(self, real: Floats, patients: Words, floor: int, rules: Rules) -> None:
         hashes = fingerprints(real)
         order = np.lexsort((patients, hashes))
         hashes, patients = hashes[order], patients[order]
         is_new = np.concatenate([[True], (hashes[1:] != hashes[:-1]) | (patients[1:] != patients[:-1])])
         self.rows, holders = np.unique(hashes[is_new], return_counts=True)
         self.is_private = holders < floor
+        self.rules = rules
 
-    def exposes(self, virtual: Floats) -> Flags:
+    def rejects(self, virtual: Floats) -> Flags:
+        """Which rows are copies, or break a rule."""
         hashes = fingerprints(virtual)
         nearest = self.rows.searchsorted(hashes).clip(max=len(self.rows) - 1)
-        exposed: Flags = (self.rows[nearest] == hashes) & self.is_private[nearest]
-        return exposed
+        is_copy: Flags = (self.rows[nearest] == hashes) & self.is_private[nearest]
+        return is_copy | self.rules.broken(by_column(virtual))
 
-    def clear(self, virtual: Floats, numbers: Ints, rng: np.random.Generator) -> Floats:
-        """One class's rows without copies: mended in place where that can be done, else left out."""
-        copies = np.flatnonzero(self.exposes(virtual))
-        if not len(copies):
+    def clear(self, virtual: Floats, rng: np.random.Generator) -> Floats:
+        """One class's rows, with the rejected ones mended in place or replaced by others."""
+        rejected = np.flatnonzero(self.rejects(virtual))
+        if not len(rejected):
             return virtual
         same = (virtual == virtual[0]) | (np.isnan(virtual) & np.isnan(virtual[0]))
         varying = np.flatnonzero(~same.all(axis=0))
-        # The remedies that disturb the columns' values least come first.
-        remedies = [(self._swap, varying), (_nudge, np.intersect1d(numbers, varying)), (_borrow, varying)]
-        for remedy, columns in remedies:
-            for _ in range(TRIES):
-                if len(copies) and len(columns):
-                    remedy(virtual, copies, columns, rng)
-                    copies = copies[self.exposes(virtual[copies])]
-        return np.delete(virtual, copies, axis=0)
+        # A trade leaves every column its values, so it is tried first.
+        for is_trade in [True] * TRIES + [False] * TRIES:
+            if len(rejected) and len(varying):
+                mended = self._change_a_cell(virtual, rejected, varying, is_trade, rng)
+                rejected = rejected[~np.isin(rejected, mended)]
+        accepted = np.delete(np.arange(len(virtual)), rejected)
+        if not len(accepted):
+            return virtual[:0]
+        virtual[rejected] = virtual[rng.choice(accepted, len(rejected))]
+        return virtual
 
-    def _swap(self, virtual: Floats, copies: Ints, columns: Ints, rng: np.random.Generator) -> None:
-        """Trade one cell with another row where neither is then a copy. Every column keeps its values."""
-        first = rng.permutation(copies)[: len(virtual) // 2]
-        second = rng.permutation(np.delete(np.arange(len(virtual)), first))[: len(first)]
+    def _change_a_cell(
+        self, virtual: Floats, rejected: Ints, columns: Ints, is_trade: bool, rng: np.random.Generator
+    ) -> list[int]:
+        """Give rejected rows a cell of another row, in trade for their own or not. Returns the changed rows."""
+        first = np.tile(rejected, max(1, PROPOSALS // len(rejected)))
+        second = rng.integers(len(virtual), size=len(first))
         cells = np.arange(len(first)), rng.choice(columns, len(first))
         one, other = virtual[first], virtual[second]
         one[cells], other[cells] = other[cells], one[cells]
-        works = ~self.exposes(one) & ~self.exposes(other)
-        virtual[first[works]], virtual[second[works]] = one[works], other[works]
-
-
-def _nudge(virtual: Floats, copies: Ints, columns: Ints, rng: np.random.Generator) -> None:
-    """Move a number part of the way to the next value above or below. Whole numbers stay whole."""
-    column = rng.choice(columns)
-    held = np.unique(virtual[~np.isnan(virtual[:, column]), column])
-    cells = virtual[copies, column]
-    neighbour = held[(held.searchsorted(cells) + rng.choice([-1, 1], len(cells))).clip(0, len(held) - 1)]
-    moved = cells + rng.uniform(0.25, 0.75, len(cells)) * (neighbour - cells)
-    virtual[copies, column] = moved.round() if (held == held.round()).all() else moved
-
-
-def _borrow(virtual: Floats, copies: Ints, columns: Ints, rng: np.random.Generator) -> None:
-    """Take one cell from another row."""
-    column = rng.choice(columns, len(copies))
-    virtual[copies, column] = virtual[rng.integers(len(virtual), size=len(copies)), column]
+        proposed = np.vstack([one, other]) if is_trade else one
+        works = ~self.rejects(proposed).reshape(-1, len(first)).any(axis=0)
+        changed: set[int] = set()
+        for index in np.flatnonzero(works):
+            rows = {first[index], second[index]} if is_trade else {first[index]}
+            if changed.isdisjoint(rows):
+                changed |= rows
+                virtual[first[index]] = one[index]
+                if is_trade:
+                    virtual[second[index]] = other[index]
+        return list(changed)

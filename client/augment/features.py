@@ -1,4 +1,4 @@
-"""Columns as the features that a Gaussian can describe, and the way back by rank.
+"""Columns as the features that a Gaussian can describe.
 
 Arrays here have a line for each column or feature and a place in it for each row, since all the work
 is sorting within features.
@@ -9,10 +9,11 @@ from typing import Self
 
 import numpy as np
 
-from wardround.common.records import Flags, Floats, Ints, Singles
+from wardround.common.records import Floats, Ints, Singles
 from wardround.common.study import Study
 
 MISSING = -np.inf  # Unlike NaN, it equals itself and sorts first.
+TINY = 1e-12  # Added to a divisor that may be 0.
 
 
 def by_column(values: Floats) -> Floats:
@@ -88,12 +89,16 @@ class Features:
         cells[cells == MISSING] = 0
         return cells.astype(np.float32)
 
-    def normal_scores(self, columns: Floats, standardized: Singles) -> Singles:
-        """The same with each number replaced by its normal score, which tames skew and outliers."""
+    def normal_scores(self, columns: Floats) -> Singles:
+        """The same with each number replaced by its normal score, which tames skew and outliers.
+
+        Each feature has mean 0 and variance 1 on the rows given.
+        """
         from scipy.special import ndtri
 
-        scores = standardized.copy()
         count = columns.shape[1]
+        scores = np.zeros((len(self), count), np.float32)
+        scores[: self.flags] = columns[self.column[: self.flags]] == self.level[:, None]
         normal = ndtri(np.arange(1, 2 * count) / (2 * count))
         for feature in range(self.flags, len(self)):
             cells = columns[self.column[feature]]
@@ -102,50 +107,7 @@ class Features:
             missing = ordered.searchsorted(MISSING, "right")
             held = ordered[missing:]
             twice_rank = held.searchsorted(held) + held.searchsorted(held, "right")
-            scores[feature, order[missing:]] = normal[twice_rank * count // len(held) - 1]
+            scores[feature, order[missing:]] = normal[twice_rank * count // max(len(held), 1) - 1]
+        scores -= scores.mean(axis=1, keepdims=True)
+        scores /= scores.std(axis=1, keepdims=True) + TINY
         return scores
-
-
-class Margins:
-    """The values that one class's virtual rows will hold. Scores decide only which row gets which."""
-
-    def __init__(self, features: Features, real: Floats, count: int) -> None:
-        self.features = features
-        quantiles = (2 * np.arange(count) + 1) * real.shape[1] // (2 * count)
-        self.ordered = np.take(np.sort(real, axis=1), quantiles, axis=1)
-        self.standardized = features.standardized(self.ordered)
-        self.standardized[: features.flags].sort(axis=1)
-
-    def deal(self, scores: Singles) -> Singles:
-        """The standardized features of the rows that `columns` would give."""
-        dealt = np.empty(scores.shape, np.float32)
-        self._rank(scores, dealt)
-        return dealt
-
-    def columns(self, scores: Singles) -> Floats:
-        """(columns, rows): the highest scores get each flag, and each number's highest values."""
-        features, dealt = self.features, np.empty(scores.shape, np.float32)
-        places = self._rank(scores, dealt)
-        columns = np.repeat(features.remainder[:, None], scores.shape[1], axis=1)
-        numbers = features.column[features.flags :]
-        if len(numbers):
-            amounts = np.empty(places.shape)
-            amounts.reshape(-1)[places] = self.ordered[numbers]
-            columns[numbers] = amounts
-        flag, row = np.nonzero(dealt[: features.flags] > 0)
-        columns[features.column[flag], row] = features.level[flag]
-        return columns
-
-    def _rank(self, scores: Singles, dealt: Singles) -> Ints:
-        """Fill `dealt` stage by stage. Returns the last stage's order, as flat positions."""
-        count = scores.shape[1]
-        taken: Flags = np.zeros((len(self.ordered), count), bool)
-        places = np.empty((0, count), np.intp)
-        for stage in self.features.stages:
-            column = self.features.column[stage]
-            # A cell that an earlier flag took ranks lowest, where no flag is raised and numbers are missing.
-            places = np.argsort(np.where(taken[column], np.float32(-1e30), scores[stage]), axis=1)
-            places += np.arange(0, places.size, count)[:, None]
-            dealt[stage].reshape(-1)[places] = self.standardized[stage]
-            taken[column] |= dealt[stage] > 0
-        return places

@@ -8,20 +8,15 @@ import numpy as np
 
 from wardround.common.records import Ints, Singles
 
-TREES = 10
+TREES = 5
 MIN_LEAF = 30  # patients
 MAX_MEMBERS = 48  # A larger leaf lends each draw this many of its rows, at random.
-SHRINKAGE = 0.4  # The share of each leaf's covariance that is the site's pooled one.
-POOLED_MEMBERS = 32
 SPLIT_FEATURES = 6
 SPLIT_TARGETS = 6
 
 
-def draw(own: Singles, pooled: Singles, count: int, patients: int, rng: np.random.Generator) -> Singles:
-    """(count, features) from a forest on one class's rows, `own`.
-
-    `pooled` holds the deviations of all the site's rows from their classes' means.
-    """
+def draw(own: Singles, count: int, patients: int, rng: np.random.Generator) -> Singles:
+    """(count, features) from a forest on the rows of one class, `own`."""
     members, sizes = _grow(own, MIN_LEAF * len(own) // patients, rng)
     starts = np.cumsum(sizes) - sizes
     # Evenly spaced places among the members give each leaf its share g_q, without sampling noise.
@@ -33,13 +28,8 @@ def draw(own: Singles, pooled: Singles, count: int, patients: int, rng: np.rando
     used_count = used.sum(axis=1, keepdims=True)
     weights = rng.standard_normal(used.shape, np.float32) * used
     weights -= weights.sum(axis=1, keepdims=True) / used_count
-    weights = (weights * np.sqrt((1 - SHRINKAGE) / used_count) + 1 / used_count) * used
-    drawn = _mix(own, members[start + (place[:, None] + step) % size], weights)
-
-    shape = (count, POOLED_MEMBERS)
-    weights = rng.standard_normal(shape, np.float32) * np.float32(np.sqrt(SHRINKAGE / POOLED_MEMBERS))
-    drawn += _mix(pooled, rng.integers(len(pooled), size=shape), weights)
-    return drawn
+    weights = (weights / np.sqrt(used_count) + 1 / used_count) * used
+    return _mix(own, members[start + (place[:, None] + step) % size], weights)
 
 
 def _grow(rows: Singles, min_leaf: int, rng: np.random.Generator) -> tuple[Ints, Ints]:

@@ -1,112 +1,168 @@
-"""From a site's rows to virtual ones: draw, correct the correlations, match the margins, remove copies."""
+"""From a site's rows to virtual ones: make a deck of values, deal it by scores, keep the rules, drop copies."""
 
+import hashlib
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from wardround.client.augment.classes import Classes
 from wardround.client.augment.copies import Guard
-from wardround.client.augment.features import MISSING, Features, Margins, by_column
-from wardround.client.augment.forest import draw
+from wardround.client.augment.dealing import LOWEST, Dealer
+from wardround.client.augment.deck import SLACK, make_deck
+from wardround.client.augment.features import MISSING, Features, by_column
+from wardround.client.augment.mending import mend
+from wardround.client.augment.rules import Rules
+from wardround.client.augment.scores import Stratum, draw_scores
 from wardround.client.threads import one_thread
 from wardround.common.errors import Refusal
 from wardround.common.records import Floats, Ints, Singles, Words
 from wardround.common.study import Study
 
 MAX_CELLS = 200_000_000  # rows times features
-MAX_CORRECTION_WORK = 3e10  # rows times features squared: some ten seconds
-BLUR = 2.0
-MAX_BLUR = 4.0
-CORRECTIONS = 8
-STEP = 0.9
-RIDGE = 2.0
+
+
+@dataclass(frozen=True)
+class Protection:
+    """How far virtual rows keep from the real ones. Both are multiples of the default."""
+
+    caution: float = 1  # How much of the sampling noise in means and covariances is left out.
+    looseness: float = 1  # How far a number's quantiles may stray from the real ones.
 
 
 @dataclass(frozen=True)
 class Virtual:
     values: Floats  # (rows, columns), encoded like the real ones, in random order
     skipped: list[int]  # The codes of the classes with too few patients to imitate.
+    protection: Protection = Protection()
 
 
 def make_virtual(
     values: Floats, study: Study, *, seed: int, floor: int, patients: Words | None = None
 ) -> Virtual:
-    """Imitate harmonized `values`, (rows, study.columns). `patients` tells which rows share a patient."""
+    """Imitate harmonized `values`, (rows, study.columns). `patients` tells which rows share a patient.
+
+    This runs no membership test. Rows that a person may pass on come from `make_tested`.
+    """
     classes = Classes.of(values, study, floor, patients)
-    return Virtual(imitate(classes, study, floor, np.random.default_rng(seed)), classes.skipped)
+    return generate(classes, study, floor, Protection(), seed)
 
 
-def imitate(classes: Classes, study: Study, floor: int, rng: np.random.Generator) -> Floats:
-    strata = classes.strata(study)
-    if not strata:
+def generate(classes: Classes, study: Study, floor: int, protection: Protection, seed: int) -> Virtual:
+    rng = keyed_rng(classes.values, "rows", int(seed), protection)
+    rows = imitate(classes, classes.quotas(study), study, floor, protection, rng)
+    return Virtual(rows, classes.skipped, protection)
+
+
+def keyed_rng(values: Floats, *purpose: object) -> np.random.Generator:
+    """Random draws that only a holder of the real rows can repeat. The study's seed is no secret."""
+    key = hashlib.sha256(repr(purpose).encode())
+    key.update(np.where(np.isnan(values), np.inf, values + 0.0).tobytes())  # One spelling of NaN and of 0.
+    return np.random.default_rng(int.from_bytes(key.digest()))
+
+
+def imitate(
+    classes: Classes,
+    quotas: dict[int, int],
+    study: Study,
+    floor: int,
+    protection: Protection,
+    rng: np.random.Generator,
+) -> Floats:
+    """(virtual rows, columns), with `quotas` rows for each class."""
+    parts = classes.strata(study, quotas)
+    if not parts:
         return np.empty((0, len(study.columns)))
+    sources = _limit_rows_per_patient([rows for rows, _ in parts], classes.patient, rng)
+    counts = [count for _, count in parts]
+    strata = list(map(Stratum, _slices([len(rows) for rows in sources]), _slices(counts)))
+    rows = np.concatenate(sources)
+    real = by_column(classes.values[rows])
+    patient = classes.patient[rows]
+    _check_size(max(sum(counts), len(rows)) * len(real))
+
+    outcome = len(study.variables)
+    labels = np.repeat([real[outcome, stratum.real.start] for stratum in strata], counts)
+    deck = make_deck(
+        real,
+        patient,
+        study,
+        floor=floor,
+        count=sum(counts),
+        unlabelled=int(np.sum(labels == MISSING)),
+        looseness=protection.looseness,
+        rng=rng,
+    )
+    features = Features.of(deck, study)
+    _check_size(max(sum(counts), len(rows)) * len(features))
+    dealer = Dealer(features, deck, _weights(parts) if study.augmentation.rare_share else None)
     with one_thread():
-        drawn = _draw_classes(classes, strata, study, rng)
-    guard = Guard(classes.values, classes.patients, floor)
-    numbers = np.flatnonzero([not column.labels for column in study.columns.values()])
-    virtual = np.vstack([guard.clear(drawn.pop(0), numbers, rng) for _ in strata])
+        scores = draw_scores(real, patient, strata, dealer, protection.caution, rng)
+        # Whether a row has an outcome, and its class, were settled by its stratum.
+        is_outcome_flag = features.column[: features.flags] == outcome
+        scores[np.flatnonzero(is_outcome_flag)] = np.where(labels == MISSING, -LOWEST, LOWEST)
+        columns = dealer.columns(scores)
+        if study.outcome.labels:
+            columns[outcome] = labels
+        rules = Rules.of(real, patient, deck, study, floor)
+        mend(columns, _column_scores(scores, features), _mending_order(rules, deck, study), rules, rng)
+
+    drawn = np.where(columns == MISSING, np.nan, columns).T.copy()
+    guard = Guard(classes.values, classes.patients, floor, rules)
+    virtual = np.vstack([guard.clear(drawn[stratum.virtual], rng) for stratum in strata])
     return virtual[rng.permutation(len(virtual))]
 
 
-def _draw_classes(
-    classes: Classes, strata: list[tuple[Ints, int]], study: Study, rng: np.random.Generator
-) -> list[Floats]:
-    rows, counts = zip(*strata, strict=True)
-    edges = np.cumsum([len(own) for own in rows])[:-1]
-    real = by_column(classes.values[np.concatenate(rows)])
-    features = Features.of(real, study)
-    if max(sum(counts), real.shape[1]) * max(len(features), len(real)) > MAX_CELLS:
+def _limit_rows_per_patient(sources: list[Ints], patient: Ints, rng: np.random.Generator) -> list[Ints]:
+    """A patient with very many rows lends only some of them, or the virtual rows would be about that patient."""
+    rows = np.bincount(patient[np.concatenate(sources)])
+    usual = np.median(rows[rows > 0])
+    limit = rows.max()
+    # The limit is the share of the rows that a curve can pass over. It falls as the rows that remain do.
+    while (lower := int(max(2 * usual, 2 * SLACK * np.minimum(rows, limit).sum()))) < limit:
+        limit = lower
+    if limit == rows.max():
+        return sources
+    limited = []
+    for own in sources:
+        own = own[np.argsort(patient[own] + rng.random(len(own)))]
+        turn = np.arange(len(own)) - patient[own].searchsorted(patient[own])
+        limited.append(own[turn < limit])
+    return limited
+
+
+def _slices(lengths: list[int]) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise([0, *accumulate(lengths)])]
+
+
+def _check_size(cells: int) -> None:
+    if cells > MAX_CELLS:
         raise Refusal(
             f"The virtual patients would take over {MAX_CELLS:,} cells, counting one for each level of a "
             "category. Lower `augmentation.ratio`, or use fewer variables."
         )
-    standardized = features.standardized(real)
-    normal = np.split(features.normal_scores(real, standardized).T.copy(), edges)
-    pooled = np.vstack([own - own.mean(axis=0) for own in normal])
-    scores = [
-        draw(own, pooled, count, classes.count_patients(which), rng).T.copy()
-        for own, count, which in zip(normal, counts, rows, strict=True)
-    ]
-    # With few patients for many features, the Gaussians are flat and hug those patients. Independent
-    # noise fills them out. Missing flags get none, so that what is measured together stays together.
-    patients = classes.count_patients(np.concatenate(rows))
-    blur = pooled.std(axis=0) * np.float32(np.sqrt(min(BLUR * len(features) / patients, MAX_BLUR)))
-    blur[np.flatnonzero(features.level == MISSING)] = 0
-    for own in scores:
-        own += blur[:, None] * rng.standard_normal(own.shape, np.float32)
-    del normal, pooled
-    margins = [Margins(features, own, n) for own, n in zip(np.hsplit(real, edges), counts, strict=True)]
-    if max(sum(counts), len(features)) * len(features) ** 2 <= MAX_CORRECTION_WORK:
-        _correct(scores, margins, np.hsplit(standardized, edges))
-    drawn = [margin.columns(own).T.copy() for margin, own in zip(margins, scores, strict=True)]
-    for values in drawn:
-        values[values == MISSING] = np.nan
-    return drawn
 
 
-def _correct(scores: list[Singles], margins: list[Margins], real: list[Singles]) -> None:
-    """Shift the scores until the rows that they give have the real rows' covariance within classes.
-
-    Adding ½ Δ C⁻¹ Y to rows Y of covariance C adds Δ to that covariance, to first order. All classes share
-    one correction, since a small class's own covariance would lead back to its patients.
-    """
-    shares = np.array([own.shape[1] for own in scores], np.float32)
-    shares /= shares.sum()
-    target = _covariance([own - own.mean(axis=1, keepdims=True) for own in real], shares)
-    inverse = np.linalg.inv(target + RIDGE * np.eye(len(target), dtype=np.float32))
-    step, previous = np.full((len(target), 1), STEP, np.float32), np.zeros_like(target)
-    for _ in range(CORRECTIONS):
-        dealt = [margin.deal(own) for margin, own in zip(margins, scores, strict=True)]
-        for own in dealt:
-            own -= own.mean(axis=1, keepdims=True)
-        shift = (target - _covariance(dealt, shares)) @ inverse
-        # A feature whose scores crowd together overshoots, and takes smaller steps from then on.
-        step[(shift * previous).sum(axis=1) < 0] /= 2
-        previous = shift
-        for own, rows in zip(scores, dealt, strict=True):
-            own += (step * shift) @ rows
+def _weights(parts: list[tuple[Ints, int]]) -> Floats:
+    """How many real rows each virtual row stands for, scaled to a mean of 1."""
+    weights = np.concatenate([np.full(count, len(rows) / count) for rows, count in parts])
+    return np.asarray(weights / weights.mean())
 
 
-def _covariance(classes: list[Singles], shares: Singles) -> Singles:
-    parts = (own @ own.T * (share / own.shape[1]) for own, share in zip(classes, shares, strict=True))
-    return np.asarray(sum(parts))
+def _column_scores(scores: Singles, features: Features) -> Singles:
+    """(columns, rows): the scores of each column's last feature, which for a number is the number."""
+    by_columns = np.zeros((len(features.remainder), scores.shape[1]), np.float32)
+    for stage in features.stages:
+        by_columns[features.column[stage]] = scores[stage]
+    return by_columns
+
+
+def _mending_order(rules: Rules, deck: Floats, study: Study) -> Ints:
+    """Columns with few values lead. Among flags the rarest leads, so that the commonest takes up the rest."""
+    columns = rules.columns
+    if study.outcome.labels:
+        columns = columns[columns != len(study.variables)]
+    cards = deck[columns]
+    values = (cards[:, 1:] != cards[:, :-1]).sum(axis=1)
+    unusual = (cards != cards[:, [deck.shape[1] // 2]]).sum(axis=1)
+    return columns[np.lexsort((unusual, values))]

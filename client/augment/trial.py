@@ -1,19 +1,24 @@
-"""The measures that need patients whom the generator has not seen: usefulness and membership."""
+"""Virtual rows made without some of the patients, and how useful they are for predicting those patients."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from wardround.client.augment.classes import UNLABELLED, Classes, class_codes
 from wardround.client.augment.features import Features, by_column
-from wardround.client.augment.generator import imitate
+from wardround.client.augment.generator import Protection, imitate
 from wardround.client.statistics import auc
 from wardround.common.records import Floats, Ints, Singles
 from wardround.common.study import Study
 
 FOLDS = 3
 ONE_FOLD_FROM = 3_000  # rows
-MAX_PROBES = 1_500  # rows on each side of a membership test
+# In a wide table each fold takes seconds, and the small gap between a fold's rows and the full table's
+# adds up over the columns. So where the rows allow it, one smaller fold is held out.
+WIDE = 200  # features
+WIDE_FROM = 900  # rows
+WIDE_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -21,56 +26,52 @@ class _Fold:
     seen: Ints
     unseen: Ints
     virtual: Floats
-    virtual_features: Singles
 
 
 class Trial:
     """Splits the imitated patients into folds, and imitates each fold's training rows afresh."""
 
-    def __init__(self, classes: Classes, study: Study, floor: int, rng: np.random.Generator) -> None:
-        self.classes, self.study, self.floor, self.rng = classes, study, floor, rng
+    def __init__(
+        self, classes: Classes, study: Study, floor: int, protection: Protection, rng: np.random.Generator
+    ) -> None:
+        self.classes = classes
+        self.study = study
+        self.floor = floor
+        self.rng = rng
         self.codes = class_codes(classes.values, study)
         rows = np.concatenate(list(classes.rows.values()))
-        columns = by_column(classes.values)
-        features = Features.of(columns[:, rows], study)
-        self.real_features = features.standardized(columns).T.copy()
-        self.inputs = np.flatnonzero(features.column < len(study.variables))
+        self.columns = by_column(classes.values[rows])
+        self.features = Features.of(self.columns, study)
+        self.inputs = np.flatnonzero(self.features.column < len(study.variables))
         outcome = classes.values[:, len(study.variables)]
         # LightGBM holds labels in single precision, and R² does not depend on their unit.
         self.unit = 1 if study.outcome.labels else np.abs(np.nan_to_num(outcome)).max() or 1
         self.truth = outcome / self.unit
+
+        is_wide = len(self.features) >= WIDE and len(rows) >= WIDE_FROM
+        folds = WIDE_FOLDS if is_wide else FOLDS
+        fold_of = _assign_folds(classes, folds, rng)
+        # A fold's rows stand in for those of a full table, and are never shown. So they are as many, and
+        # the floor and the caution shrink with the patients, which keeps the same levels and effects.
+        seen = 1 - 1 / folds
+        quotas = classes.quotas(study)
+        fold_floor = round(floor * seen)
+        protection = replace(protection, caution=protection.caution * seen)
         self.folds = []
-        fold_of = _assign_folds(classes, rng)
-        for fold in range(1 if len(rows) >= ONE_FOLD_FROM else FOLDS):
+        for fold in range(1 if is_wide or len(rows) >= ONE_FOLD_FROM else folds):
             # A class stays in although its fold has under ten patients: the smallest ones leak the most.
-            kept = {code: own[fold_of[own] != fold] for code, own in classes.rows.items()}
-            training = replace(classes, rows={code: own for code, own in kept.items() if len(own)})
-            virtual = imitate(training, study, floor, rng)
-            seen, unseen = rows[fold_of[rows] != fold], rows[fold_of[rows] == fold]
-            self.folds.append(
-                _Fold(seen, unseen, virtual, features.standardized(by_column(virtual)).T.copy())
-            )
+            training = classes.among(fold_of != fold)
+            wanted = {code: count for code, count in quotas.items() if code in training.rows}
+            virtual = imitate(training, wanted, study, fold_floor, protection, rng)
+            self.folds.append(_Fold(rows[fold_of[rows] != fold], rows[fold_of[rows] == fold], virtual))
 
-    def membership_auc(self, code: int | None = None) -> float | None:
-        """How well the distance to the nearest virtual row tells seen from unseen patients."""
-        from sklearn.metrics import pairwise_distances_argmin_min
+    @cached_property
+    def real_features(self) -> Singles:
+        return self._features_of(self.classes.values)
 
-        aucs, probed = [], []
-        for fold in self.folds:
-            seen, unseen = (
-                self.rng.permutation(rows if code is None else rows[self.codes[rows] == code])[:MAX_PROBES]
-                for rows in (fold.seen, fold.unseen)
-            )
-            if len(seen) and len(unseen) and fold.virtual_features.size:
-                probes = self.real_features[np.concatenate([seen, unseen])]
-                distance = pairwise_distances_argmin_min(probes, fold.virtual_features)[1].round(4)
-                aucs.append(auc(np.arange(len(probes)) < len(seen), -distance))
-                probed.append((seen, unseen))
-        if not probed or not all(
-            self._meets_floor(np.concatenate(side)) for side in zip(*probed, strict=True)
-        ):
-            return None
-        return float(np.mean(aucs))
+    def _features_of(self, values: Floats) -> Singles:
+        """(rows, features)"""
+        return self.features.standardized(by_column(values)).T.copy()
 
     def usefulness(self) -> tuple[float | None, float | None]:
         """Held-out AUC or R² of one small boosted model: trained on virtual rows, and on real ones."""
@@ -82,7 +83,7 @@ class Trial:
             if not (len(seen) and len(unseen) and len(self.inputs) and known.any()):
                 return None, None
             tested.append(unseen)
-            from_virtual.append(self._predict(fold.virtual_features[known], labels[known], unseen))
+            from_virtual.append(self._predict(self._features_of(fold.virtual[known]), labels[known], unseen))
             from_real.append(self._predict(self.real_features[seen], self.truth[seen], unseen))
         rows = np.concatenate(tested)
         return self._score(rows, np.concatenate(from_virtual)), self._score(rows, np.concatenate(from_real))
@@ -128,11 +129,11 @@ class Trial:
         return self.classes.count_patients(rows) >= self.floor
 
 
-def _assign_folds(classes: Classes, rng: np.random.Generator) -> Ints:
+def _assign_folds(classes: Classes, folds: int, rng: np.random.Generator) -> Ints:
     """Each row's fold. Patients are dealt out in turn, those with a row in the smallest class first."""
     ids, patient = np.unique(classes.patients, return_inverse=True)
     stratum = np.full(len(ids), len(classes.rows))
     for rank, rows in reversed(list(enumerate(sorted(classes.rows.values(), key=len)))):
         stratum[patient[rows]] = rank
     turn = np.argsort(np.argsort(stratum + rng.random(len(ids))))
-    return (turn % FOLDS)[patient]
+    return (turn % folds)[patient]

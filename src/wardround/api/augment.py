@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from wardround.client.augment import MIN_PATIENTS, fidelity, make_virtual
+from wardround.client.augment import MAX_AUC, MIN_PATIENTS, Membership, Tested, make_tested
 from wardround.client.harmonize import Harmonized, harmonize
 from wardround.client.reading import Source, Table, open_table
 from wardround.client.reading.numbers import parse
@@ -24,7 +24,8 @@ from wardround.common.study import Study, StudySource
 from wardround.common.variables import Target, Variable
 
 NOT_ANONYMOUS = (
-    "Virtual patients are not anonymous: they reuse real patients' values. Keep them at this site."
+    "Virtual patients are not anonymous: a stronger test than ours may tell who is in the real table. "
+    "Protect them like patient data."
 )
 
 
@@ -44,7 +45,8 @@ def augment(
     """Virtual patients in the study's variables, with their fidelity. They are not anonymous.
 
     `ratio` (virtual rows for each real one) and `seed` default to the study's, which default to 2 and 0.
-    `out` names a CSV file to write, which must not exist.
+    `out` names a CSV file to write, which must not exist. Raises `InputError`, and writes nothing, if the
+    rows would show who is in the table.
     """
     overrides = {"augmentation.ratio": ratio, "seed": seed}
     study = Study.load(study).changed({k: v for k, v in overrides.items() if v is not None}, "augment")
@@ -58,13 +60,15 @@ def augment(
     floor = max(settings.floor, study.floor)
     needed = max(MIN_PATIENTS, floor)
 
-    virtual = make_virtual(values, study, seed=study.seed, floor=floor, patients=patients)
+    tested = make_tested(values, study, seed=study.seed, floor=floor, patients=patients)
+    virtual = tested.virtual
     if not len(virtual.values):
         raise InputError(
             f"{source.source} gives no virtual patients. That takes {needed} patients with the same class of "
             f"`{study.outcome.name}`, and a ratio that yields a row. Use a larger table or ratio."
         )
-    figures = fidelity(values, study, seed=study.seed, floor=floor, patients=patients, virtual=virtual)
+    if tested.failure:
+        raise InputError(_unsafe(source.source, tested.failure, study))
     spellings = {
         name: _own_spellings(source, harmonized, name, column)
         for name, column in study.columns.items()
@@ -80,7 +84,32 @@ def augment(
     ]
     if empty := [f"`{name}`" for name, cells in harmonized.values.items() if cells.isna().all()]:
         notes.append(f"No usable values were found for {', '.join(empty)}. `wardround check` says why.")
-    return Augmented(frame, figures, [*notes, NOT_ANONYMOUS])
+    return Augmented(frame, tested.fidelity, [*notes, *_safety_notes(tested), NOT_ANONYMOUS])
+
+
+def _unsafe(source: str, failure: Membership, study: Study) -> str:
+    who = "patients" if failure.code is None else f"patients with the rarest value of `{study.outcome.name}`"
+    return (
+        f"No virtual patients were written, because they would show who is in {source}. Their membership AUC "
+        f"is {failure.nearness():.2f}, and the limit is {MAX_AUC:.2f}. The table has too few {who} for "
+        f"{len(study.columns):,} columns. Use a study with fewer variables, or a table with more patients."
+    )
+
+
+def _safety_notes(tested: Tested) -> list[str]:
+    notes = []
+    protection, figures = tested.virtual.protection, tested.fidelity
+    if protection.caution > 1 or protection.looseness > 1:
+        notes.append(
+            "The first virtual patients were too close to the real ones. These were made again with more "
+            "protection, so they follow the real table less closely."
+        )
+    if any((part.membership_auc or 0) > MAX_AUC for part in (figures, figures.rare) if part):
+        notes.append(
+            f"A membership AUC is above {MAX_AUC:.2f}. The test is uncertain on few patients. In a table of "
+            "few columns, a missing combination can also show that a patient has it."
+        )
+    return notes
 
 
 def _in_words(values: Floats, study: Study, spellings: Mapping[str, list[str]]) -> pd.DataFrame:

@@ -15,6 +15,7 @@ _MEASURES = {
     "correlation_difference": ("Correlation difference", "{:.3f}", "0 when pairs of columns agree too"),
     "copies": ("Copies of real rows", "{:.1%}", "Only rows that many patients share"),
     "membership_auc": ("Membership AUC", "{:.2f}", "0.5 hides who took part; 1 gives them away"),
+    "density_auc": ("The same, by density", "{:.2f}", "A stronger test; the price of a close fit"),
     "train_on_virtual_auc": ("Trained on virtual, {score}", "{:.3f}", "On held-out real patients"),
     "train_on_real_auc": ("Trained on real, {score}", "{:.3f}", "On the same patients"),
 }
