@@ -10,7 +10,7 @@ from scipy.stats import entropy, ks_2samp
 from sklearn.metrics import roc_auc_score
 
 from wardround import InputError, Study
-from wardround.client.augment import Virtual, fidelity, forest, generator, make_virtual, trial
+from wardround.client.augment import Virtual, fidelity, forest, generator, make_virtual, scores, trial
 from wardround.client.augment.likeness import Likeness
 from wardround.client.statistics import auc
 from wardround.common.fidelity import Fidelity, Resemblance, pool
@@ -214,6 +214,15 @@ def test_any_awkward_site_gives_valid_rows_and_figures(seed):
         assert not np.isin(holders(real, virtual, patients), [1, 2, 3, 4]).any()
     figures = judge(real, study, patients=patients)
     assert Fidelity.model_validate_json(figures.model_dump_json()) == figures
+
+
+def test_correlations_survive_in_a_table_too_large_to_correct(monkeypatch):
+    monkeypatch.setattr(scores, "MAX_CORRECTION_WORK", 0)
+    rng = np.random.default_rng(0)
+    real = rng.normal(size=(400, 101)) + rng.normal(size=(400, 1))  # Every pair has r = 0.5.
+    real[:, -1] = rng.integers(2, size=400)
+    virtual = make(real, study_of(*[0] * 100)).values
+    assert np.corrcoef(virtual[:, :-1].T).mean() == pytest.approx(0.5, abs=0.06)
 
 
 def test_too_large_a_request_is_refused(monkeypatch):

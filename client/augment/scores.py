@@ -14,7 +14,8 @@ from wardround.common.records import Floats, Ints, Singles
 FOREST_SHARE = 0.6  # The most of a draw's variance that comes from the forest. The rest is the site's.
 FOREST_LOAD = 0.5  # At this load, in features^1.5 for each patient of the class, it has half of that share.
 MIN_FOREST_SHARE = 0.05  # A forest with less is not worth growing.
-MAX_COVARIANCE_WORK = 3e10  # rows times features squared: some ten seconds
+MAX_COVARIANCE_FEATURES = 3_000  # The time of an eigendecomposition grows with the cube of these.
+MAX_CORRECTION_WORK = 3e10  # rows times features squared: some ten seconds
 CORRECTIONS = 4
 MEAN_CORRECTIONS = 2  # where the covariance is left as it was drawn
 ROWS_PER_FEATURE = 2
@@ -45,7 +46,7 @@ def draw_scores(
     variance = (deviations**2).mean(axis=1)
     scores = rng.standard_normal((len(features), count), np.float32)
     covariance = None
-    if max(count, len(features)) * len(features) ** 2 <= MAX_COVARIANCE_WORK:
+    if len(features) <= MAX_COVARIANCE_FEATURES:
         covariance = Covariance.of(deviations, effective_patients(patient), caution)
         scores = covariance.root @ scores
     else:
@@ -66,7 +67,8 @@ def draw_scores(
         )
         drawn += mean[:, None]
     # With too few virtual rows for the features, their own covariance is too noisy to steer by.
-    _correct(scores, strata, dealer, means, covariance if count > ROWS_PER_FEATURE * len(features) else None)
+    may_steer = count > ROWS_PER_FEATURE * len(features) and count * len(features) ** 2 <= MAX_CORRECTION_WORK
+    _correct(scores, strata, dealer, means, covariance if may_steer else None)
     return scores
 
 
