@@ -18,11 +18,13 @@ import lightgbm
 import numpy as np
 import pandas as pd
 from federations import load
-from scipy.stats import entropy, ks_2samp
+from scipy.stats import entropy, ks_2samp, rankdata
 from sklearn.metrics import pairwise_distances_argmin_min, roc_auc_score
 
 from wardround import Study
-from wardround.client.augment import fidelity, make_virtual
+from wardround.client.augment import fidelity, make_tested, make_virtual
+
+WIDE_TRIALS = [(100, 300, 5), (100, 1_000, 5), (1_000, 200, 1), (1_000, 1_000, 1)]  # columns, patients, runs
 
 # arfpy needs an older NumPy, so it runs in its own interpreter. It takes no missing values: a missing
 # level becomes a level, and a missing number becomes the median with a flag beside it.
@@ -74,6 +76,12 @@ def table_of(name):
 def ours(values, study, seed):
     start = time.process_time()
     return make_virtual(values, study, seed=seed, floor=5).values, time.process_time() - start
+
+
+def ours_tested(values, study, seed):
+    """The rows that `augment` gives."""
+    start = time.process_time()
+    return make_tested(values, study, seed=seed, floor=5).virtual.values, time.process_time() - start
 
 
 def arfpy_in(python):
@@ -162,9 +170,81 @@ def judge(generate, values, study, seed):
     )
 
 
+def attacks(seen, unseen, virtual, study):
+    """The AUC of each attack on these patients, with these virtual rows."""
+    people = np.vstack([seen, unseen])
+    same, nearest, frequency, crowding = np.zeros((4, len(people)))
+    for cells, made, declared in zip(people.T, virtual.T, study.columns.values(), strict=True):
+        held, made = ~np.isnan(cells), made[~np.isnan(made)]
+        if declared.labels or len(made) < 10 or not held.any():
+            continue
+        gaps = np.sort(np.abs(cells[held, None] - made), axis=1)
+        widths = gaps[:, [len(made) // 7, len(made) // 70]] + 1e-3 * made.std() + 1e-12
+        for total, score in [
+            (same, gaps[:, 0] == 0),
+            (nearest, -rankdata(gaps[:, 0]) / held.sum()),
+            (frequency, np.log1p((gaps == 0).sum(axis=1))),
+            (crowding, np.log(widths[:, 0] / widths[:, 1])),
+        ]:
+            total[held] += score - score.mean()
+    real, made = (one_hot(table, study).iloc[:, :-1] for table in (people, virtual))
+    probes, made = (
+        np.hstack([((table - real.mean()) / real.std().replace(0, 1)).fillna(0), table.isna()]).astype(float)
+        for table in (real, made)
+    )
+    whiten = np.linalg.cholesky(np.linalg.inv(np.cov(made.T) + 0.05 * np.eye(made.shape[1])))
+    scores = {
+        "same": same,
+        "nearest": nearest,
+        "distance": -pairwise_distances_argmin_min(probes, made)[1],
+        "angle": -pairwise_distances_argmin_min(probes, made, metric="cosine")[1],
+        "Mahalanobis": -pairwise_distances_argmin_min(probes @ whiten, made @ whiten)[1],
+        "frequency": frequency,
+        "crowding": crowding,
+    }
+    return {name: roc_auc_score(np.arange(len(people)) < len(seen), s) for name, s in scores.items()}
+
+
+def normal_table(columns):
+    """Simulated: independent normal numbers, of which the first predicts the outcome."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(2_000, columns))
+    variables = {f"x{i}": {"type": "number"} for i in range(columns)}
+    study = Study.load({"outcome": {"name": "outcome", "type": "binary"}, "variables": variables})
+    return np.column_stack([values, values[:, 0] + rng.normal(size=len(values)) > 0.7]), study
+
+
+def privacy(samples):
+    """Every attack, against patients who were really left out, beside the figure that `augment` shows."""
+    real = ["heart", "stroke by hospital", "eICU", "NHANES HbA1c", "CTG"]
+    trials = [(name, table_of(name), 300, 3 * samples) for name in real]
+    trials += [(name, table_of(name), 1_000, samples) for name in real[1:]]
+    trials += [(f"{width} normal", normal_table(width), n, runs) for width, n, runs in WIDE_TRIALS]
+    results = []
+    for name, (values, study), patients, runs in trials:
+        print(name, patients, file=sys.stderr)
+        for seed in range(runs):
+            rows = np.random.default_rng(seed).permutation(values)
+            seen, unseen = rows[:patients], rows[patients : patients + 1_000]
+            tested = make_tested(seen, study, seed=seed, floor=5)
+            tables = [seen, unseen, tested.virtual.values]
+            about = {"data": name, "patients": patients, "refused": bool(tested.failure)}
+            about["gof"] = margins(seen, tested.virtual.values, study)[0]
+            for who, figures, own in [
+                ("all", tested.fidelity, tables),
+                ("cases", tested.fidelity.rare, [table[table[:, -1] == 1] for table in tables]),
+            ]:
+                if figures:
+                    shown = {"who": who, "shown": figures.membership_auc, "density": figures.density_auc}
+                    results.append(about | shown | attacks(*own, study))
+    table = pd.DataFrame(results).groupby(["data", "patients", "who"], sort=False)
+    print(table.mean().round(4).to_string(), flush=True)
+
+
 def speed(generators):
     values, study = table_of("stroke by hospital")
-    for name, generate in generators.items():
+    ours(values[:17_000], study, 0)  # The first call also pays the system for fresh memory.
+    for name, generate in (generators | {"wardround": ours}).items():
         print(f"17,000 stroke rows, {name}: {generate(values[:17_000], study, 0)[1]:.2f} CPU s", flush=True)
     tracemalloc.start()
     ours(values[:17_000], study, 0)
@@ -191,17 +271,18 @@ def main():
     parser.add_argument("--arfpy", help="a Python that has arfpy; without it, wardround runs alone")
     parser.add_argument("--samples", type=int, default=10)
     options = parser.parse_args()
-    generators = {"wardround": ours} | ({"arfpy": arfpy_in(options.arfpy)} if options.arfpy else {})
+    generators = {"wardround": ours_tested} | ({"arfpy": arfpy_in(options.arfpy)} if options.arfpy else {})
     results = []
     for name in ["stroke by hospital", "eICU", "NHANES HbA1c", "CTG"]:
         print(name, file=sys.stderr)
         values, study = table_of(name)
-        ours(values[:300], study, 0)  # Imports are not timed, for either generator.
+        ours_tested(values[:300], study, 0)  # Imports are not timed, for either generator.
         for generator, generate in generators.items():
             for seed in range(options.samples):
                 results.append({"data": name, "generator": generator} | judge(generate, values, study, seed))
     table = pd.DataFrame(results).groupby(["data", "generator"], sort=False)
     print(table.mean().assign(its_se=table.less_real.sem()).round(4).to_string(), flush=True)
+    privacy(options.samples)
     speed(generators)
 
 
