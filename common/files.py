@@ -38,6 +38,9 @@ def atomic(path: Path, *, overwrite: bool = False, mode: int = 0o666) -> Iterato
     try:
         yield draft
         os.replace(draft, path)  # noqa: PTH105
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"Cannot write {path}: {cause}. Free some space, or choose another place.") from None
     finally:
         draft.unlink(missing_ok=True)
 
@@ -74,6 +77,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}. Correct it there.") from None
+    except RecursionError:
+        raise InputError(
+            f"{path} is not valid TOML: its brackets are nested too deeply. Correct it."
+        ) from None
 
 
 def explain(error: ValidationError, source: object) -> InputError:

@@ -16,7 +16,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
             raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as model.kind=mart.")
         try:
             overrides[key.strip()] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+        except (ValueError, RecursionError):
             overrides[key.strip()] = text.strip()
     return overrides
 

@@ -1,5 +1,6 @@
 """The command line. Commands parse and print; they import the work only when they run."""
 
+import errno
 import io
 import sys
 
@@ -18,6 +19,13 @@ from wardround.cli.tables import init, split
 from wardround.cli.terminal import say
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.startup import own_this_process
+
+# The system's refusals that a user can put right, wherever in a command they come.
+_CURES = {
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], "Free some space, or choose another place."),
+    **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], "Ask for access, or choose another place."),
+    **dict.fromkeys([errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.ELOOP], "Correct the path."),
+}
 
 typer.core.HAS_RICH = False  # Or Typer 0.20 escapes its plain help for Rich, and prints \[required].
 app = typer.Typer(
@@ -55,3 +63,9 @@ def main() -> None:
     except (InputError, StudyStopped) as error:
         say(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        if error.errno not in _CURES:
+            raise
+        place = f"{error.filename}: " if error.filename else ""
+        say(f"Error: {place}{error.strerror}. {_CURES[error.errno]}")
+        sys.exit(2)
