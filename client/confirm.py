@@ -14,7 +14,8 @@ from wardround.client.quality.columns import examples
 from wardround.client.quality.profile import Profile
 from wardround.client.reading import Table
 from wardround.client.reading.words import value_key
-from wardround.client.settings import SiteSettings, is_study
+from wardround.client.settings import SiteSettings
+from wardround.client.settings_files import is_study
 from wardround.client.units import conversion
 from wardround.client.values.numbers import analyte, fitting_units, study_unit
 from wardround.common.errors import InputError

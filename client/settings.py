@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator
 
+from wardround.client.settings_files import find_settings, usual_path
+from wardround.common.errors import InputError
 from wardround.common.files import explain, read_toml
 from wardround.common.variables import DEFAULT_FLOOR, Label, Settings
 
@@ -51,7 +53,7 @@ class SiteSettings(Settings):
         try:
             codecs.decode(b"", name or "utf-8")
             "".encode(name or "utf-8")
-        except LookupError:
+        except (LookupError, ValueError, TypeError):
             raise ValueError('this encoding is unknown. Name one such as "utf-8" or "cp1252".') from None
         return name
 
@@ -62,13 +64,23 @@ class SiteSettings(Settings):
 
     @classmethod
     def beside(cls, table_path: Path | str) -> Self:
-        """The settings in `<stem>.toml` beside a table, or the defaults."""
-        path = settings_path(Path(table_path))
-        content = read_toml(path) if path.is_file() else {}
-        return cls() if is_study(content) else cls._parse(content, path)
+        """The settings in the TOML that belongs to a table, or the defaults."""
+        path = find_settings(Path(table_path), cls.model_fields)
+        return cls.load(path) if path else cls()
+
+    @classmethod
+    def with_table(cls, path: Path) -> tuple[Path, Self]:
+        """The table that the TOML at `path` names as its `data`, and the settings."""
+        settings = cls.load(path)
+        if settings.data is None:
+            raise InputError(f'{path} does not say where the table is. Add: data = "FILE"')
+        find_settings(settings.data, cls.model_fields, path)  # A second file would be passed over.
+        return settings.data, settings
 
     @classmethod
     def _parse(cls, content: dict[str, Any], path: Path) -> Self:
+        if any("\0" in str(content.get(key)) for key in _PATHS):
+            raise InputError(f"{path}: a path holds a character that no file name can have. Correct it.")
         paths = {key: path.parent / content[key] for key in _PATHS if isinstance(content.get(key), str)}
         try:
             return cls.model_validate(content | paths)
@@ -77,9 +89,5 @@ class SiteSettings(Settings):
 
 
 def settings_path(table_path: Path) -> Path:
-    return table_path.parent / f"{table_path.stem}.toml"
-
-
-def is_study(content: dict[str, Any]) -> bool:
-    """Whether a TOML is a study, which people often name after their table."""
-    return "outcome" in content and "variables" in content
+    """The TOML that holds a table's settings, or would."""
+    return find_settings(table_path, SiteSettings.model_fields) or usual_path(table_path)

@@ -26,13 +26,10 @@ class _Facts(Record):
 def locate(data: Path) -> tuple[Path, SiteSettings]:
     """`data` is a table, a folder with one table, or a site's TOML that names its table."""
     if data.suffix.lower() == ".toml":
-        settings = SiteSettings.load(data)
-        if settings.data is None:
-            raise InputError(f'{data} does not say where the table is. Add: data = "FILE"')
-        data = settings.data
+        data, settings = SiteSettings.with_table(data)
     else:
         if data.is_dir():
-            data, *others = find_site_tables(data).values()
+            data, *others = find_site_tables(data, subfolders_matter=False).values()
             if others:
                 raise InputError(
                     f"{data} and {others[0]} are both tables. Keep one, or name one with --data."
