@@ -11,13 +11,14 @@ import tomlkit
 from wardround.client.harmonize import Harmonized, harmonize_columns
 from wardround.client.mapping import closest_first, offered, open_names
 from wardround.client.quality.columns import examples
+from wardround.client.quality.matches import StudyColumn, span
 from wardround.client.quality.profile import Profile
 from wardround.client.reading import Table
 from wardround.client.reading.words import value_key
 from wardround.client.settings import SiteSettings
 from wardround.client.settings_files import is_study
-from wardround.client.units import conversion
-from wardround.client.values.numbers import analyte, fitting_units, study_unit
+from wardround.client.units import SAME, conversion
+from wardround.client.values.numbers import analyte
 from wardround.common.errors import InputError
 from wardround.common.files import read_toml, write_text
 from wardround.common.study import Study
@@ -47,8 +48,8 @@ class Walk:
             for name, record in harmonized.columns.items():
                 if record.source and self.study.columns[name].labels:
                     self._levels(name, record.source, harmonized)
-                elif record.source and record.status == "misfit":
-                    self._unit(name, record.source)
+                elif record.source and (record.status == "misfit" or harmonized.readings[name].likelier_unit):
+                    self._unit(name, record.source, harmonized)
         except EOFError:
             pass
 
@@ -64,7 +65,7 @@ class Walk:
             if not (source := record.suggestion):
                 continue
             answer = self.ask(f"{self._wanted(name)}\n{self._held(source)}\nThe same? y, n, or Enter to skip")
-            if answer.strip().lower() in ("y", "yes"):
+            if _is_yes(answer):
                 self._save(name, "source", source)
             elif answer.strip().lower() in ("n", "no"):
                 own = self._settings.columns.get(name)
@@ -108,16 +109,28 @@ class Walk:
                 answers[text] = level if level in labels else ""
                 self._save(name, "levels", answers)
 
-    def _unit(self, name: str, source: str) -> None:
-        column = self.study.columns[name]
-        if want := study_unit(name, column):
-            fitting = " or ".join(fitting_units(self.table, source, name, column, self._settings))
-            hint = f" It would fit as {fitting}." if fitting else ""
-            unit = self.ask(
-                f"{self._wanted(name)}\n{self._held(source)}\nIts unit?{hint} Enter skips"
-            ).strip()
-            if unit and conversion(unit, want, f"{analyte(name, column)} {source}"):
-                self._save(name, "unit", unit)
+    def _unit(self, name: str, source: str, harmonized: Harmonized) -> None:
+        match = StudyColumn(name, self.table, self.study, harmonized, self._settings)
+        if not match.unit:
+            return
+        hint = f" It would fit as {offers}." if (offers := match.offers()) else ""
+        unit = self.ask(f"{self._wanted(name)}\n{self._held(source)}\nIts unit?{hint} Enter skips").strip()
+        about = analyte(self.table, source, name, self.study.columns[name])
+        if not unit:
+            return
+        if not (change := conversion(unit, match.unit, about)):
+            self.ask(
+                f"No conversion from {unit} to {match.unit} is known, so nothing was saved. Enter goes on"
+            )
+            return
+        fits = match.fits()
+        if not fits or conversion(fits[0].unit, unit, about) != SAME:
+            values = match.numbers() * change.factor + change.offset
+            gives = span(values.min(), values.max()) if len(values) else "no value in"
+            best = f", where {fits[0].unit} fits better" if fits else ""
+            if not _is_yes(self.ask(f"{unit} gives {gives} {match.unit}{best}. Is {unit} right? y or n")):
+                return
+        self._save(name, "unit", unit)
 
     def _wanted(self, name: str) -> str:
         if not (column := self.study.columns.get(name)):
@@ -150,6 +163,10 @@ class Walk:
         mode = stat.S_IMODE(self.path.stat().st_mode) if exists else 0o666
         write_text(self.path, tomlkit.dumps(document), overwrite=True, mode=mode)
         self.saved += 1
+
+
+def _is_yes(answer: str) -> bool:
+    return answer.strip().lower() in ("y", "yes")
 
 
 def _chosen(answer: str, choices: list[str]) -> str | None:

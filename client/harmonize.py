@@ -8,23 +8,27 @@ import pandas as pd
 from wardround.client.mapping import Columns, Status, assign, offered, open_names, own_id, suggest, withheld
 from wardround.client.matching.guards import contradict
 from wardround.client.patients import patient_keys
-from wardround.client.quality.profile import patient_column
+from wardround.client.quality.patient_ids import patient_column
 from wardround.client.reading import Table
+from wardround.client.reading.redcap import find_visits
 from wardround.client.settings import SiteSettings
 from wardround.client.values import read_column
-from wardround.client.values.reading import Reading
+from wardround.client.values.reading import DOUBT, Reading
+from wardround.client.values.visits import gather, outcome_rows
 from wardround.common.errors import InputError
-from wardround.common.records import Words
+from wardround.common.records import Floats, Words
 from wardround.common.study import Study
 from wardround.common.variables import Target, Variable
 
 _APPLIED = {"exact": (), "stringent": ("exact", "stringent"), "flexible": ("exact", "stringent", "flexible")}
 _ID = Variable(type="number")
+OTHER_LABEL = "its label contradicts the study's description; if it is right, confirm it as `source`"
+FIRST_VALUE = f"{DOUBT}patients have it in several REDCap events or forms, and the first is used"
 
 
 @dataclass(frozen=True)
 class ColumnRecord:
-    """How one study column was filled. It holds no cell's text. The three counts add up to its NaNs."""
+    """How one study column was filled. It holds no cell's text. No cell is in two of its counts."""
 
     source: str | None
     status: Status
@@ -62,9 +66,19 @@ def harmonize(table: Table, study: Study, settings: SiteSettings) -> Harmonized:
 
 
 def harmonize_columns(
-    table: Table, columns: Columns, settings: SiteSettings, matching: str = "exact", *, id: str | None = None
+    table: Table,
+    columns: Columns,
+    settings: SiteSettings,
+    matching: str = "exact",
+    *,
+    id: str | None = None,
+    suggesting: bool = True,
 ) -> Harmonized:
-    """Fill the given columns. One that the table lacks, or whose values do not fit, is all missing."""
+    """Fill the given `columns`. One that the table lacks, or whose values do not fit, is all missing.
+
+    `matching` says which suggested matches apply, and `id` is the study's patient column. Without `suggesting`, no
+    match is sought for an absent column, which saves time.
+    """
     assigned = assign(table, {**columns, id: _ID} if id and not settings.id else columns, settings)
     readings = {
         name: read_column(table, assigned[name][0], name, column, settings)
@@ -76,9 +90,8 @@ def harmonize_columns(
         if status != "confirmed" and _labels_contradict(
             table.entry(source).description, columns[name].description
         ):
-            reason = "its label contradicts the study's description; if it is right, confirm it as `source`"
-            readings[name] = replace(reading, misfit=reason)
-    wanted = {name: columns[name] for name in open_names(columns, assigned, settings)}
+            readings[name] = replace(reading, misfit=OTHER_LABEL)
+    wanted = {name: columns[name] for name in open_names(columns, assigned, settings) if suggesting}
     taken = {source for source, _ in assigned.values()}
     suggestions = suggest(
         table, wanted, [source for source in offered(table, settings) if source not in taken], settings
@@ -92,6 +105,10 @@ def harmonize_columns(
                 readings[name] = reading
 
     values = np.full((len(columns), len(table)), np.nan)
+    for row, name in zip(values, columns, strict=True):
+        if name in readings and not readings[name].misfit:
+            row[:] = readings[name].values
+    chosen_from = _join_visits(table, columns, values)
     records = {}
     for row, name in zip(values, columns, strict=True):
         if name not in readings:
@@ -99,23 +116,42 @@ def harmonize_columns(
             records[name] = ColumnRecord(None, "absent", suggestion, missing=len(row))
             continue
         reading, (source, status) = readings[name], assigned[name]
-        if not reading.misfit:
-            row[:] = reading.values
-        faulty = np.isnan(row), reading.unreadable, reading.impossible
-        gaps, unreadable, impossible = (int(np.count_nonzero(cells)) for cells in faulty)
+        remarks = [reading.conversion, FIRST_VALUE if name in chosen_from else ""]
         records[name] = ColumnRecord(
             source,
             "misfit" if reading.misfit else status,
-            conversion=reading.conversion,
-            missing=gaps - unreadable - impossible,
-            unreadable=unreadable,
-            impossible=impossible,
+            conversion="; ".join(filter(None, remarks)),
+            missing=int(np.count_nonzero(np.isnan(row) & ~reading.unreadable & ~reading.impossible)),
+            unreadable=int(np.count_nonzero(reading.unreadable)),
+            impossible=int(np.count_nonzero(reading.impossible)),
             reason=reading.misfit,
         )
     id_source = own_id(table, settings) or (assigned[id][0] if id in assigned and id else None)
     patients = patient_keys(table, id_source) if id_source else None
     frame = pd.DataFrame(values.T, columns=list(columns), copy=False)
     return Harmonized(frame, records, patients, id_source, readings)
+
+
+def _join_visits(table: Table, columns: Columns, values: Floats) -> list[str]:
+    """Fill the rows of the outcome from the patient's other rows, in place, or all rows if there is no outcome.
+
+    `values` has a row for each of `columns`. Returns those in which some patient had several values.
+    """
+    if not (visits := find_visits(table)):
+        return []
+    by_name = dict(zip(columns, values, strict=True))
+    targets = [name for name, column in columns.items() if isinstance(column, Target)]
+    inputs = [by_name[name] for name in columns if name not in targets]
+    rows = outcome_rows(visits, by_name[targets[0]], inputs) if targets else np.ones(len(table), bool)
+    if rows is None:
+        return []
+    chosen_from = [
+        name for name in columns if name not in targets[:1] and gather(visits, by_name[name], rows)
+    ]
+    spare = ~rows & np.isin(visits.patients, visits.patients[rows])
+    for name in targets:
+        by_name[name][spare] = np.nan  # Or the patient would count again on these rows.
+    return chosen_from
 
 
 def blocking_faults(table: Table, study: Study, harmonized: Harmonized, settings: SiteSettings) -> list[str]:
@@ -138,9 +174,32 @@ def blocking_faults(table: Table, study: Study, harmonized: Harmonized, settings
             f"{table.source}: the outcome column `{record.source}` cannot be understood: {record.reason}"
             f"{f' (it holds {seen})' if seen else ''}. {_outcome_cure(name, study.outcome)}"
         )
+    elif _stand_on_other_rows(study, harmonized):
+        cure = (
+            "Export only the event whose outcome counts, with the inputs' events"
+            if find_visits(table)
+            else "Export one row a patient"
+        )
+        faults.append(
+            f"{table.source}: the inputs and the outcome `{record.source}` stand on different rows, such as those "
+            f"of different visits or events, so no row has both. {cure}."
+        )
     if study.id and harmonized.patients is None:
         faults.append(f"{table.source} has no id column `{study.id}`. {_name_it(study.id)}")
     return faults
+
+
+def _stand_on_other_rows(study: Study, harmonized: Harmonized) -> bool:
+    labelled = harmonized.values[study.outcome.name].notna().to_numpy()
+    if labelled.all() or not labelled.any():
+        return False
+    inputs = (harmonized.values[name].notna().to_numpy() for name in study.variables)
+    elsewhere = False
+    for known in inputs:
+        if known[labelled].any():
+            return False
+        elsewhere |= bool(known.any())
+    return elsewhere
 
 
 def stray_table(source: str) -> str:

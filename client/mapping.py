@@ -49,7 +49,9 @@ def assign(table: Table, columns: Columns, settings: SiteSettings) -> dict[str, 
         return assigned
     by_key: dict[str, list[str]] = {}
     by_bare_key: dict[str, list[str]] = {}
+    by_letters: dict[str, list[str]] = {}
     for source in free:
+        by_letters.setdefault(source.casefold(), []).append(source)
         by_key.setdefault(name_key(source), []).append(source)
         by_bare_key.setdefault(name_key(split_unit(source)[0]), []).append(source)
 
@@ -58,13 +60,33 @@ def assign(table: Table, columns: Columns, settings: SiteSettings) -> dict[str, 
         bare = by_bare_key.get(name_key(split_unit(spelling)[0]), []) if has_unit else []
         return by_key.get(name_key(spelling), bare)
 
-    for name in left:
+    for name in left:  # `BL.AA` and `BL..AA` have one key, and are two columns.
+        claim(name, by_letters.get(name.casefold(), []), "exact")
+    for name in open_names(columns, assigned, settings):
         claim(name, named(name, bool(study_unit(name, columns[name]))), "exact")
     for name in left:
         for alias in columns[name].aliases:
             if name not in assigned:
                 claim(name, named(alias, bool(study_unit(name, columns[name]))), "alias")
+    for name in open_names(columns, assigned, settings) if table.repeated else []:
+        claim(name, _one_of_repeated(table, name, columns[name], free), "exact")
     return assigned
+
+
+def _one_of_repeated(table: Table, name: str, column: Variable | Target, free: Collection[str]) -> list[str]:
+    """The column for a name that the header repeats, if its copies are the same. Otherwise a person must choose."""
+    keys = set(map(name_key, [name, *column.aliases]))
+    for header, copies in table.repeated.items():
+        copies = [copy for copy in copies if copy in free]
+        if name_key(split_unit(header)[0]) not in keys or not copies:
+            continue
+        if not all(table.cells[copy].array.equals(table.cells[copies[0]].array) for copy in copies):
+            raise InputError(
+                f"{table.source}: the header holds `{header}` twice or more, read as {brief(copies)}. Say which "
+                f'is meant, as in source = "{copies[0]}" under [columns.{name}] in the site\'s TOML.'
+            )
+        return copies[:1]
+    return []
 
 
 def withheld(settings: SiteSettings) -> set[str]:
@@ -76,11 +98,16 @@ def offered(table: Table, settings: SiteSettings) -> list[str]:
     hidden = set(map(name_key, withheld(settings)))
     confirmed = {own.source for own in settings.columns.values()}
     id = own_id(table, settings)
+    headers = {copy: header for header, copies in table.repeated.items() for copy in copies}
     return [
         s
         for s in table.cells
-        if s != id and (not hidden or s in confirmed or name_key(split_unit(s)[0]) not in hidden)
+        if s != id and (not hidden or s in confirmed or hidden.isdisjoint(_keys(s, headers.get(s, s))))
     ]
+
+
+def _keys(*names: str) -> set[str]:
+    return {name_key(spelling) for name in names for spelling in (name, split_unit(name)[0])}
 
 
 def own_id(table: Table, settings: SiteSettings) -> str | None:

@@ -88,7 +88,6 @@ def test_json_and_page(export, tmp_path):
     assert "must not leave your site" in page
     assert 'title="impossible">400<' in page
     assert "<script" not in page
-    assert cli(export[0], "--html", tmp_path / "page.html").returncode == 2
 
 
 def test_confirming_saves_the_answers_and_keeps_the_rest_of_the_file(export):
@@ -96,7 +95,7 @@ def test_confirming_saves_the_answers_and_keeps_the_rest_of_the_file(export):
     toml.write_text("floor = 11  # Agreed with the privacy officer.\n")
     done = cli(export[0], "--study", export[1], "--confirm", answers="y\nmale\nFemale\numol/L\n")
     assert done.returncode == 0, done.stderr
-    assert "or µmol/L." in done.stderr
+    assert "It would fit as µmol/L, which gives" in done.stderr
     assert "privacy officer" in toml.read_text()
     assert SiteSettings.load(toml).columns["sex"].levels == {"1": "male", "2": "female"}
     mapping = {match["variable"]: match for match in wardround.check(*export).mapping}

@@ -87,7 +87,7 @@ def test_any_name_or_level_survives_the_file():
     [
         (["Y", "N"], [], {"type": "binary", "positive": []}),
         (["Dead", "Dead", "Alive"], [], {"positive": ["Dead"], "negative": ["Alive"]}),
-        ([1, 1, 2], [], {"positive": ["2"], "negative": ["1"]}),
+        ([1, 1, 2], [2], {"positive": ["2"], "negative": ["1"]}),
         ([0, 1, 2], [], {"type": "multiclass", "levels": ["0", "1", "2"]}),
         ([0, 1, 2], [1, 2.0], {"positive": ["1", "2"], "negative": ["0"]}),
         ([0, 1, 2], "1,2", {"positive": ["1", "2"]}),

@@ -189,7 +189,6 @@ def test_blank_rows_between_patients_are_kept_for_scoring(tmp_path):
         (b"", "a.csv", "is empty"),
         ("a,b\n", "a.csv", "no rows"),
         ("a,b", "a.csv", "no rows"),
-        ("a,b,a\n1,2,3\n", "a.csv", "`a` twice"),
         ("1,2\n3,4\n5,6\n", "a.csv", "no header"),
         ("61,M,5\n47,F,6\n50,M,7\n", "a.csv", "no header"),
         ("a,b\n1,2\n3,4,5\n", "a.csv", "line 3 has 3 cells"),
@@ -292,7 +291,7 @@ def test_public_files_as_people_saved_them(data):
         *(("cp1252", [word]) for word in ("Sí", "°C", "×10³/µL", "Größe", "Não", "âge", "€", "patient’s")),
         *(("utf-8", [word]) for word in ("Sí", "m²", "€", "女性")),
         ("cp1252", ["décédé", "10³"]),
-        ("cp1252", ["ÅLDER", "KÖN", "naïve"]),
+        ("cp1252", ["ÅLDER", "KÖN", "LÄNGD"]),
         ("cp1250", ["žena", "muž", "věk"]),
         ("cp1251", ["мужской", "женский"]),
         ("cp1253", ["ναι", "όχι"]),
@@ -308,3 +307,10 @@ def test_a_few_words_among_many_numbers_keep_their_letters(tmp_path, encoding, w
     table = read_table(tmp_path / "site.csv")
     assert table.frame.c.tolist() == cells
     assert ("which is a guess" in "".join(table.notes)) == ("utf" not in encoding)
+
+
+def test_the_sites_encoding_overrules_the_guess(tmp_path):
+    # These three words alone fit the Central European code page better.
+    content = "ÅLDER,KÖN,naïve\n50,1,0\n".encode("cp1252")
+    assert list(read(tmp_path, content, encoding="cp1252").cells) == ["ÅLDER", "KÖN", "naïve"]
+    assert list(read(tmp_path, content, encoding="cp1250").cells) == ["ĹLDER", "KÖN", "naďve"]

@@ -1,51 +1,61 @@
-"""What a draft's author should be warned of: leaks, renames, and tables that the draft cannot read."""
+"""What a draft's author should be warned of: leaks, renames, units, and what the draft would lose."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 
 import numpy as np
 
+from wardround.client.drafting.columns import RARE
 from wardround.client.drafting.pooling import Pooled, apart
+from wardround.client.drafting.timing import timing
+from wardround.client.drafting.units import unit_remarks
 from wardround.client.drafting.writing import Drafted
-from wardround.client.harmonize import blocking_faults, harmonize_columns
+from wardround.client.harmonize import Harmonized, blocking_faults
 from wardround.client.matching import Term, rank
 from wardround.client.quality.leaks import leak_verdict
 from wardround.client.reading import SiteTable
-from wardround.client.values import read_column
+from wardround.client.values.reading import DOUBT
+from wardround.common.records import Flags, Words
 from wardround.common.study import Study
-from wardround.common.variables import Target, Variable
+from wardround.common.wording import brief
+
+LEAK = "all but gives away the outcome"
+FOLLOW_UP = "follow-up time, which is not known when the prediction is made"
+_FEW_LOST = "A few cells are not understood or out of range, and would count as missing."
+
+Trial = tuple[SiteTable, Harmonized]  # A table, as the draft reads it.
 
 
 def find_leaks(
-    columns: Mapping[str, Pooled],
-    variables: Mapping[str, Drafted],
-    outcome: str,
-    target: Drafted,
-    kept: set[str],
-) -> list[str]:
-    def read(name: str, column: Variable | Target) -> dict[str, np.ndarray]:
-        sources = columns[name].sources
-        return {
-            s.table.source: read_column(s.table, own, name, column, s.settings).values for s, own in sources
-        }
-
-    leaks = []
-    outcomes = read(outcome, Target.model_validate(target.keys))
-    for name, drafted in variables.items():
-        inputs = read(name, Variable.model_validate(drafted.keys))
+    study: Study, trials: Sequence[Trial], variables: Mapping[str, Drafted], kept: set[str]
+) -> dict[str, str]:
+    """Why to leave out each input that comes after the outcome. Those that are `kept` get a remark instead."""
+    leaks = {}
+    for name, variable in study.variables.items():
         # A table that lacks the column says nothing by its gaps.
-        shared = [site for site, values in inputs.items() if site in outcomes and not np.isnan(values).all()]
-        if not shared:
-            continue
-        verdict = leak_verdict(
-            np.concatenate([inputs[site] for site in shared]),
-            np.concatenate([outcomes[site] for site in shared]),
-            levels=drafted.keys["type"] != "number",
-            classes=target.keys["type"] != "regression",
+        shared = [
+            own.values for _, own in trials if own.columns[name].source and own.values[name].notna().any()
+        ]
+        values, outcome = (
+            np.concatenate([np.empty(0), *(frame[column] for frame in shared)])
+            for column in (name, study.outcome.name)
         )
-        if verdict == "leak" and name not in kept:
-            leaks.append(name)
+        verdict = leak_verdict(
+            values,
+            outcome,
+            levels=bool(variable.labels),
+            classes=bool(study.outcome.labels),
+            about=" ".join([name, variable.description, *variable.levels]),
+        )
+        events = outcome if study.outcome.type == "binary" else None
+        timed = "" if variable.labels else timing(name, variable.description, values, events)
+        if name not in kept and (verdict == "leak" or (timed == "follow-up" and study.outcome.labels)):
+            leaks[name] = FOLLOW_UP if timed == "follow-up" else LEAK
+        elif timed:
+            what = "follow-up time" if timed == "follow-up" else "a length of stay"
+            variables[name].remarks.append(f"It seems to be {what}. Remove it unless it is known beforehand.")
         elif verdict:
-            drafted.remarks.append(
+            variables[name].remarks.append(
                 "It predicts the outcome very well alone. Make sure that it is known first."
             )
     return leaks
@@ -62,14 +72,64 @@ def suggest_renames(columns: Mapping[str, Pooled], variables: Mapping[str, Draft
                 variables[column.name].remarks.append(remark)
 
 
-def try_out(study: Study, sites: Sequence[SiteTable]) -> list[str]:
+def remark_on_reading(
+    study: Study, trials: Sequence[Trial], drafts: Mapping[str, Drafted], floor: int
+) -> None:
+    """Say of each drafted column which cells it would lose or change, and which tables have another unit."""
+    for name, drafted in drafts.items():
+        column = study.columns[name]
+        used = [(site, own) for site, own in trials if own.columns[name].status not in ("absent", "misfit")]
+        lost = _lost_cells(name, used, floor)
+        if lost and not (lost == _FEW_LOST and RARE in drafted.remarks):
+            drafted.remarks.append(lost)
+        for site, own in used:
+            doubts = [part for part in own.columns[name].conversion.split("; ") if part.startswith(DOUBT)]
+            where = PurePath(site.table.source).name
+            drafted.remarks += [f"In {where}, {doubt.removeprefix(DOUBT)}." for doubt in doubts]
+        remarks = (site.table.remarks.get(own.columns[name].source or "") for site, own in used)
+        drafted.remarks += dict.fromkeys(filter(None, remarks))
+        if not column.labels:
+            readings = {site.table.source: own.readings[name] for site, own in used}
+            drafted.remarks += unit_remarks(
+                name, column.unit, f"{name} {column.description}", readings, floor
+            )
+
+
+def _lost_cells(name: str, trials: Sequence[Trial], floor: int) -> str:
+    """Counts and values are given only where at least `floor` patients share them."""
+    rows, patients, holders = 0, 0, dict[str, int]()
+    for site, own in trials:
+        reading, cells = own.readings[name], site.table.cells[own.columns[name].source or ""]
+        if not (lost := reading.unreadable | reading.impossible).any():
+            continue
+        rows += int(lost.sum())
+        patients += _count(own.patients, lost)
+        counts = np.bincount(cells.codes[lost])
+        for code in np.argsort(-counts)[: min(np.count_nonzero(counts), 5)]:
+            text = cells.texts[code]
+            holders[text] = holders.get(text, 0) + _count(own.patients, lost & (cells.codes == code))
+    if patients < floor:
+        return _FEW_LOST if rows else ""
+    shared = [text for text, count in holders.items() if count >= floor]
+    such = f", such as {brief(shared, 3)}," if shared else ""
+    return (
+        f"{rows:,} cells{such} are rare, not understood or out of range, and would count as missing. "
+        "`wardround check --study` lists them."
+    )
+
+
+def _count(patients: Words | None, rows: Flags) -> int:
+    return int(rows.sum()) if patients is None else len(np.unique(patients[rows]))
+
+
+def unusable(study: Study, trials: Sequence[Trial]) -> list[str]:
+    """The tables and columns that the draft cannot read at all."""
     notes = []
-    for site in sites:
-        harmonized = harmonize_columns(site.table, study.columns, site.settings, id=study.id)
+    for site, harmonized in trials:
         notes += blocking_faults(site.table, study, harmonized, site.settings)
         notes += [
             f"{name}: It counts as missing in {site.table.source}, where {record.reason}."
             for name, record in harmonized.columns.items()
-            if record.status == "misfit" and name != study.outcome.name
+            if record.status == "misfit" and name in study.columns and name != study.outcome.name
         ]
     return notes

@@ -10,11 +10,12 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
+from wardround.client.mapping import offered
 from wardround.client.matching import name_key
 from wardround.client.quality.profile import NO_MEASUREMENT, Kind, Profile
 from wardround.client.reading import Cells, Entry, SiteTable, Table
 from wardround.client.reading.numbers import parse
-from wardround.client.reading.words import NO_YES, SEXES, is_missing, meaning, value_key
+from wardround.client.reading.words import NO_YES, SEXES, labels_a_gap, meaning, value_key
 from wardround.client.units import split_unit
 from wardround.common.records import Floats, Words
 
@@ -53,6 +54,21 @@ class Pooled:
     @cached_property
     def ordered(self) -> Floats:
         return np.sort(np.concatenate([np.empty(0), *(profile.ordered for profile in self.profiles)]))
+
+    @cached_property
+    def unit(self) -> str:
+        """The first unit that a site's settings, its cells, a dictionary or a header states."""
+        own = (site.settings.columns.get(self.name) for site, _ in self.sources)
+        written = (profile.numbers.unit for profile in self.profiles if profile.numbers)
+        return self.entry.unit or next(filter(None, [*written, *(one.unit for one in own if one)]), "")
+
+    @property
+    def range(self) -> tuple[float, float] | None:
+        """A dictionary's range, unless it is in another unit than the draft's."""
+        ranges = (
+            site.table.entry(name).range for site, name in self.sources if site.table.unit(name) == self.unit
+        )
+        return next(filter(None, ranges), None) if self.sources else self.entry.range
 
     @cached_property
     def kind(self) -> Kind:
@@ -115,7 +131,9 @@ class Pooled:
         """How many patients have each level, under its commonest spelling, in natural order."""
         if not self.sources:
             labels = [
-                label for label in self.entry.labels.values() if not is_missing(label, among_levels=True)
+                label
+                for label in self.entry.labels.values()
+                if label and not labels_a_gap(label, among_levels=True)
             ]
             return dict.fromkeys(labels, np.iinfo(int).max)
         return self.count_levels(self.coded)
@@ -131,14 +149,18 @@ class Pooled:
                     holders.setdefault(name, []).append(patients[profile.levels.rows == at])
         merged: dict[str, list[str]] = {}
         sexes = {meaning(name, SEXES) for name in spellings} >= {0, 1} and len(spellings) <= 8
+        # Codes that one table writes in two ways, as 0389 and 389, are two codes.
+        keys = (Counter(map(value_key, profile.levels.names)) for profile in profiles if profile.is_code)
+        twofold = {key for counted in keys for key, count in counted.items() if count > 1}
         for name, _ in spellings.most_common():
             sex = meaning(name, SEXES) if sexes else None
-            merged.setdefault(value_key(name) if sex is None else SEXES[sex], []).append(name)
+            key = name if value_key(name) in twofold else value_key(name)
+            merged.setdefault(key if sex is None else SEXES[sex], []).append(name)
         counts = {}
         for names in merged.values():
-            keys = [part for name in names for part in holders.get(name, [])]
+            ids = [part for name in names for part in holders.get(name, [])]
             counts[names[0]] = (
-                len(np.unique(np.concatenate(keys))) if keys else sum(map(spellings.__getitem__, names))
+                len(np.unique(np.concatenate(ids))) if ids else sum(map(spellings.__getitem__, names))
             )
         return dict(sorted(counts.items(), key=lambda level: _natural(level[0])))
 
@@ -166,7 +188,10 @@ def unite(sites: Sequence[SiteTable]) -> dict[str, Pooled]:
     columns: dict[str, Pooled] = {}
     for site in sites:
         confirmed = {own.source: name for name, own in site.settings.columns.items() if own.source}
-        names = {source: confirmed.get(source, source) for source in site.table.cells}
+        names = {
+            source: confirmed.get(source, source)
+            for source in offered(site.table, site.settings.model_copy(update={"id": None}))
+        }
         keys = {source: name_key(split_unit(name)[0]) for source, name in names.items()}
         repeats = Counter(keys.values())
         for source, name in names.items():

@@ -1,27 +1,29 @@
 """Choosing the study's columns, and the role of each."""
 
 import tomllib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 from pydantic import PrivateAttr, ValidationError
 
-from wardround.client.drafting.cautions import find_leaks, suggest_renames, try_out
-from wardround.client.drafting.columns import draft_target, draft_variable, reason_to_leave_out
+from wardround.client.drafting.cautions import find_leaks, remark_on_reading, suggest_renames, unusable
+from wardround.client.drafting.columns import draft_variable, reason_to_leave_out
+from wardround.client.drafting.outcomes import draft_target
 from wardround.client.drafting.pooling import Pooled, join_renamed, unite
-from wardround.client.drafting.writing import write_study
-from wardround.client.harmonize import stray_table
-from wardround.client.mapping import no_such_column
+from wardround.client.drafting.writing import Drafted, write_study
+from wardround.client.harmonize import harmonize_columns, stray_table
+from wardround.client.mapping import no_such_column, own_id
 from wardround.client.matching import name_key
 from wardround.client.patients import patient_keys
 from wardround.client.quality.names import may_name_a_patient
+from wardround.client.quality.patient_ids import patient_column
 from wardround.client.reading import Entry, SiteTable
 from wardround.common.errors import InputError
 from wardround.common.files import explain
 from wardround.common.study import Study
 from wardround.common.variables import DEFAULT_FLOOR
-
-LEAK = "all but gives away the outcome"
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def draft_study(
 
     notes = []
     unnamed = [column for column in columns.values() if column.name not in roles]
-    if not id and (id := _repeating_patient(unnamed, len(sites))):
+    if not id and (id := _repeating_patient(unnamed, sites)):
         notes.append(f"{id}: It seems to name patients who have several rows, so it is the study's `id`.")
     if id:
         patients = {site.table.source: patient_keys(site.table, name) for site, name in columns[id].sources}
@@ -98,36 +100,59 @@ def draft_study(
             column.patients = patients
 
     targets = {outcome: draft_target(columns[outcome], floor, list(wishes.positive))}
-    targets |= {name: draft_target(columns[name], floor, []) for name in auxiliary}
+    targets |= {name: draft_target(columns[name], floor, [], auxiliary=True) for name in auxiliary}
     variables, left_out = {}, {}
     for name, column in columns.items():
         if name in targets or name == id:
             continue
         reason = "excluded" if name in exclude else name not in include and reason_to_leave_out(column, floor)
-        if reason:
+        if any(source == own_id(site.table, site.settings) for site, source in column.sources):
+            left_out[name] = "a site's patient id"
+        elif reason:
             left_out[name] = reason
         else:
             variables[name] = draft_variable(column, floor)
-    for name in find_leaks(columns, variables, outcome, targets[outcome], include):
-        left_out[name] = LEAK
-        del variables[name]
-    if not variables:
-        why = "; ".join(f"`{name}`: {reason}" for name, reason in list(left_out.items())[:8])
-        raise InputError(f"No column of {source} can serve as an input. {why}. Keep one with --include.")
-    suggest_renames(columns, variables, len(sites))
 
-    text = write_study(outcome, targets, variables, id, left_out)
+    def as_study() -> Draft:
+        if not variables:
+            why = "; ".join(f"`{name}`: {reason}" for name, reason in list(left_out.items())[:8])
+            raise InputError(f"No column of {source} can serve as an input. {why}. Keep one with --include.")
+        return _load(write_study(outcome, targets, variables, id, left_out), source)
+
+    first = as_study()
+    with_outcome = {site.table.source for site, _ in columns[outcome].sources}
+    trials = []
+    for site in sites:
+        lacking = site.table.source not in with_outcome
+        trials.append(
+            (site, harmonize_columns(site.table, first.columns, site.settings, id=id, suggesting=lacking))
+        )
+    for name, reason in find_leaks(first, trials, variables, include).items():
+        left_out[name] = reason
+        del variables[name]
+    suggest_renames(columns, variables, len(sites))
+    remark_on_reading(first, trials, targets | variables, floor)
+    draft = as_study()
+    draft._left_out = left_out
+    draft._notes = notes + _by_remark(targets | variables) + unusable(draft, trials)
+    return draft
+
+
+def _load(text: str, source: str) -> Draft:
     try:
         draft = Draft.model_validate(tomllib.loads(text))
     except ValidationError as error:
         raise explain(error, f"The study drafted from {source}") from None
+    draft._text = text
+    return draft
+
+
+def _by_remark(columns: Mapping[str, Drafted]) -> list[str]:
     about: dict[str, list[str]] = {}
-    for name, drafted in (targets | variables).items():
+    for name, drafted in columns.items():
         for remark in drafted.remarks:
             about.setdefault(remark, []).append(name)
-    notes += [f"{', '.join(names)}: {remark}" for remark, names in about.items()]
-    draft._text, draft._left_out, draft._notes = text, left_out, notes + try_out(draft, sites)
-    return draft
+    return [f"{', '.join(names)}: {remark}" for remark, names in about.items()]
 
 
 def _find(columns: Mapping[str, Pooled], name: str, option: str, source: str) -> str:
@@ -154,16 +179,16 @@ def _strays(columns: Mapping[str, Pooled], outcome: str, sites: Sequence[SiteTab
     return sorted(strays)
 
 
-def _repeating_patient(columns: Sequence[Pooled], sites: int) -> str | None:
+def _repeating_patient(columns: Sequence[Pooled], sites: Sequence[SiteTable]) -> str | None:
     """Rows of one patient on both sides of a split flatter a model, so a plain patient id is used unasked."""
-    sizes = {}
+    found = {
+        site.table.source: own_id(site.table, site.settings) or patient_column(site.table) for site in sites
+    }
+    votes: Counter[str] = Counter()
     for column in columns:
-        if (
-            may_name_a_patient(column.name)
-            and len(column.sources) == sites > 0
-            and column.kind == "identifier"
+        chosen = [(site.table, name) for site, name in column.sources if found[site.table.source] == name]
+        if len(column.sources) == len(sites) and any(
+            len(np.unique(patient_keys(*own))) < len(own[0]) for own in chosen
         ):
-            distinct = sum(len(profile.levels.names) for profile in column.profiles)
-            if distinct < sum(int(profile.levels.counts.sum()) for profile in column.profiles):
-                sizes[column.name] = distinct
-    return min(sizes, key=sizes.__getitem__, default=None)
+            votes[column.name] = len(chosen)
+    return max(votes, key=votes.__getitem__, default=None)

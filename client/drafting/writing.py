@@ -1,11 +1,12 @@
 """The drafted study as commented TOML."""
 
-import json
 import re
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from wardround.client.quality.snippets import toml_key, toml_value
 
 _SETTINGS = """
 [model]
@@ -34,13 +35,16 @@ def write_study(
     lines = [
         "# A wardround study. Read it through, then: wardround run THIS_FILE --sites FOLDER --out RUN",
         "format = 1",
-        f"name = {_value(f'Predicting {outcome}')}",
+        f"name = {toml_value(f'Predicting {outcome}')}",
         "seed = 0",
-        (f"id = {_value(id)}" if id else '# id = "COLUMN"') + "  # No split separates a patient's rows.",
+        (f"id = {toml_value(id)}" if id else '# id = "COLUMN"') + "  # No split separates a patient's rows.",
         "",
         "[outcome]",
         *_comments(*targets[outcome].remarks),
-        *(f"{key} = {_value(value)}" for key, value in ({"name": outcome} | targets[outcome].keys).items()),
+        *(
+            f"{key} = {toml_value(value)}"
+            for key, value in ({"name": outcome} | targets[outcome].keys).items()
+        ),
         *_SETTINGS.splitlines(),
         "",
         "# The inputs. Remove each that is not yet known when the prediction is to be made.",
@@ -64,14 +68,10 @@ def by_reason(left_out: Mapping[str, str]) -> dict[str, list[str]]:
     return {reason: [name for name in left_out if left_out[name] == reason] for reason in reasons}
 
 
-def toml_key(name: str) -> str:
-    return name if re.fullmatch("[A-Za-z0-9_-]+", name) else _value(name)
-
-
 def _entries(columns: Mapping[str, Drafted]) -> list[str]:
     lines = []
     for name, drafted in columns.items():
-        keys = ", ".join(f"{key} = {_value(value)}" for key, value in drafted.keys.items())
+        keys = ", ".join(f"{key} = {toml_value(value)}" for key, value in drafted.keys.items())
         lines += _comments(*(f"{name}: {remark}" for remark in drafted.remarks))
         lines.append(f"{toml_key(name)} = {{ {keys} }}")
     return lines
@@ -83,9 +83,3 @@ def _comments(*remarks: str) -> list[str]:
     whole = (re.sub(r"\w+ = \{.*?\}", lambda key: key[0].replace(" ", "\0"), text) for text in printable)
     lines = (line for text in whole for line in textwrap.wrap(text, 108, subsequent_indent="  "))
     return ["# " + line.replace("\0", " ") for line in lines]
-
-
-def _value(value: object) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")  # JSON's strings are TOML's too.

@@ -61,7 +61,7 @@ def assess(profile: Profile, reading: Reading | None = None) -> tuple[ColumnQual
     values = measured.values if measured else np.full(len(profile.table), np.nan)
     codes = suspected_codes(profile.ordered) if measured else {}
     codes = {code: rows for code, rows in codes.items() if number_text(code) not in profile.entry.labels}
-    low, high = _possible(profile)
+    low, high = possible_range(profile)
     impossible = np.isinf(values) | (values < low) | (values > high)
     unreadable = measured.unreadable if measured else np.zeros(len(values), bool)
     missing = profile.missing
@@ -70,6 +70,8 @@ def assess(profile: Profile, reading: Reading | None = None) -> tuple[ColumnQual
         missing = np.isnan(reading.values) & ~unreadable & ~reading.impossible
     suspected = np.isin(values, list(codes)) & ~impossible & ~unreadable
     extreme = _extreme(values, profile) & ~suspected & ~impossible
+    if reading and reading.parts and reading.parts.change:
+        extreme &= ~reading.parts.odd  # They are extreme only before they are converted.
     flags = Faults(missing, unreadable, impossible, suspected, extreme)
 
     constant = len(profile.distinct if profile.numbers else profile.levels.names) == 1
@@ -108,12 +110,14 @@ def _findings(quality: ColumnQuality, profile: Profile, flags: Faults) -> list[s
     findings += [f"{rows:,} may mean missing ({code})" for code, rows in quality.suspected_codes.items()]
     if quality.bounds:
         findings.append(f"{quality.bounds:,} bounds, each read as its limit")
+    if profile.numbers and profile.numbers.undetected:
+        findings.append(f"{profile.numbers.undetected:,} not detected, each read as 0")
     if quality.extreme:
         findings.append(f"{quality.extreme:,} extreme")
     return findings
 
 
-def _possible(profile: Profile) -> tuple[float, float]:
+def possible_range(profile: Profile) -> tuple[float, float]:
     """The dictionary's range, or the one limit that holds without a study: an age in years."""
     if profile.entry.range:
         return profile.entry.range

@@ -1,5 +1,6 @@
 """Inputs that all but give away the outcome, which usually means that they were recorded after it."""
 
+import re
 from typing import Literal
 
 import numpy as np
@@ -14,10 +15,21 @@ _ROWS = 20_000
 _MIN_ROWS = 30
 _MIN_CLASS = 5
 _FEW_VALUES = 12
+# The share of the events that values of nearly all events must hold to be suspect, and to be a leak by that alone.
+_MANY_EVENTS, _MOST_EVENTS = 0.25, 0.75
+# A value's share of events, and its fewest rows. No real sign is right a hundred times without fail.
+_NEARLY_ALL, _WITHOUT_FAIL = (0.95, 20), (0.995, 100)
+_AFTERWARDS = re.compile(
+    r"(?i)dea(d|th)|died|deceased|expired|autops|discharg|disposition|outcome|follow.?up"
+)
 
 
-def leak_verdict(values: Floats, outcome: Floats, *, levels: bool, classes: bool) -> Verdict:
-    """Judge one input, whose being missing counts as a value. `levels` and `classes` say which hold codes."""
+def leak_verdict(values: Floats, outcome: Floats, *, levels: bool, classes: bool, about: str = "") -> Verdict:
+    """Judge one input, whose being missing counts as a value.
+
+    `levels` and `classes` say whether the input and the outcome hold codes. `about` is the input's name, label
+    and levels, which tell a discharge status from a grave sign that is known beforehand.
+    """
     known = np.flatnonzero(~np.isnan(outcome))
     known = known[:: len(known) // _ROWS + 1]
     values, outcome = values[known], outcome[known]
@@ -35,28 +47,47 @@ def leak_verdict(values: Floats, outcome: Floats, *, levels: bool, classes: bool
     present = ~np.isnan(values)
     if len(events) == 2:
         events = [min(events, key=np.count_nonzero)]
-    if any(_groups_give_away(groups if discrete else present.astype(np.intp), event) for event in events):
+    kinds = groups if discrete else present.astype(np.intp)
+    proven = max(_proven_share(kinds, event, *_NEARLY_ALL) for event in events)
+    defined = max(_proven_share(kinds, event, *_WITHOUT_FAIL) for event in events)
+    too_many = _MANY_EVENTS if _AFTERWARDS.search(about) else _MOST_EVENTS
+    if (
+        any(_groups_give_away(kinds, event) for event in events)
+        or proven >= too_many
+        or defined >= _MANY_EVENTS
+    ):
         return "leak"
     if discrete or len(events) > 1:  # A fair measurement may set one class of several apart, but not each.
         groups = groups if discrete else _bins(values)
         area = min(_group_auc(groups, event) for event in events)
     else:
         area = _rank_auc(values[present], events[0][present])
-    return "leak" if area >= 0.99 else "strong" if area >= 0.9 else ""
+    return "leak" if area >= 0.99 else "strong" if area >= 0.9 or proven >= _MANY_EVENTS else ""
+
+
+def _proven_share(groups: Ints, event: Flags, purity: float, fewest: int) -> float:
+    """The share of the events that have a value of the `fewest` rows or more, of which `purity` are events."""
+    rows, events = np.bincount(groups), np.bincount(groups, event)
+    if not _are_many_but_rare(event):
+        return 0.0
+    return float(events[(events >= purity * rows) & (rows >= fewest)].sum() / events.sum())
+
+
+def _are_many_but_rare(event: Flags) -> bool:
+    return bool(50 <= event.sum() <= len(event) / 3)
 
 
 def _groups_give_away(groups: Ints, event: Flags) -> bool:
-    """Whether some values nearly are the event, prove many events, or mark every event and few others."""
+    """Whether some values nearly are the event, or mark every event and few others."""
     rows, events = np.bincount(groups), np.bincount(groups, event)
     total, share = events.sum(), events / np.maximum(rows, 1)
     if total >= 10 and _group_auc(groups, event) >= 0.95:
         return True
-    if total < 50 or total > len(event) / 3:
+    if not _are_many_but_rare(event):
         return False
-    proven = events[(share >= 0.95) & (rows >= 20)].sum()
     risky = share > 0.02 * total / len(event)
     needed = events[risky].sum() >= 0.99 * total and rows[risky].sum() <= total + 0.2 * (len(event) - total)
-    return bool(proven >= total / 4 or needed)
+    return bool(needed)
 
 
 def _group_auc(groups: Ints, event: Flags) -> float:

@@ -9,35 +9,42 @@ from typing import Literal, cast
 
 import numpy as np
 
+from wardround.client.quality import forms
 from wardround.client.quality.missing_codes import suspected_codes
 from wardround.client.quality.names import (
     AMOUNT_NAME,
+    CODE_NAME,
     DATE_NAME,
+    DAY_NAME,
+    DURATION_NAME,
     ID_NAME,
+    KIND_ID_NAME,
     KIND_NAME,
-    may_name_a_patient,
+    OTHER_ID_NAME,
+    ROW_NAME,
+    Naming,
+    patient_naming,
     spaced,
 )
+from wardround.client.quality.patient_ids import patient_column as patient_column
 from wardround.client.reading import Table
 from wardround.client.reading.numbers import Numbers, parse
-from wardround.client.reading.words import NO_YES, is_missing, meaning, value_key
+from wardround.client.reading.words import NO_YES, is_missing, labels_a_gap, meaning, value_key
+from wardround.client.reading.written import are_titres, without_flag
 from wardround.common.records import Flags, Floats, Ints
 
 Kind = Literal["number", "binary", "category", "date", "text", "identifier", "empty"]
 NO_MEASUREMENT = ("date", "text", "identifier")
 
 _SAMPLE = 2000
+_FIRST = 200  # cells, by which their form is judged
 _MAX_CODES = 6  # Whole numbers with more distinct values than this are taken for a measurement.
 _MAX_NAMED_CODES = 20  # The same, where the name speaks of kinds.
 _MANY_LEVELS = 60
-_DATE = re.compile(
-    r"\d{4}[-/.]\d\d?([-/.]\d\d?([ T].*)?)?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})( .*)?"
-    r"|\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?"
-    r"|(\d\d?\.?[- /]?)[^\W\d]{3,9}\.?[- /,]*\d{2,4}(\W.*)?|[^\W\d]{3,9}\.? \d\d?,? \d{4}.*",
-    re.IGNORECASE,
-)
+_FIRST_DAY = 10_000  # Spreadsheets count days from 1900, and SAS from 1960.
+_FEWEST_CODES = 5  # So many cells such as V58.61 among numbers are no slips.
+_LONG_ID = (1e15, 1e40)  # Whole numbers this long differ in digits that a float does not keep.
 _DIGITS = re.compile(r"-?[\d.]+")
-_MONTH = re.compile(r"[^\W\d]{3}[- ](\d\d|\d{4})")
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,15 @@ class Profile:
         self.table, self.name, self.entry, self.cells = table, name, table.entry(name), table.cells[name]
         self._codes = [*missing, *self.entry.missing]
         self.numbers: Numbers | None = None if as_text else self._as_numbers()
+        # Such as diagnoses, whose spelling is their value: 0389, 428.0.
+        self.is_code = (
+            self._are_codes(self.numbers) if self.numbers else forms.are_diagnoses(self._first_texts)
+        )
+        middle = abs(self.ordered[len(self.ordered) // 2]) if len(self.ordered) else 0
+        self._is_long_id = bool(_LONG_ID[0] < middle < _LONG_ID[1])
+        if self.is_code or self._is_long_id:
+            self.numbers = None
+            self.ordered = self.distinct = np.empty(0)
 
     @cached_property
     def missing(self) -> Flags:
@@ -86,7 +102,10 @@ class Profile:
             positions = np.where(kept, kept.cumsum() - 1, -1)
             return Levels(list(compress(texts, kept.tolist())), positions[self.cells.codes])
         keys = [value_key(text) for text in texts]
-        plain = [key if _DIGITS.fullmatch(key) else text for key, text in zip(keys, texts, strict=True)]
+        plain = [
+            key if _DIGITS.fullmatch(key) and not self.is_code else text
+            for key, text in zip(keys, texts, strict=True)
+        ]
         shown = [labels.get(key) or text for key, text in zip(keys, plain, strict=True)]
         absent = {value_key(code) for code in self._codes}
         real = {value_key(text) for text in shown if not is_missing(text)}
@@ -96,8 +115,9 @@ class Profile:
         names: dict[str, tuple[int, str]] = {}
         positions = np.full(len(texts), -1)
         for at in np.argsort(-self.cells.counts, kind="stable").tolist():
-            key = value_key(shown[at])
-            if not ({key, keys[at]} & absent or is_missing(shown[at], among_levels=not strict)):
+            key = shown[at].upper() if self.is_code else value_key(shown[at])
+            gap = keys[at] in labels and labels_a_gap(shown[at], among_levels=not self._is_measured)
+            if not (gap or {key, keys[at]} & absent or is_missing(shown[at], among_levels=not strict)):
                 positions[at] = names.setdefault(key, (len(names), " ".join(shown[at].split())))[0]
         return Levels([name for _, name in names.values()], positions[self.cells.codes])
 
@@ -105,15 +125,59 @@ class Profile:
         if self.cells.plain is None:
             sample = self.cells.array[:: len(self.table) // _SAMPLE + 1].unique().to_pylist()
             words = [text for text in sample if text and not is_missing(text)]
-            if words and not any(map(parse, words)):
+            if words and not any(map(parse, words)) and not self._hide_numbers(words):
                 return None
         numbers = self.table.numbers(self.name, self._codes)
         good, bad = np.count_nonzero(~np.isnan(numbers.values)), np.count_nonzero(numbers.unreadable)
-        if not bad + numbers.bounds:
+        limits = numbers.bounds + numbers.undetected
+        if not bad + limits:
             return numbers if good else None
-        if len(self.cells.distinct) <= 12 and bad + numbers.bounds > 0.3 * (good + bad):
+        if (
+            len(self.cells.distinct) <= 12
+            and bad + limits > 0.3 * (good + bad)
+            and not are_titres(self.cells.texts)
+        ):
             return None  # Bands, such as <50, 50-70 and >70.
         return numbers if good > 1.5 * bad else None
+
+    def _hide_numbers(self, words: list[str]) -> bool:
+        """Whether cells that are no plain numbers are titres, lengths of time or flagged values."""
+        words = [word.strip() for word in words[:_FIRST]]
+        named = bool(DURATION_NAME.search(spaced(f"{self.name} {self.entry.description}")))
+        return are_titres(words) or forms.are_durations(words, named) or all(map(without_flag, words))
+
+    def _are_codes(self, numbers: Numbers) -> bool:
+        """Whether cells that read as numbers are codes, which can be neither added nor respelled."""
+        if self.entry.type == "number" or self.entry.labels or numbers.unit or self.table.unit(self.name):
+            return False
+        if numbers.unreadable.any():
+            odd = [self.cells.texts[code] for code in self.cells.codes[numbers.unreadable][:_SAMPLE]]
+            # One ending on many values is rather a unit that is not known.
+            few = (
+                len(self.cells.distinct) <= _MAX_NAMED_CODES
+                or len({text.lstrip("0123456789") for text in odd}) > 2
+            )
+            coded = sum(
+                bool(forms.LETTER_CODE.fullmatch(t) or (few and forms.SUFFIXED_CODE.fullmatch(t)))
+                for t in odd
+            )
+            if coded >= max(_FEWEST_CODES, len(odd) / 2, min(len(self.table), _SAMPLE) / 100):
+                return True
+        named = any(CODE_NAME.search(spaced(text)) for text in (self.name, self.entry.description[-25:]))
+        if named and not AMOUNT_NAME.search(spaced(self.name)) and len(self.distinct):
+            return bool(
+                len(self.distinct) > _MAX_NAMED_CODES or self.distinct[0] > 9 or (self.distinct % 1).any()
+            )
+        return forms.zeros_matter(self._first_texts)
+
+    @property
+    def _first_texts(self) -> list[str]:
+        return self.cells.array[:_FIRST].drop_null().unique().to_pylist() if self.cells.is_text else []
+
+    @property
+    def _is_measured(self) -> bool:
+        """Whether it holds amounts, with labels on a few codes only."""
+        return len(self.distinct) > len(self.entry.labels) + 2
 
     @cached_property
     def kind(self) -> Kind:
@@ -123,7 +187,13 @@ class Profile:
         if stated in NO_MEASUREMENT:
             return cast(Kind, stated)
         name = spaced(self.name)
-        named_id = bool(ID_NAME.search(name) or ID_NAME.search(spaced(self.entry.description)[-25:]))
+        texts = name, spaced(self.entry.description)[-25:]
+        naming = patient_naming(self.name, self.entry.description)
+        if self._is_long_id or naming == Naming.PLAIN or OTHER_ID_NAME.search(name):
+            return "identifier"
+        named_id = naming != Naming.NONE or any(
+            ID_NAME.search(t) and not KIND_ID_NAME.search(t) for t in texts
+        )
         return self._kind_of_numbers(name, named_id) if self.numbers else self._kind_of_words(name, named_id)
 
     def _kind_of_numbers(self, name: str, named_id: bool) -> Kind:
@@ -131,7 +201,10 @@ class Profile:
         if not count:
             return "number"
         whole = bool((distinct == np.round(distinct)).all())
-        if DATE_NAME.search(name) and distinct[0] > 10_000:
+        named_date = DATE_NAME.search(name) or (whole and DAY_NAME.fullmatch(name))
+        if (named_date and distinct[len(distinct) // 10] > _FIRST_DAY) or (
+            whole and forms.are_compact_dates(distinct)
+        ):
             return "date"
         if whole and ((named_id and len(distinct) > min(_MAX_CODES, count - 1)) or self._is_serial()):
             return "identifier"
@@ -168,6 +241,8 @@ class Profile:
     def _is_serial(self) -> bool:
         """Whole numbers that never repeat, and are a row count or too long for a measurement."""
         count, low, high = len(self.ordered), self.distinct[0], self.distinct[-1]
+        if len(self.distinct) == count > _MAX_CODES and ROW_NAME.fullmatch(spaced(self.name)) and low >= 0:
+            return True
         if len(self.distinct) < count or count < max(20, 0.9 * len(self.table)):
             return False
         assert self.numbers
@@ -178,27 +253,17 @@ class Profile:
     def _kind_of_words(self, name: str, named_id: bool) -> Kind:
         names, counts = self.levels.names, self.levels.counts
         sample = names[:100]
-        if 2 * sum(bool(_DATE.fullmatch(text)) for text in sample) > len(sample):
-            return "date"
-        if len(names) > 12 and (
-            DATE_NAME.search(name) or 2 * len([*filter(_MONTH.fullmatch, sample)]) > len(sample)
-        ):
+        if forms.are_dates(sample) or (len(names) > 12 and DATE_NAME.search(name)):
             return "date"
         varied = len(names) > max(_MAX_CODES, counts.sum() / 2)
         if named_id and (len(names) > _MAX_CODES or counts.max() == 1):
             return "identifier"
         if varied or (len(names) > _MANY_LEVELS and counts[counts >= 5].sum() < 0.95 * counts.sum()):
-            return "identifier" if varied and not any(" " in text for text in sample) else "text"
+            if self.is_code or CODE_NAME.search(name):
+                return "category" if counts[counts >= 5].sum() > counts.sum() / 2 else "text"
+            lone_words = not any(" " in text for text in sample) and not forms.are_pairs(sample)
+            return "identifier" if varied and lone_words else "text"
         return "binary" if len(names) == 2 else "category"
-
-
-def patient_column(table: Table) -> str | None:
-    """The column that seems to name the patient: of those named so, the one whose values repeat most."""
-    named = (Profile(table, name) for name in table.cells if may_name_a_patient(name))
-    sizes = {
-        p.name: len(p.cells.distinct) for p in named if p.kind == "identifier" and p.missing.mean() < 0.5
-    }
-    return min(sizes, key=sizes.__getitem__, default=None)
 
 
 def _is_count(ordered: Floats) -> bool:

@@ -11,6 +11,7 @@ from wardround.client.reading.cells import Cells, Entry
 from wardround.client.reading.delimited import read_delimited
 from wardround.client.reading.dictionary import is_dictionary, read_entries
 from wardround.client.reading.folder import (
+    ARCHIVE_SUFFIXES,
     LABELLED_SUFFIXES,
     TABLE_SUFFIXES,
     WORKBOOK_SUFFIXES,
@@ -19,6 +20,7 @@ from wardround.client.reading.folder import (
 )
 from wardround.client.reading.formats import read_labelled, read_parquet
 from wardround.client.reading.limits import check_bytes
+from wardround.client.reading.redcap import blank_unfilled_boxes, flattened
 from wardround.client.reading.table import AmbiguousNumber, Table
 from wardround.client.reading.workbooks import read_workbook
 from wardround.client.settings import SiteSettings
@@ -62,7 +64,8 @@ def open_table(
     """Whatever a user gives as a table, read with the settings given or else those beside it."""
     if not isinstance(source, str | PathLike):
         settings = settings or SiteSettings()
-        return SiteTable(replace(Table.from_frame(source, name), decimal=settings.decimal), settings)
+        table = replace(Table.from_frame(source, name), decimal=settings.decimal)
+        return SiteTable(_as_patients(table, keep_blank_rows), settings)
     settings = settings or SiteSettings.beside(Path(source))
     if sheet:
         settings = settings.model_copy(update={"sheet": sheet})
@@ -75,7 +78,8 @@ def read_table(
     """Read a table and its dictionary. Without `settings`, those beside the table apply.
 
     A row of missing marks is a patient. A row of empty cells is not, unless `keep_blank_rows` is set and it
-    stands before the last patient: scoring sets it, so that its output lines up with its input.
+    stands before the last patient: scoring sets it, so that its output lines up with its input. For the same
+    reason it keeps the rows of REDCap's events apart, which are otherwise joined where nothing is lost.
     """
     path = Path(path)
     settings = settings or SiteSettings.beside(path)
@@ -84,13 +88,20 @@ def read_table(
     if dictionary := settings.dictionary or find_dictionary(path):
         table.describe(read_entries(_read_file(dictionary, SiteSettings(), False)))
         table.notes.append(f"Labels were read from {dictionary}.")
-    return table
+    return _as_patients(table, keep_blank_rows)
+
+
+def _as_patients(table: Table, keep_rows: bool) -> Table:
+    blank_unfilled_boxes(table)
+    return table if keep_rows else flattened(table)
 
 
 def _read_file(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> Table:
     suffix = path.suffix.lower()
     try:
         check_bytes(path, path.stat().st_size)
+        if suffix in ARCHIVE_SUFFIXES:
+            raise InputError(f"{path} is an archive. Unpack it, and give the table that it holds.")
         if suffix in WORKBOOK_SUFFIXES:
             return read_workbook(path, settings, keep_blank_rows)
         if suffix in LABELLED_SUFFIXES:

@@ -8,11 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardround.client.reading.numbers import Spellings, plain_numbers
+from wardround.client.reading.numbers import plain_numbers
 from wardround.client.reading.words import is_missing, number_text, value_key
+from wardround.client.reading.written import Spellings
 from wardround.common.records import Flags, Floats, Ints
 
 ESCAPED = r"^'\s*([-+=@])"
+# pandas reads a zero in a SAS transport file as 16 ** -65, and tables that it then saves keep that.
+_SAS_ZERO = (5.39e-79, 5.41e-79)
+_SAS_ZERO_TEXT = r"^5[.,](39\d*|40*)[eE]-0?79$"
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Entry:
     labels: dict[str, str] = field(default_factory=dict)  # by the `value_key` of each code
     range: tuple[float, float] | None = None
     missing: tuple[str, ...] = ()
+    expected: tuple[float, float] | None = None  # Limits that only warn, as REDCap's do.
 
     def over(self, other: "Entry") -> "Entry":
         """This entry, with its gaps filled from another."""
@@ -63,10 +68,18 @@ class Cells:
     def is_text(self) -> bool:
         return bool(self._raw.type == pa.string())
 
+    @property
+    def first(self) -> str:
+        """The first cell, for a look at a column that costs nothing."""
+        return str(self._raw[0].as_py() or "").strip().removesuffix(".0")
+
     @cached_property
     def plain(self) -> Floats | None:
         """The numbers, if every cell is a plain one or missing."""
-        return plain_numbers(self._raw)
+        numbers = plain_numbers(self._raw)
+        if numbers is not None and (zeros := (numbers > _SAS_ZERO[0]) & (numbers < _SAS_ZERO[1])).any():
+            return np.where(zeros, 0.0, numbers)
+        return numbers
 
     @cached_property
     def _encoded(self) -> tuple[Ints, pa.Array]:
@@ -76,6 +89,8 @@ class Cells:
             distinct = pa.array([None if x is None else number_text(x) for x in distinct.to_pylist()])
         distinct = unpadded(distinct if distinct.type == pa.string() else distinct.cast(pa.string()))
         distinct = distinct.fill_null("") if distinct.null_count else distinct
+        if pc.ends_with(distinct, "79").true_count:
+            distinct = pc.replace_substring_regex(distinct, _SAS_ZERO_TEXT, "0")
         return encoded.indices.to_numpy().astype(np.intp), distinct
 
     @property
@@ -106,7 +121,7 @@ class Cells:
 
     @cached_property
     def spellings(self) -> Spellings:
-        return Spellings(self.distinct)
+        return Spellings(self.distinct, self.counts)
 
     def among(self, values: Iterable[str]) -> Flags:
         """The rows that hold one of these values, however it is spelled."""

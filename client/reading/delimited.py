@@ -3,159 +3,199 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from wardround.client.reading.header import HEAD, find_header
+from wardround.client.reading.decoding import read_text
+from wardround.client.reading.header import HEAD, Row, find_header, is_word, numeric_columns, pick
 from wardround.client.reading.layout import assemble, from_rows
 from wardround.client.reading.limits import MAX_ROWS, check_size
+from wardround.client.reading.separators import TOLD, find_separator
 from wardround.client.reading.table import Table
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
 
-_SEPARATORS = "\t;,|"
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"]
-_ENCODINGS += [f"cp{page}" for page in (*range(1250, 1257), 932, 949)]
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _BLOCK = 1 << 22
 _HEAD_BYTES = 1 << 21
+_COUNTER = re.compile(r"(?i)(.*[\W_])?(id|no|nr|n|num|number|row|index|patient|case)|.*(?-i:ID|Id)|#")
 
 
 def read_delimited(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> Table:
     source = str(path)
-    data = path.read_bytes()
-    encoding = settings.encoding or (None if data.isascii() and b"\0" not in data[:100] else _encoding(data))
-    data = _as_utf8(data, encoding, source).rstrip(b"\x1a")
-    lines = [
-        line.decode(errors="ignore") for line in data[:_HEAD_BYTES].splitlines(keepends=True)[: 5 * HEAD]
-    ]
-    separator = settings.separator or _find_separator(lines)
-    try:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        head, ends = [], []
-        for row in islice(reader, max(HEAD, settings.header_row or 0)):
-            head.append(row)
-            ends.append(reader.line_num)
-        at = find_header(head, source, settings.header_row)
-        header, skipped = head[at], ends[at]
-        check_size(source, data.count(b"\n") - skipped if len(data) > MAX_ROWS else 0, len(header))
-        rest = memoryview(data)[len("".join(lines[:skipped]).encode()) :]
-        # Arrow would take a quote that never closes for one long cell, and a quote after a space for text.
-        regular = b'"' not in data or (data.count(b'"') % 2 == 0 and f'{separator} "' not in "".join(lines))
-        body = _read_regular(rest, separator, len(header), keep_blank_rows) if regular else None
-        short = 0
-        if body is None:
-            body, short = _read_ragged(rest, separator, len(header), source, skipped, keep_blank_rows)
-    except csv.Error as error:
-        raise InputError(f"{source} is no valid CSV ({error}). Look for a stray quotation mark.") from None
-    table = assemble(source, header, body, at, keep_blank_rows)
+    data, encoding = read_text(path, settings.encoding)
+    first_lines = data[:_HEAD_BYTES].splitlines(keepends=True)[: max(5 * HEAD, settings.header_row or 0)]
+    lines = [line.decode(errors="ignore") for line in first_lines]
+    separator = settings.separator or find_separator(lines)
+    head, ends = _read_head(lines, separator, max(HEAD, settings.header_row or 0), source)
+    named_rows = not settings.header_row and _has_row_names(head, lines)
+    if named_rows:
+        head[0] = ["row name", *head[0]]
+    at = find_header(head, source, settings.header_row)
+    width, skipped = len(head[at]), ends[at]
+    check_size(source, data.count(b"\n") - skipped if len(data) > MAX_ROWS else 0, width)
+
+    rest = memoryview(data)[sum(map(len, first_lines[:skipped])) :]
+    body = _Body(source, rest, separator, width, skipped, keep_blank_rows)
+    # Arrow would take a quote that never closes for one long cell, and a quote after a space for text.
+    quotes = data.count(b'"') if b'"' in data else 0
+    regular = not quotes or (quotes % 2 == 0 and f'{separator} "' not in "".join(lines))
+    cells, notes = body.read(regular, bool(quotes), numeric_columns(head[at + 1 :]) if quotes else [])
+    table = assemble(source, head[: at + 1], cells, keep_blank_rows)
+    if TOLD.fullmatch(lines[0]):
+        table.lines = table.row_numbers() - 1
     # Commas between cells promise decimal points, unless some cell says otherwise.
     decimal_commas = separator == "," and re.search(r'"-?[\d.]+,\d\d?"', "".join(lines))
     table.separator = "" if decimal_commas else separator
-    if encoding and not settings.encoding and "utf" not in encoding.lower():
-        table.notes.append(
+    if not settings.encoding and "utf" not in encoding.lower():
+        notes.append(
             f"It was read as {encoding}, which is a guess. If letters look wrong, name its `encoding` "
             "in the TOML named after the table."
         )
-    if short:
-        table.notes.append(f"{short} row(s) end early; their last cells count as missing.")
+    if named_rows:
+        notes.append(
+            "The header has one name less than the rows have cells. The first cells were read as row names."
+        )
+    table.notes += notes
     return table
 
 
-def _as_utf8(data: bytes, encoding: str | None, source: str) -> bytes:
+def _read_head(lines: list[str], separator: str, rows: int, source: str) -> tuple[list[Row], list[int]]:
+    """The first rows, and the line in which each ends."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    head: list[Row] = []
+    ends = []
     try:
-        data = data.decode(encoding).removeprefix("\ufeff").encode() if encoding else data
-    except UnicodeError:
-        if not _CONTROL.search(data[:4096]):
-            raise InputError(
-                f"{source} is not {encoding} text. Save it as UTF-8, or name its `encoding` "
-                "in the TOML named after the table."
-            ) from None
-    if len(_CONTROL.findall(data[:4096])) > min(len(data), 4096) / 100:
-        raise InputError(
-            f"{source} is a binary file, not a text table. Save it as CSV, or give it its right ending."
-        )
-    return data
+        for row in islice(reader, rows):
+            head.append(row)
+            ends.append(reader.line_num)
+    except csv.Error as error:
+        raise InputError(f"{source} is no valid CSV ({error}). Look for a stray quotation mark.") from None
+    return head, ends
 
 
-def _encoding(data: bytes) -> str:
-    import chardet
+def _has_row_names(head: Sequence[Row], lines: list[str]) -> bool:
+    """R's write.table starts each row with a name of its own, for which the header has no cell."""
+    header, rows = head[0] if head else [], [row for row in head[1:] if row]
+    if len(header) < 2 or len(rows) < 2 or any(len(row) != len(header) + 1 for row in rows):
+        return False
+    firsts, seconds, lasts = ({row[at] for row in rows} for at in (0, 1, -1))
+    if len(firsts) < len(rows) or lasts == {""} or not all(map(is_word, header)):
+        return False
+    if any(is_word(cell) for cell in pick(rows[0], numeric_columns(rows[1:]))):
+        return False  # The first line is a title, and the second the header.
+    if lines[1].startswith('"') and lines[1].count('"') < 2 * len(rows[0]):
+        return True  # R quotes names, and no numbers.
+    # Otherwise the first cells may be what the header's first name says, and the last name is the missing one.
+    counts = all(first.isdigit() for first in firsts) and int(rows[0][0][:9]) == 1
+    return counts and (not _COUNTER.fullmatch(header[0]) or len(seconds) == len(rows))
 
-    # It judges by letters' frequencies, which a table's numbers and repeated cells would drown.
-    lines = islice((line for line in io.BytesIO(data) if not line.isascii()), 10_000)
-    words = (word for word in re.findall(rb"[@-\xff]{2,}", b"".join(lines)) if not word.isascii())
-    sample = data if b"\0" in data[:100] else b" ".join(dict.fromkeys(words))
-    guesses = chardet.detect_all(sample, True, include_encodings=_ENCODINGS, empty_input_encoding="cp1252")
-    # A few accents fit many code pages about as well, and the Western one is then by far the likeliest.
-    best = max(guesses, key=lambda guess: guess["confidence"] + 0.05 * (guess["encoding"] == "Windows-1252"))
-    return best["encoding"] or "utf-8"
 
+@dataclass(frozen=True)
+class _Body:
+    """The text under the header."""
 
-def _find_separator(lines: list[str]) -> str:
-    """The mark that cuts most lines into the same number of cells. Decimal commas spare the header."""
-    if lines and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):
-        return told[1]
-    text = "".join(lines[:HEAD])
+    source: str
+    data: memoryview
+    separator: str
+    width: int
+    lines_above: int
+    keep_blank_rows: bool
 
-    def fit(separator: str) -> tuple[bool, int]:
+    def read(self, regular: bool, has_quotes: bool, numeric: list[int]) -> tuple[pa.Table, list[str]]:
+        """Its cells, and notes on how they were read. `numeric` are the columns that hold numbers."""
+        cells = self._by_arrow('"') if regular else None
+        if cells is not None and not (has_quotes and self._may_hide_rows(cells)):
+            return cells, []
         try:
-            rows = [row for row in csv.reader(lines[:HEAD], delimiter=separator) if len(row) > 1]
-        except csv.Error:
-            return False, 0
-        width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
-        named = any(len(row) >= width and all(not cell[:1].isdigit() for cell in row[1:2]) for row in rows)
-        return named and 2 * len(rows) >= sum(bool(line.strip()) for line in lines[:HEAD]) / 2, count
+            cells, short = self._row_by_row(numeric)
+        except InputError:
+            if has_quotes and (cells := self._with_quotes_as_text()) is not None:
+                return cells, ["Its quotation marks do not pair up, so they were read as text."]
+            raise
+        if short and has_quotes and (literal := self._with_quotes_as_text()) is not None:
+            return literal, ["Its quotation marks do not pair up, so they were read as text."]
+        return cells, [f"{short} row(s) end early; their last cells count as missing."] if short else []
 
-    present = [separator for separator in _SEPARATORS if separator in text]
-    if present == [","] and all(re.fullmatch(r"-?\d*,?\d*\s*", line) for line in lines[1:HEAD]):
-        return "," if "," in lines[0] else ";"  # One column of decimal commas.
-    return present[0] if len(present) == 1 and present[0] in lines[0] else max([*present, ","], key=fit)
+    def _by_arrow(self, quote: str | bool) -> pa.Table | None:
+        names = [str(at) for at in range(self.width)]
+        threads = len(self.data) > _BLOCK
+        try:
+            return pyarrow.csv.read_csv(
+                pa.BufferReader(self.data),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=_BLOCK),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    quote_char=quote,
+                    newlines_in_values=True,
+                    ignore_empty_lines=self.keep_blank_rows and self.width > 1,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except ValueError:
+            return None
 
+    def _with_quotes_as_text(self) -> pa.Table | None:
+        """The cells, if every line is a whole row once quotation marks mean nothing. Two columns prove too little."""
+        cells = self._by_arrow(False) if self.width > 2 else None
+        if cells is None:
+            return None
+        bare = [pc.replace_substring_regex(column, '^"([^"]*)"$', r"\1") for column in cells.columns]
+        return pa.table(bare, cells.column_names)
 
-def _read_regular(data: memoryview, separator: str, width: int, keep_blank_rows: bool) -> pa.Table | None:
-    names = [str(at) for at in range(width)]
-    try:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=len(data) > _BLOCK, block_size=_BLOCK),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=keep_blank_rows and width > 1
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
+    def _may_hide_rows(self, cells: pa.Table) -> bool:
+        """Whether some cell has a line break, and enough separators to hold a row."""
+        text = self.data.tobytes()
+        if cells.num_rows >= (text.count(b"\n") or text.count(b"\r")) + (text[-1:] not in b"\r\n"):
+            return False
+        broken = (column.filter(pc.match_substring_regex(column, "[\r\n]")) for column in cells.columns)
+        return any(
+            (pc.max(pc.count_substring(c, self.separator)).as_py() or 0) >= self.width - 1 for c in broken
         )
-    except pa.ArrowInvalid:
-        return None
 
+    def _row_by_row(self, numeric: list[int]) -> tuple[pa.Table, int]:
+        """Rows of unequal length, which Arrow refuses, and how many of them end early."""
+        lines = io.StringIO(str(self.data, "utf-8"), newline="").readlines()
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        rows, short, start = [], 0, 0
+        try:
+            for row in reader:
+                if reader.line_num > start + 1 and self._are_rows(lines[start : reader.line_num], numeric):
+                    raise csv.Error
+                if "".join(row[self.width :]).strip():
+                    raise InputError(
+                        f"{self.source}: line {self.lines_above + start + 1} has {len(row)} cells, but the header "
+                        f"has {self.width}. Put quotation marks around each cell that holds {self.separator!r}, "
+                        "or add the missing names."
+                    )
+                short += 1 < len(row) < self.width
+                if len(row) > 1 or "".join(row).strip() or not self.keep_blank_rows:
+                    rows.append(row)
+                start = reader.line_num
+        except csv.Error:
+            raise InputError(
+                f"{self.source}: a quotation mark in line {self.lines_above + start + 1} is not closed at the end "
+                "of its cell. Correct it there."
+            ) from None
+        return from_rows(rows, self.width), short
 
-def _read_ragged(
-    data: memoryview, separator: str, width: int, source: str, skipped: int, keep_blank_rows: bool
-) -> tuple[pa.Table, int]:
-    """Rows of unequal length, which Arrow refuses, and how many of them end early."""
-    text = io.StringIO(str(data, "utf-8"), newline="")
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
-    rows, short, line = [], 0, skipped + 1
-    try:
-        for row in reader:
-            if "".join(row[width:]).strip():
-                raise InputError(
-                    f"{source}: line {line} has {len(row)} cells, but the header has {width}. Put "
-                    f"quotation marks around each cell that holds {separator!r}, or add the missing names."
-                )
-            short += 1 < len(row) < width
-            if len(row) > 1 or "".join(row).strip() or not keep_blank_rows:
-                rows.append(row)
-            line = skipped + reader.line_num + 1
-    except csv.Error:
-        raise InputError(
-            f"{source}: a quotation mark in line {line} is not closed. Correct it there."
-        ) from None
-    return from_rows(rows, width), short
+    def _are_rows(self, lines: list[str], numeric: list[int]) -> bool:
+        """Whether the lines that quotation marks join to the first are rows in their own right."""
+        rows = [line.split(self.separator) for line in lines[1:] if line.strip()]
+        whole = [row for row in rows if len(row) >= self.width > 1]
+        if not numeric:
+            return len(whole) == len(rows) and lines[0].count(self.separator) >= self.width - 1 > 0
+        alike = [
+            row for row in whole if 2 * sum(is_word(c.strip()) for c in pick(row, numeric)) < len(numeric)
+        ]
+        return 2 * len(alike) > len(rows)

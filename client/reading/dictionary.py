@@ -9,6 +9,7 @@ from wardround.client.reading.numbers import parse
 from wardround.client.reading.table import Table
 from wardround.client.reading.words import value_key
 from wardround.client.units import is_unit
+from wardround.client.units.labels import unknown_unit
 from wardround.common.errors import InputError
 
 # The headers under which each fact may stand, reduced to their letters.
@@ -21,8 +22,10 @@ _HEADERS = {
     "unit": "unit units",
     "note": "fieldnote",
     "validation": "textvalidationtypeorshowslidernumber",
-    "low": "textvalidationmin min minimum",
-    "high": "textvalidationmax max maximum",
+    "low": "min minimum",
+    "high": "max maximum",
+    "expected_low": "textvalidationmin",
+    "expected_high": "textvalidationmax",
     "identifier": "identifier",
     "missing": "missing missingcodes missingvalues",
 }
@@ -78,15 +81,21 @@ def _headers(table: Table) -> dict[str, str]:
 def _entry(**facts: str) -> Entry:
     words = (re.split("[_ ]", facts[fact].lower())[0] for fact in ("type", "validation"))
     kind = next((_TYPE_OF[word] for word in words if word in _TYPE_OF), "")
-    low, high = parse(facts["low"]), parse(facts["high"])
+    note = facts["note"].strip("()[] ").removeprefix("in ")
     return Entry(
         description=_plain(facts["description"]),
-        unit=facts["unit"] or (facts["note"] if is_unit(facts["note"]) else ""),
+        unit=facts["unit"] or (note if is_unit(note) else unknown_unit(f"({note})")),
         type="identifier" if facts["identifier"].lower() in ("y", "yes") else kind,
         labels={} if facts["type"] in ("calc", "slider", "sql") else _labels(facts["values"]),
-        range=(low.value, high.value) if low and high and low.value < high.value else None,
+        range=_limits(facts["low"], facts["high"]),
+        expected=_limits(facts["expected_low"], facts["expected_high"]),
         missing=tuple(code.strip() for code in re.split("[|;]", facts["missing"]) if code.strip()),
     )
+
+
+def _limits(lowest: str, highest: str) -> tuple[float, float] | None:
+    low, high = parse(lowest), parse(highest)
+    return (low.value, high.value) if low and high and low.value < high.value else None
 
 
 def _labels(choices: str) -> dict[str, str]:

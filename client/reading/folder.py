@@ -4,12 +4,15 @@ import os
 import re
 from pathlib import Path
 
+from wardround.client.settings_files import PACKED_SUFFIXES, is_toml_name, table_stem
 from wardround.common.errors import InputError
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 LABELLED_SUFFIXES = (".sav", ".zsav", ".dta", ".sas7bdat", ".xpt")
 TABLE_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet", *LABELLED_SUFFIXES)
+ARCHIVE_SUFFIXES = (".zip", ".7z", ".rar", ".tar", ".tgz")
+_READ = (*TABLE_SUFFIXES, *(text + packed for text in TEXT_SUFFIXES for packed in PACKED_SUFFIXES))
 
 _DATE = r"([-_ ]\d{4}-\d\d-\d\d[-_\d]*)?"  # REDCap stamps its exports.
 _DICTIONARY = re.compile(
@@ -17,13 +20,24 @@ _DICTIONARY = re.compile(
 )
 _REDCAP_DATA = re.compile(rf"_data{_DATE}$")
 _PROSE = re.compile(r"(readme|licen[cs]e|notes|changelog|requirements)\b.*\.txt")
+# The files that are surely no site's table. Any other that cannot be read may be one.
+_NO_TABLE = re.compile(
+    r"(readme|licen[cs]e|notes|changelog|makefile|\w*sums)\b[^.]*|thumbs\.db|(.*[-_])?(model|results|check|report)\.json"
+    r"|.*\.(md|rst|rtf|pdf|docx?|odt|pptx?|html?|png|jpe?g|gif|svg|log|names|info|bib|ini|cfg|ya?ml|lock|tmp|md5|sha\d*"
+    r"|sig|pem|key|py|ipynb|r|rmd|rproj|do|sps|spv|sas|sas7bcat|sql|sh|bat|ps1|lnk|url|onnx)"
+)
 
 
-def find_site_tables(folder: Path | str) -> dict[str, Path]:
-    """Each site's table, by the site's name, which is the file's stem."""
+def find_site_tables(folder: Path | str, *, subfolders_matter: bool = True) -> dict[str, Path]:
+    """Each site's table in `folder`, by the site's name, which is the file's stem.
+
+    A file that may be a site's table but cannot be read is refused. So is a subfolder with tables, if
+    `subfolders_matter`.
+    """
     folder = Path(folder)
     try:
-        paths = [folder / name for name in _table_names(folder) if (folder / name).is_file()]
+        paths = [folder / name for name in _table_names(folder) if not (folder / name).is_dir()]
+        _refuse_passed_over(folder, {path.name for path in paths}, subfolders_matter)
     except OSError as error:
         raise InputError(
             f"Cannot list {folder}: {error.strerror}. Give a folder with one table a site."
@@ -31,30 +45,51 @@ def find_site_tables(folder: Path | str) -> dict[str, Path]:
     subjects = {_subject(path) for path in paths}
     tables: dict[str, Path] = {}
     for path in paths:
-        named = _DICTIONARY.fullmatch(path.stem.lower())
+        stem = table_stem(path.name)
+        named = _DICTIONARY.fullmatch(stem.lower())
         if named and (not named[2] or not named[1] or named[1] in subjects):
             continue
-        if path.stem in tables:
-            raise InputError(f"{tables[path.stem]} and {path} are both the site `{path.stem}`. Remove one.")
-        tables[path.stem] = path
+        if stem in tables:
+            raise InputError(f"{tables[stem]} and {path} are both the site `{stem}`. Remove one.")
+        tables[stem] = path
     if not tables:
         raise InputError(f"{folder} holds no table. Put one file a site there: {', '.join(TABLE_SUFFIXES)}.")
     return dict(sorted(tables.items()))
 
 
+def _refuse_passed_over(folder: Path, tables: set[str], subfolders_matter: bool) -> None:
+    stems = {table_stem(name) for name in tables}
+    for path in sorted(folder.iterdir()):
+        name = path.name
+        if name in tables or _is_hidden(name) or is_toml_name(name) or _PROSE.fullmatch(name.lower()):
+            continue
+        if path.is_dir():
+            if subfolders_matter and name != "labels" and (inside := _table_names(path)):
+                raise InputError(
+                    f"{path} holds {inside[0]}, but subfolders are not read. If it is a site's table, move it up "
+                    f"into {folder}. Otherwise move the subfolder out."
+                )
+        elif not _NO_TABLE.fullmatch(name.lower()) and name.partition(".")[0] not in stems:
+            raise InputError(
+                f"{path} may be a site's table, but cannot be read. Unpack it, or save it as one of "
+                f"{', '.join(TABLE_SUFFIXES)}. If it is no site's table, move it out of the folder."
+            )
+
+
 def find_dictionary(table: Path) -> Path | None:
     """`<stem>_dictionary.csv` and its like, else `labels/<stem>.csv`, else the folder's `dictionary.csv`."""
-    if is_dictionary_name(table.stem):
+    stem = table_stem(table.name)
+    if is_dictionary_name(stem):
         return None
     found = {}
     try:
         for name in _table_names(table.parent, ("dictionary", "codebook", "variables", "labels")):
-            if named := _DICTIONARY.fullmatch(Path(name).stem.lower()):
+            if named := _DICTIONARY.fullmatch(table_stem(name).lower()):
                 found[named[1]] = table.parent / name
     except OSError:
         return None
-    labels = table.parent / "labels" / f"{table.stem}.csv"
-    own = found.get(table.stem.lower()) or found.get(_subject(table))
+    labels = table.parent / "labels" / f"{stem}.csv"
+    own = found.get(stem.lower()) or found.get(_subject(table))
     return own or (labels if labels.is_file() else found.get(None))
 
 
@@ -63,7 +98,7 @@ def is_dictionary_name(stem: str) -> bool:
 
 
 def _subject(table: Path) -> str:
-    return _REDCAP_DATA.sub("", table.stem.lower())
+    return _REDCAP_DATA.sub("", table_stem(table.name).lower())
 
 
 def _table_names(folder: Path, containing: tuple[str, ...] = ("",)) -> list[str]:
@@ -73,7 +108,11 @@ def _table_names(folder: Path, containing: tuple[str, ...] = ("",)) -> list[str]
     return sorted(
         name
         for name in (names if words else [])
-        if (lower := name.lower()).endswith(TABLE_SUFFIXES)
+        if (lower := name.lower()).endswith(_READ)
         and any(word in lower for word in words)
-        and not (name.startswith((".", "~$")) or _PROSE.fullmatch(lower))
+        and not (_is_hidden(name) or _PROSE.fullmatch(lower) or is_toml_name(lower))
     )
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$", "__MACOSX"))

@@ -1,5 +1,6 @@
 """Between pandas' columns, of any dtype, and cells."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ def cell_text(value: Any) -> str:
 
 def stored_text(value: Any) -> str:
     """A cell of a format that knows its numbers from its text."""
+    if type(value) is float and math.isfinite(value):  # Nearly every cell of a workbook.
+        return beyond_doubt(number_text(value))
     return value if isinstance(value, str) else beyond_doubt(cell_text(value))
 
 
@@ -52,11 +55,14 @@ def as_arrow(series: "pd.Series[Any]") -> pa.Array:
 def as_series(cells: Cells) -> "pd.Series[Any]":
     array = cells.array
     if cells.is_text and (numbers := cells.plain) is not None:
-        if not (numbers == np.floor(numbers))[np.isfinite(numbers)].all():
-            return pd.Series(numbers.copy())
-        # Identifiers with leading zeros or very many digits would not survive as numbers.
-        if not pc.match_substring_regex(cells.distinct, r"^(0\d|-?\d{16}|.*[eE])").true_count:
-            return pd.Series(numbers.astype(np.int64) if np.isfinite(numbers).all() else numbers.copy())
+        whole = (numbers == np.floor(numbers))[np.isfinite(numbers)].all()
+        # Identifiers and codes with leading zeros or very many digits would not survive as numbers.
+        if not pc.match_substring_regex(
+            cells.distinct, r"^(0\d|-?\d{16}|.*[eE])" if whole else r"^0\d"
+        ).true_count:
+            return pd.Series(
+                numbers.astype(np.int64) if whole and np.isfinite(numbers).all() else numbers.copy()
+            )
     if cells.is_text:
         array = pc.if_else(pc.equal(cells.distinct, ""), None, cells.distinct).take(cells.codes)
     wide = pa.types.is_integer(array.type) and array.null_count

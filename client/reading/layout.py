@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardround.client.reading.cells import ESCAPED, Cells, Entry
+from wardround.client.reading.cells import Cells, Entry
 from wardround.client.reading.header import HEAD, Row, is_word, numeric_columns, pick
 from wardround.client.reading.limits import check_shape
+from wardround.client.reading.naming import distinct_names, tidy, under_groups
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.table import Table
 from wardround.client.units import is_unit
 from wardround.common.records import Flags, Ints
+from wardround.common.wording import brief
 
 _TAIL = 12  # rows in which to look for summaries and footnotes
 _SUMMARY = re.compile(
@@ -23,21 +26,31 @@ _SUMMARY = re.compile(
 )
 
 
-def assemble(source: str, header: Row, body: pa.Table, above: int, keep_blank_rows: bool) -> Table:
-    """Name the columns of text under a header, and drop the rows that hold no patient."""
-    names = [re.sub(ESCAPED, r"\1", " ".join(cell.split())) for cell in header]
-    used = [at for at, name in enumerate(names) if name or not _is_blank(body.column(at)).all()]
-    names = [names[at] or f"column {at + 1}" for at in used]
+def assemble(source: str, top: Sequence[Row], body: pa.Table, keep_blank_rows: bool) -> Table:
+    """Name the columns of text under the header, which is the last of the `top` rows. Drop what is no patient."""
+    header = tidy(top[-1])
+    above = tidy(top[-2]) if len(top) > 1 else []
+    notes = [f"The header is in row {len(top)}; what stands above it was skipped."] if len(top) > 1 else []
+    first_line = len(top) + 1
+    if lower := _second_header_row(header, body):
+        header, above = under_groups(header, lower), []
+        body = body.slice(1)
+        first_line += 1
+        notes.append("The header takes two rows, which were joined.")
+    used = [at for at, name in enumerate(header) if name or not _is_blank(body.column(at)).all()]
+    names, renamed = distinct_names([name or f"column {at + 1}" for at, name in enumerate(header)], above)
+    names = [names[at] for at in used]
     body = body.select(used)
     check_shape(source, names, body.num_rows)
-    notes = [f"The header is in row {above + 1}; what stands above it was skipped."] if above else []
+    if renamed:
+        notes.append(f"Repeated names in the header were told apart: {brief(chain(*renamed.values()))}.")
 
     blank = _rows_like(body, [""] * len(names))
     filled = np.flatnonzero(~blank)
     drop = blank.copy()
     if keep_blank_rows and len(filled):
         drop[: filled[-1]] = False
-    repeated = _rows_like(body, names) if len(names) > 1 else np.zeros_like(blank)
+    repeated = _rows_like(body, [header[at] for at in used]) if len(names) > 1 else np.zeros_like(blank)
     units = _units(body, filled)
     summaries = _summaries(body, filled)
     drop[repeated] = drop[summaries] = True
@@ -53,7 +66,21 @@ def assemble(source: str, header: Row, body: pa.Table, above: int, keep_blank_ro
         body = body.filter(~drop)
         check_shape(source, names, body.num_rows)
     cells = dict(zip(names, map(Cells, body.columns), strict=True))
-    return Table(source, cells, dict(zip(names, units, strict=False)), notes)
+    entries = dict(zip(names, units, strict=False))
+    return Table(source, cells, entries, notes, lines=first_line + np.flatnonzero(~drop), repeated=renamed)
+
+
+def _second_header_row(header: list[str], body: pa.Table) -> list[str]:
+    """The names under a header of groups, whose own cells are empty after each group's first column."""
+    if all(header) or body.num_rows < 3:
+        return []
+    row, *below = _rows(body, np.arange(min(body.num_rows, HEAD)))
+    unnamed = [at for at in numeric_columns(below) if not header[at]]
+    if not unnamed or any(map(parse, row)) or not all(map(is_word, pick(row, unnamed))):
+        return []
+    if all(is_unit(cell.strip("()[]")) for cell in row if cell):
+        return []
+    return tidy(row)
 
 
 def from_rows(rows: Sequence[Row], width: int) -> pa.Table:

@@ -1,7 +1,8 @@
 """What keeps a file from being read at all: its size, its shape, or damage."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from wardround.common.errors import InputError
@@ -38,12 +39,23 @@ def check_size(source: str, rows: int, columns: int) -> None:
 def check_bytes(path: Path, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(
-            f"{path} holds {size / 1e9:.1f} GB, and the limit is {MAX_BYTES / 1e9:g} GB. "
+            f"{path} holds {size / 1e9:.1f} GB or more, and the limit is {MAX_BYTES / 1e9:g} GB. "
             "Export only what the study needs."
         )
 
 
-def damaged(path: Path, error: Exception) -> InputError:
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    """Around a library's reading of a file. On damaged bytes they raise errors of any type, and Rust's panics."""
+    try:
+        yield
+    except (InputError, PermissionError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:
+        raise damaged(path, error) from None
+
+
+def damaged(path: Path, error: BaseException) -> InputError:
     return InputError(
         f"{path} cannot be read as {path.suffix} ({error}). It may be damaged, locked by a password or in "
         "another format. Export it again, or save it as CSV."

@@ -1,6 +1,5 @@
 """Numbers as people write them: decimal commas, grouped thousands, bounds and units."""
 
-import math
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -11,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardround.client.reading.words import is_missing
 from wardround.client.units import is_unit
 from wardround.common.records import Flags, Floats
 
@@ -19,18 +17,18 @@ _WRITTEN = re.compile(
     r"(?P<bound>[<>]=?|[≤≥])? ?(?P<sign>[-+]?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>[eE][-+]?\d+)?"
     r"(?P<plus>\+)? ?(?P<unit>.*)"
 )
-_EITHER = r"[1-9]\d{0,2}[.,]\d{3}"
+EITHER = r"[1-9]\d{0,2}[.,]\d{3}"
 _FORMS = {
     "": re.compile(r"\d+|[1-9]\d{0,2}([' ]\d{3})+"),
-    "?": re.compile(_EITHER),
+    "?": re.compile(EITHER),
     ".": re.compile(r"(\d*|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d*)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?"),
 }
 _COMMON_MARKS = pc.SetLookupOptions(pa.array(["", " ", "NA", "N/A", "n/a", "?", ".", "NULL"]))
 _NULL = pa.scalar(None, pa.string())
 _TO_FLOAT = pc.CastOptions(pa.float64())
-_NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")  # As accounting software writes it.
-_FEW = 300  # Below this many distinct cells, Python is done before Arrow has compiled a pattern.
+ACCOUNTING = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")  # As accounting software writes it.
+FEW = 300  # Below this many distinct cells, Python is done before Arrow has compiled a pattern.
 
 
 class Written(NamedTuple):
@@ -49,7 +47,9 @@ class Numbers:
     values: Floats
     unreadable: Flags
     bounds: int = 0
-    unit: str = ""
+    unit: str = ""  # that the cells themselves name
+    flagged: int = 0  # Rows such as `10.9 L`, read without the laboratory's flag.
+    undetected: int = 0  # Rows such as "not detected", read as 0.
 
 
 @lru_cache(maxsize=1 << 16)
@@ -57,10 +57,14 @@ def parse(text: str) -> Written | None:
     """Read one cell. A bound such as `> 89` is read as the bound itself, and 1,234 for now as 1.234."""
     text = unicodedata.normalize("NFKC", re.sub("[²³¹]", r"^\g<0>", text))  # 10³ is not 103.
     text = text.replace("−", "-").replace("’", "'").strip().lstrip("'$€£")
-    if negative := _NEGATIVE.fullmatch(text):
+    if negative := ACCOUNTING.fullmatch(text):
         text = f"-{negative[1] or negative[2]}"
     found = _WRITTEN.fullmatch(text)
-    if not found or (found["unit"] and not is_unit(found["unit"])):
+    if not found:
+        return None
+    # 98.6 F is a temperature, where 45 F may be an age and a sex.
+    unit = f"°{found['unit']}" if found["unit"] in ("C", "F") and "." in found["digits"] else found["unit"]
+    if unit and not is_unit(unit):
         return None
     mark = next((mark for mark, form in _FORMS.items() if form.fullmatch(found["digits"])), None)
     if mark is None:
@@ -70,7 +74,7 @@ def parse(text: str) -> Written | None:
     if mark == "?" and found["power"]:
         mark = found["digits"][-4]
     value = float(found["sign"] + digits + (found["power"] or ""))
-    return Written(value, mark, bool(found["bound"] or found["plus"]), found["unit"])
+    return Written(value, mark, bool(found["bound"] or found["plus"]), unit)
 
 
 def beyond_doubt(number: str) -> str:
@@ -82,12 +86,12 @@ def plain_numbers(cells: pa.Array) -> Floats | None:
     """The fast path: a column that holds nothing but plain numbers and the commonest marks for missing."""
     if cells.type != pa.string():
         return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
-    if len(cells) <= _FEW:
+    if len(cells) <= FEW:
         return _cast(_without_marks(cells)) if (numbers := _cast(cells)) is None else numbers
     # A cast that fails is slow on a long column, so a few cells go first.
-    if (numbers := _cast(cells[:_FEW])) is not None:
+    if (numbers := _cast(cells[:FEW])) is not None:
         numbers = _cast(cells)
-    elif _cast(_without_marks(cells[:_FEW])) is None:
+    elif _cast(_without_marks(cells[:FEW])) is None:
         return None
     return _cast(_without_marks(cells)) if numbers is None else numbers
 
@@ -101,42 +105,3 @@ def _cast(texts: pa.Array) -> Floats | None:
 
 def _without_marks(texts: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(texts, options=_COMMON_MARKS), _NULL, texts)
-
-
-class Spellings:
-    """The distinct cells of a column, each read as a number where it is one."""
-
-    def __init__(self, texts: pa.Array) -> None:
-        self.values = np.full(len(texts), math.nan)
-        self.unreadable = np.zeros(len(texts), bool)
-        self.bound = np.zeros(len(texts), bool)
-        self.marks: set[str] = set()
-        self.undecided: dict[int, str] = {}
-        rest = np.flatnonzero(~self._read_simple(texts)) if len(texts) > _FEW else np.arange(len(texts))
-        odd = texts.take(rest).to_pylist()
-        # A lone (5.2) is rather a doubtful value than a negative one.
-        accounting = sum(bool(_NEGATIVE.fullmatch(text)) for text in odd) > max(2, len(texts) / 10)
-        units: dict[str, list[int]] = {"": []} if len(rest) < len(texts) else {}
-        for index, text in zip(rest.tolist(), odd, strict=True):
-            if (number := parse(text)) is None or (_NEGATIVE.fullmatch(text) and not accounting):
-                self.unreadable[index] = not is_missing(text)
-                continue
-            self.values[index], self.bound[index] = number.value, number.bound
-            units.setdefault(number.unit, []).append(index)
-            if number.mark == "?":
-                self.undecided[index] = text
-            elif number.mark:
-                self.marks.add(number.mark)
-        self.unit = next(iter(units)) if len(units) == 1 else ""
-        for unit in units.keys() - {self.unit}:  # 45% beside 0.45, or two units: neither is safe to read.
-            self.values[units[unit]], self.unreadable[units[unit]] = math.nan, True
-
-    def _read_simple(self, texts: pa.Array) -> Flags:
-        simple = pc.and_not(
-            pc.match_substring_regex(texts, r"^-?\d+([.,]\d+)?$"),
-            pc.match_substring_regex(texts, f"^-?{_EITHER}$"),
-        )
-        chosen, mask = texts.filter(simple), np.asarray(simple)
-        self.marks = {mark for mark in ".," if pc.match_substring(chosen, mark).true_count}
-        self.values[mask] = pc.replace_substring(chosen, ",", ".").cast(pa.float64())
-        return mask

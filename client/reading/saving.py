@@ -26,11 +26,11 @@ def with_plain_numbers(table: Table) -> Table:
         read = ~np.isnan(spellings.values)
         if not (spellings.undecided or "," in spellings.marks) or spellings.unreadable.sum() > read.sum():
             continue
-        values = np.empty(len(read))
-        values[column.codes] = table.written_numbers(name).values
-        unit = f" {spellings.unit}" if spellings.unit else ""
-        found = zip(column.texts, values.tolist(), read, strict=True)
-        texts = [number_text(value) + unit if number else text for text, value, number in found]
+        units = {index: f" {unit}" for unit, indices in spellings.units.items() for index in indices}
+        texts = list(column.texts)
+        for index, value in enumerate(table.distinct_numbers(name).tolist()):
+            if read[index]:
+                texts[index] = number_text(value) + units.get(index, "")
         cells[name] = Cells(pa.array(texts, pa.string()).take(column.codes))
     return replace(table, cells=cells, separator=",", decimal=None)
 

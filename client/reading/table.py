@@ -1,22 +1,31 @@
 """A table as read: its cells, what its dictionary says of them, and what was done to read it."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from wardround.client.reading.cell_units import in_one_unit
 from wardround.client.reading.cells import NO_ENTRY, Cells, Entry
 from wardround.client.reading.frames import as_arrow, as_series
 from wardround.client.reading.limits import check_shape
 from wardround.client.reading.numbers import Numbers, parse
-from wardround.client.reading.words import is_missing
-from wardround.client.units import split_unit
+from wardround.client.reading.words import is_missing, labels_a_gap
+from wardround.client.units import is_no_unit, split_unit
+from wardround.client.units.labels import unknown_unit
 from wardround.common.errors import InputError
+from wardround.common.records import Floats, Ints
 
 _SAMPLE = 200
 _LABELS = "wardround.labels"
+_FEWEST_AMOUNTS = 5  # A column with fewer unlabelled values is a scale or a category, not a measurement.
+_APART = 1.4  # A labelled value this many times above all others is a code.
+_CYCLES = re.compile(
+    r"(?i)(?<![a-z])(c[tq]|cycles?)(?![a-z])"
+)  # In PCR, nothing detected is the highest value.
 
 
 class AmbiguousNumber(InputError):
@@ -31,6 +40,14 @@ class Table:
     notes: list[str] = field(default_factory=list)
     decimal: str | None = None
     separator: str = ""  # Of delimited text, where it hints at the decimal mark.
+    lines: Ints | None = (
+        None  # Each row's number as a spreadsheet shows it, if the file is text or a workbook.
+    )
+    own_lines: dict[str, Ints] = field(default_factory=dict)  # The same by column, where rows were joined.
+    repeated: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # What each repeated name in the header became.
+    remarks: dict[str, str] = field(default_factory=dict)  # How a column was changed. They quote no cell.
 
     def __len__(self) -> int:
         return len(next(iter(self.cells.values())))
@@ -63,6 +80,10 @@ class Table:
             frame.attrs[_LABELS] = {name: vars(entry) for name, entry in self.entries.items()}
         return frame
 
+    def row_numbers(self, name: str = "") -> Ints:
+        """The row of the file in which each row stands, or each cell of the column `name`."""
+        return self.own_lines.get(name, np.arange(1, len(self) + 1) if self.lines is None else self.lines)
+
     def entry(self, name: str) -> Entry:
         return self.entries.get(name, NO_ENTRY)
 
@@ -76,34 +97,67 @@ class Table:
     def unit(self, name: str) -> str:
         """The unit that the dictionary, the header or the label gives, as in `Glucose (mg/dL)`."""
         entry = self.entry(name)
-        return entry.unit or split_unit(name)[1] or split_unit(entry.description)[1]
+        if entry.unit:
+            return "" if is_no_unit(entry.unit) else entry.unit
+        labels = (name, entry.description)
+        return (
+            split_unit(name)[1]
+            or split_unit(entry.description)[1]
+            or next(filter(None, map(unknown_unit, labels)), "")
+        )
 
-    def numbers(self, name: str, missing: Iterable[str] = ()) -> Numbers:
-        """Read a column as numbers. Missing codes, and codes with a label like "Refused", become NaN."""
+    def numbers(self, name: str, missing: Iterable[str] = (), unit: str = "", assumed: str = "") -> Numbers:
+        """Read a column as numbers. `missing` codes, and codes with a label like "Refused", become NaN.
+
+        Where only some cells name a unit, the others are in `unit`, or the table's own, or else `assumed`.
+        """
         cells, entry = self.cells[name], self.entry(name)
-        numbers = self.written_numbers(name)
-        codes = [*missing, *entry.missing, *(code for code, label in entry.labels.items() if _refusal(label))]
+        numbers = self.written_numbers(name, unit, assumed)
+        codes = [*missing, *entry.missing, *_labelled_gaps(entry, numbers.values)]
         if not codes:
             return numbers
         coded = np.isin(numbers.values, [number.value for code in codes if (number := parse(code))])
-        unreadable = (
-            numbers.unreadable & ~cells.among(codes) if numbers.unreadable.any() else numbers.unreadable
-        )
-        return Numbers(np.where(coded, np.nan, numbers.values), unreadable, numbers.bounds, numbers.unit)
+        unreadable = numbers.unreadable
+        if unreadable.any() or numbers.undetected:
+            coded |= cells.among(codes)
+            unreadable = unreadable & ~coded
+        return replace(numbers, values=np.where(coded, np.nan, numbers.values), unreadable=unreadable)
 
-    def written_numbers(self, name: str) -> Numbers:
+    def written_numbers(self, name: str, unit: str = "", assumed: str = "") -> Numbers:
         """A column's numbers as they are written, codes for missing among them."""
         cells = self.cells[name]
         if cells.plain is not None and not self._points_may_group(cells):
             return Numbers(cells.plain, np.zeros(len(cells.plain), bool))
         spellings = cells.spellings
+        values = self.distinct_numbers(name)
+        label = f"{name} {self.entry(name).description}"
+        own_unit, flagged = "", spellings.flagged
+        if spellings.units:
+            own_unit, letters = in_one_unit(
+                values, spellings, cells.counts, unit or self.unit(name), assumed, label
+            )
+            flagged = flagged | letters
+        unreadable = spellings.unreadable | (np.isnan(values) & ~np.isnan(spellings.values))
+        # Nothing detected is the least amount, in a column of amounts.
+        amounts = np.count_nonzero(values > 0) > np.count_nonzero(unreadable & ~spellings.undetected)
+        undetected = spellings.undetected & (amounts and not (values < 0).any() and not _CYCLES.search(label))
+        values[undetected] = 0
+        bounds, flags, zeros = (
+            int(cells.counts[rows].sum()) for rows in (spellings.bound, flagged, undetected)
+        )
+        return Numbers(
+            values[cells.codes], (unreadable & ~undetected)[cells.codes], bounds, own_unit, flags, zeros
+        )
+
+    def distinct_numbers(self, name: str) -> Floats:
+        """The number in each of a column's distinct cells, in whichever unit the cell names."""
+        spellings = self.cells[name].spellings
         values = spellings.values.copy()
         for mark in ".,":
             undecided = {index: text for index, text in spellings.undecided.items() if mark in text}
             if undecided and self._groups_thousands(name, mark, next(iter(undecided.values()))):
                 values[list(undecided)] = np.round(values[list(undecided)] * 1000)
-        bounds = int(cells.counts[spellings.bound].sum())
-        return Numbers(values[cells.codes], spellings.unreadable[cells.codes], bounds, spellings.unit)
+        return values
 
     def _points_may_group(self, cells: Cells) -> bool:
         """Whether plain numbers could be thousands written 1.234, judged cheaply before a closer look."""
@@ -138,8 +192,18 @@ class Table:
         return set().union(*(_marks(cells) for cells in self.cells.values() if cells.is_text))
 
 
-def _refusal(label: str) -> bool:
-    return bool(label) and is_missing(label, among_levels=True)
+def _labelled_gaps(entry: Entry, values: Floats) -> list[str]:
+    """The labelled codes that are no amounts: by their label, or as they stand apart from a measurement."""
+    gaps = [code for code, label in entry.labels.items() if labels_a_gap(label)]
+    codes = {number.value: code for code in entry.labels if (number := parse(code))}
+    amounts = np.unique(values[np.isfinite(values) & ~np.isin(values, list(codes))]) if codes else np.empty(0)
+    if len(amounts) < max(_FEWEST_AMOUNTS, len(codes)):
+        return gaps
+    for value, code in codes.items():
+        apart = value < 0 <= amounts[0] or 0 < _APART * amounts[-1] < value
+        if apart and code not in entry.labels[code]:  # 90 may be "90 or older".
+            gaps.append(code)
+    return gaps
 
 
 def _marks(cells: Cells) -> set[str]:

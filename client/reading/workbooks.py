@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks, and which of their sheets holds the patients."""
 
+import io
 import re
 import zipfile
 from pathlib import Path
@@ -8,7 +9,8 @@ from wardround.client.reading.dictionary import is_dictionary, read_entries
 from wardround.client.reading.frames import stored_text
 from wardround.client.reading.header import HEAD, find_header
 from wardround.client.reading.layout import assemble, from_rows
-from wardround.client.reading.limits import check_bytes, check_size, damaged
+from wardround.client.reading.limits import refusing_damage
+from wardround.client.reading.packed import as_percent, is_percent_format, repacked
 from wardround.client.reading.table import Table
 from wardround.client.reading.words import value_key
 from wardround.client.settings import SiteSettings
@@ -16,12 +18,14 @@ from wardround.common.errors import InputError
 
 
 def read_workbook(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     def rows_of(name: str) -> list[list[str]]:
         merges = path.suffix.lower() != ".ods"  # Calamine cannot read them there.
         sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
         rows = [[stored_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+        if not is_zip:
+            _add_percent_signs(path, name, rows)
         for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges and rows else []:
             for row in rows[top + 1 : bottom + 1] if left == right < len(rows[0]) else []:
                 row[left] = rows[top][left]  # A value that is merged down a column holds for each row.
@@ -30,11 +34,12 @@ def read_workbook(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> 
     def table_of(name: str, rows: list[list[str]]) -> Table:
         source = f"{path} (sheet {name})" if len(book.sheet_names) > 1 else str(path)
         at = find_header(rows[: max(HEAD, settings.header_row or 0)], source, settings.header_row)
-        return assemble(source, rows[at], from_rows(rows[at + 1 :], len(rows[at])), at, keep_blank_rows)
+        return assemble(source, rows[: at + 1], from_rows(rows[at + 1 :], len(rows[at])), keep_blank_rows)
 
-    try:
-        _check_unpacked_size(path)
-        with CalamineWorkbook.from_path(path) as book:
+    is_zip = zipfile.is_zipfile(path)
+    with refusing_damage(path):
+        book = CalamineWorkbook.from_filelike(repacked(path)) if is_zip else CalamineWorkbook.from_path(path)
+        with book:
             names = [
                 sheet.name
                 for sheet in book.sheets_metadata
@@ -55,8 +60,6 @@ def read_workbook(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> 
                     tables[name] = table_of(name, rows), len(rows)
                 except InputError as fault:
                     faults.append((len(rows), fault))
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise damaged(path, error) from None
     return _choose_sheet(path, tables, faults)
 
 
@@ -72,6 +75,9 @@ def _choose_sheet(
         if not is_dictionary(table) and not _is_prose(table, longest_table)
     ]
     data = data or list(tables)
+    # A sheet that repeats names is rather someone's analysis, unless it is the longest.
+    tidy = max((tables[name][1] for name in data if not tables[name][0].repeated), default=0)
+    data = [name for name in data if not tables[name][0].repeated or tables[name][1] > tidy]
     longest, fault = max(faults, key=lambda pair: pair[0], default=(0, None))
     if fault and longest > max((tables[name][1] for name in data), default=-1):
         raise InputError(
@@ -99,15 +105,25 @@ def _name_a_sheet(names: list[str]) -> str:
     return f"Name one with --sheet, or with `sheet` in the TOML named after the table: {', '.join(names)}."
 
 
-def _check_unpacked_size(path: Path) -> None:
-    """A small workbook can unpack to a huge one, and one far-off cell makes a sheet that fills the memory."""
-    if not zipfile.is_zipfile(path):
+def _add_percent_signs(path: Path, name: str, rows: list[list[str]]) -> None:
+    """In place, for Excel's old format. Only xlrd sees its cell formats, and it is slow, so it is asked last."""
+    if not any(map(_are_fractions, zip(*rows, strict=True))):
         return
-    with zipfile.ZipFile(path) as archive:
-        check_bytes(path, sum(part.file_size for part in archive.infolist()))
-        for part in archive.namelist():
-            with archive.open(part) as content:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', content.read(2048))
-            if corner:
-                columns = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(corner[1])))
-                check_size(str(path), int(corner[2]), columns)
+    import xlrd
+
+    with xlrd.open_workbook(path, logfile=io.StringIO(), formatting_info=True, on_demand=True) as book:
+        formats = {key for key, form in book.format_map.items() if is_percent_format(form.format_str or "")}
+        styles = {
+            at for at, style in enumerate(book.xf_list) if style.format_key in formats and not style.is_style
+        }
+        if not styles:
+            return
+        sheet = book.sheet_by_name(name)
+        for row, cells in enumerate(rows[: sheet.nrows]):
+            for column, cell in enumerate(sheet.row(row)[: len(cells)]):
+                if cell.xf_index in styles and cell.ctype == xlrd.XL_CELL_NUMBER:
+                    cells[column] = as_percent(str(cell.value))
+
+
+def _are_fractions(column: tuple[str, ...]) -> bool:
+    return any(cell.startswith(("0.", "-0.")) for cell in column)

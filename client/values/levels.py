@@ -1,6 +1,7 @@
 """A site's spellings and codes as the study's levels. Nothing is guessed."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
@@ -8,14 +9,17 @@ import numpy as np
 
 from wardround.client.reading import Table
 from wardround.client.reading.numbers import parse
-from wardround.client.reading.words import NO_YES, SEXES, is_missing, meaning, value_key
+from wardround.client.reading.words import NO_YES, SEXES, is_missing, labels_a_gap, meaning, value_key
 from wardround.client.settings import ColumnSettings
+from wardround.client.values import events
 from wardround.client.values.reading import FEW_STRAYS, Reading
 from wardround.common.errors import InputError
 from wardround.common.records import Floats, Ints
 from wardround.common.variables import Target, Variable
 
 _MISSING, _UNKNOWN = -1, -2
+_LONG_CODE = re.compile(r"\d{3,}")
+_MOST_STRAYS = 0.25  # of an outcome's values, beyond which it has another coding
 _ABOUT_SEX = re.compile(r"(?<![a-z])(sex[eo]?|(fe)?male)(?![a-z])|gender|geschlecht", re.IGNORECASE)
 
 
@@ -49,20 +53,29 @@ def read_levels(
         for spelling in filter(None, (label, text)):  # A label says more than its code.
             if (code := code_of(spelling)) is not None:
                 return code
-            if is_missing(spelling, among_levels=spelling is label):
+            if labels_a_gap(label) if spelling is label else is_missing(text):
                 return _MISSING
         return _UNKNOWN
 
     codes = np.array([read(text) for text in cells.texts], float)
-    misfit = ""
+    misfit, counts = "", cells.counts
+    if isinstance(column, Target) and (codes == _UNKNOWN).any():
+        # "Lost to follow-up" is neither class, and no sign of another coding either.
+        words = [entry.labels.get(value_key(text), text) for text in cells.texts]
+        counts = np.where(
+            [code == _UNKNOWN and events.is_unknown(word) for code, word in zip(codes, words, strict=True)],
+            0,
+            counts,
+        )
     if isinstance(column, Target) and column.positive and not column.negative:
-        misfit = _settle_negatives(codes, cells.texts, column, bool(entry.labels))
+        if (codes == _UNKNOWN).any():
+            misfit = _settle_negatives(codes, cells.texts, words, counts, column)
     elif (codes == _UNKNOWN).any() or (confirmed and not confirmed.keys() >= _keys(cells.texts, codes)):
         misfit = _shifted(codes, cells.texts, column)
     unknown = np.zeros(len(cells), bool)
     if (codes == _UNKNOWN).any():
         unknown = (codes == _UNKNOWN)[cells.codes]
-        misfit = misfit or _other_vocabulary(codes, cells.counts, column)
+        misfit = misfit or _other_vocabulary(codes, counts, column)
     names = [*column.labels, ""]
     found = zip(cells.texts, codes.tolist(), strict=True)
     levels = {text: names[max(int(code), -1)] for text, code in found if code != _MISSING}
@@ -90,6 +103,8 @@ def _coder(name: str, column: Variable | Target, texts: Sequence[str]) -> Callab
     keyed = {value_key(text): code for text, code in exact.items()}
     pair, sides = _pair(tuple(map(tuple, declared)))
     keys = {value_key(text) for text in texts} if sides else set()
+    # 0389 and 389 are two diagnoses, in a table that writes both.
+    held = {code.lstrip("0") for code in exact if _LONG_CODE.fullmatch(code) and code in texts}
     if pair == NO_YES and sides and "+" in keys:
         keyed = {"-": sides[0], "−": sides[0]} | keyed
     if pair == SEXES and keys & {"h", "v"} and "m" in keys and "f" not in keys:
@@ -99,6 +114,8 @@ def _coder(name: str, column: Variable | Target, texts: Sequence[str]) -> Callab
     female = female and ("m" in keys or bool(_ABOUT_SEX.search(f"{name} {column.description}")))
 
     def code_of(text: str) -> int | None:
+        if text.lstrip("0") in held:
+            return exact.get(text)
         code = exact.get(text, keyed.get(value_key(text)))
         if code is None and female and value_key(text) == "f":
             return None
@@ -122,16 +139,51 @@ def _pair(declared: tuple[tuple[str, ...], ...]) -> tuple[tuple[str, str], list[
     return NO_YES, []
 
 
-def _settle_negatives(codes: Floats, texts: Sequence[str], column: Target, labelled: bool) -> str:
-    """With `positive` alone, any other value of the same kind is no event. Changes `codes` in place."""
-    others: list[int] = np.flatnonzero(codes == _UNKNOWN).tolist()
-    numeric = {parse(value) is not None for value in column.positive}
-    if all(meaning(value, NO_YES) == 1 for value in column.positive) and numeric == {False} and not labelled:
+def _settle_negatives(
+    codes: Floats, texts: Sequence[str], words: Sequence[str], counts: Ints, column: Target
+) -> str:
+    """With `positive` alone, find the values that are no event. Changes `codes` in place.
+
+    They are the commonest other value, and those of its scale or its meaning. `words` has each text's label.
+    """
+    numbers = [parse(value) for value in column.positive]
+    if not any(numbers) and all(meaning(value, NO_YES) == 1 for value in column.positive):
         return _shifted(codes, texts, column)
-    alike = [at for at in others if labelled or (parse(texts[at]) is not None) in numeric]
-    codes[alike] = 0
-    if not (codes == 1).any() and len({value_key(texts[at]) for at in alike}) > 1 and False in numeric:
+    others = [at for at in np.flatnonzero((codes == _UNKNOWN) | (codes == 0)).tolist() if counts[at]]
+    if all(numbers):
+        values = {at: number.value for at in others if (number := parse(texts[at]))}
+        rows: dict[float, int] = {}
+        for at, value in values.items():
+            rows[value] = rows.get(value, 0) + int(counts[at])
+        controls = events.numbers_without_event(rows, [number.value for number in numbers if number])
+        codes[
+            [
+                at
+                for at, value in values.items()
+                if value in controls or events.sense(words[at]) == events.NO_EVENT
+            ]
+        ] = 0
+        return ""
+
+    sizes: Counter[str] = Counter()
+    for at in others:
+        if not parse(words[at]):
+            sizes[value_key(words[at])] += int(counts[at])
+    if (
+        not (codes == 1).any()
+        and len(sizes) > 1
+        and any(events.sense(key) != events.NO_EVENT for key in sizes)
+    ):
         return "it has several values, and none of them is `positive`"
+    positives = int(counts[codes == 1].sum())
+    fair = [
+        key
+        for key, size in sizes.most_common()
+        if not events.may_be_event(key, size, column.positive, positives)
+    ]
+    opposite = -events.sense(column.positive[0]) or events.NO_EVENT
+    chosen = {*fair[:1], *(key for key in fair if events.sense(key) == opposite)}
+    codes[[at for at in others if value_key(words[at]) in chosen]] = 0
     return ""
 
 
@@ -146,7 +198,8 @@ def _other_vocabulary(codes: Floats, counts: Ints, column: Variable | Target) ->
         return "only one of its two levels is known" if one_sided and share > 0.1 else ""
     if one_sided:
         return "it has only one of the two classes, beside values that are neither"
-    undeclared = not column.negative and not column.levels and unknown > FEW_STRAYS and share > 0.05
+    most = _MOST_STRAYS if column.positive else _MOST_STRAYS / 5
+    undeclared = not column.negative and not column.levels and unknown > FEW_STRAYS and share > most
     return "many of its values are neither an event nor none" if undeclared else ""
 
 

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from wardround.client.units.scales import TwoParts
 from wardround.common.records import Flags, Floats
 
 FEW_STRAYS = 4  # So few bad cells beside good ones are slips, even in a very short table.
+DOUBT = "Check: "  # Starts each part of a `conversion` that the study lead should look into.
 
 
 @dataclass(frozen=True)
@@ -17,3 +19,6 @@ class Reading:
     conversion: str = ""
     misfit: str = ""
     levels: dict[str, str] = field(default_factory=dict)  # The level of each cell text; "" is unknown.
+    unit: str = ""  # that the site states
+    likelier_unit: str = ""  # in which the values seem to be instead
+    parts: TwoParts | None = None

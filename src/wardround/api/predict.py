@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wardround.client.harmonize import Harmonized, harmonize_columns
 from wardround.client.reading import Source, open_table
 from wardround.client.settings import SiteSettings
+from wardround.client.values.reading import DOUBT
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_existing
 from wardround.common.model_file import Model
@@ -88,6 +89,8 @@ def _notes(
             notes.append(f"`{name}` is empty in every row.")
         elif unusable := record.unreadable + record.impossible:
             notes.append(f"`{name}`: {unusable} unknown or impossible value(s) were treated as missing.")
+        if DOUBT in record.conversion:
+            notes.append(f"`{name}`: {record.conversion.replace(DOUBT, '')}.")
     return notes
 
 

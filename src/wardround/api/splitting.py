@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import tomlkit
 
-from wardround.client.mapping import find_column
+from wardround.client.mapping import find_column, own_id
 from wardround.client.patients import patient_keys
-from wardround.client.quality.profile import Profile, patient_column
+from wardround.client.quality.patient_ids import patient_column
+from wardround.client.quality.profile import Profile
 from wardround.client.reading import SiteTable, Source, Table, open_table
 from wardround.client.reading.saving import with_plain_numbers, write_dictionary, write_parts
 from wardround.common.errors import InputError
@@ -61,7 +62,9 @@ def split(
     site = open_table(table, sheet=sheet)
     whole = with_plain_numbers(site.table)
     notes = list(whole.notes)
-    id = find_column(whole, id, "--id") if id else patient_column(whole)
+    id = find_column(whole, id, "--id") if id else own_id(whole, site.settings)
+    if not id and site.settings.id is None:
+        id = patient_column(whole)
     patients = pd.factorize(patient_keys(whole, id))[0] if id else np.arange(len(whole))
 
     if sites is None:
@@ -121,7 +124,7 @@ def _classes(table: Table, column: str) -> Ints:
 def _write_folder(out: Path, whole: SiteTable, rows: dict[str, Ints]) -> None:
     """Write every site's table, labels and settings, and put them in place only when all are whole."""
     own = whole.settings.model_dump(
-        mode="json", include={"floor", "missing", "columns"}, exclude_defaults=True
+        mode="json", include={"floor", "min_partners", "id", "missing", "columns"}, exclude_defaults=True
     )
     if not any(name.isidentifier() for name in whole.table.cells):
         own["header_row"] = 1

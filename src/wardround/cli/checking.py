@@ -12,7 +12,10 @@ from wardround.cli.terminal import plain, say, show, show_table
 from wardround.common.errors import InputError
 
 if TYPE_CHECKING:
+    from wardround.client.quality.findings import Finding
     from wardround.client.quality.report import Report
+
+_MOST_FINDINGS = 30
 
 
 def check(
@@ -20,7 +23,8 @@ def check(
     study: Annotated[Path | None, Option(help="Also show how the table maps to this study.")] = None,
     sheet: Sheet = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-    html: Annotated[Path | None, Option(help="Write a page with the colour-coded cells.")] = None,
+    html: Annotated[Path | None, Option(help="Write a page with the verdict, findings and cells.")] = None,
+    cells: Annotated[Path | None, Option(metavar="CSV", help="Write every cell that has a finding.")] = None,
     confirm: Annotated[bool, Option("--confirm", help="Answer the open matches, and save them.")] = False,
     settings: Annotated[Path | None, Option(help="The site's TOML, if not beside the table.")] = None,
 ) -> None:
@@ -28,14 +32,14 @@ def check(
     from wardround.api import checking
 
     report = checking.check(
-        file, study, sheet=sheet, settings=settings, html=html, confirm=_ask if confirm else None
+        file, study, sheet=sheet, settings=settings, html=html, cells=cells, confirm=_ask if confirm else None
     )
     if as_json:
         print(json.dumps(report.to_dict(), indent=1))
     else:
         _show(report)
-    if html:
-        say(f"Wrote {html}. It shows patients' cells, so it must not leave your site.")
+    for path in filter(None, [html, cells]):
+        say(f"Wrote {path}. It shows patients' cells, so it must not leave your site.")
     if report.faults:
         raise InputError("\n".join(report.faults))
 
@@ -48,7 +52,8 @@ def _ask(question: str) -> str:
 def _show(report: "Report") -> None:
     ranks = [column.rank for column in report.columns]
     tally = ", ".join(f"{ranks.count(rank)} {rank}" for rank in ("good", "fair", "poor"))
-    show(f"{report.source}: {report.rows:,} rows, {len(ranks)} columns ({tally})")
+    _show_verdict(report)
+    show(f"\n{report.source}: {report.rows:,} rows, {len(ranks)} columns ({tally})")
     show_table(
         ["Column", "Type", "Quality", "Missing", "Values", "Findings"],
         [
@@ -66,11 +71,41 @@ def _show(report: "Report") -> None:
     if report.mapping:
         show_table(
             ["Study", "Your column", "Match", "Remarks"],
-            [(m["variable"], m["source"] or "", m["status"], m["advice"]) for m in report.mapping],
+            [
+                (
+                    "Patient id",
+                    report.id or "",
+                    "",
+                    "never leaves" if report.id else "none; each row is a patient",
+                ),
+                *((m["variable"], m["source"] or "", m["status"], m["advice"]) for m in report.mapping),
+            ],
         )
-    for line in report.notes + report.findings():
+    for line in report.notes:
         show(line)
-    if report.mapping and not report.faults:
-        unused = sum(match["status"] in ("absent", "misfit") for match in report.mapping)
-        gaps = f" {unused} of its {len(report.mapping)} columns will count as missing here." if unused else ""
-        show(f"The table can take part in the study.{gaps}")
+    # The table above has the rest: notes on single columns, and columns that the study does not use.
+    problems = [p for p in report.problems if p.weight in ("lost", "doubt") or not p.column]
+    for problem in problems[:_MOST_FINDINGS]:
+        _show_problem(problem)
+    if problems[_MOST_FINDINGS:]:
+        show(f"\nThere are {len(problems) - _MOST_FINDINGS} more findings. --html FILE shows them all.")
+    if any(problem.toml for problem in problems):
+        show(f"\nPaste the indented lines into {report.settings}, each heading in brackets only once.")
+    if any(problem.cells for problem in report.problems):
+        show("To find the cells, add --html FILE or --cells FILE.")
+    show(f"\n{report.verdict}")
+
+
+def _show_verdict(report: "Report") -> None:
+    show(report.verdict + ("" if report.study is None else f" Study: {report.study}."))
+    for line in [] if report.faults else report.losses:
+        show(f"  {line}")
+
+
+def _show_problem(problem: "Finding") -> None:
+    show(f"\n{problem.column}: {problem.wrong}" if problem.column else f"\n{problem.wrong}")
+    if problem.allowed:
+        show(f"  Allowed: {problem.allowed}")
+    show(f"  {problem.effect} {problem.cure}")
+    for line in problem.toml.splitlines():
+        show(f"      {line}")

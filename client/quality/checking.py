@@ -1,0 +1,264 @@
+"""The steward's check of one table."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from wardround.client.harmonize import Harmonized, blocking_faults, harmonize_columns
+from wardround.client.mapping import own_id
+from wardround.client.patients import patient_keys
+from wardround.client.quality.cell_findings import CellFindings, Use
+from wardround.client.quality.columns import Faults, assess
+from wardround.client.quality.findings import WEIGHTS, Finding, Located, counted
+from wardround.client.quality.leaks import leak_verdict
+from wardround.client.quality.matches import StudyColumn
+from wardround.client.quality.outliers import outlier_rows
+from wardround.client.quality.pairs import correlations
+from wardround.client.quality.patient_ids import patient_column
+from wardround.client.quality.profile import Profile
+from wardround.client.quality.report import Report
+from wardround.client.quality.snippets import toml_value
+from wardround.client.reading import AmbiguousNumber, Table
+from wardround.client.reading.redcap import find_visits
+from wardround.client.settings import SiteSettings
+from wardround.common.records import Flags, Floats
+from wardround.common.study import Study
+from wardround.common.wording import brief
+
+_MAX_JOINT = 1000  # numbers that are compared with each other
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Where the report's findings are, for the page. `located` follows the report's `problems`."""
+
+    cells: dict[str, Faults]
+    outliers: Flags
+    duplicates: Flags
+    located: list[Located]
+
+
+def check_table(table: Table, study: Study | None, settings: SiteSettings) -> tuple[Report, Marks]:
+    """Judge a `table` by itself and, given a `study`, by how the site's `settings` map it to that."""
+    report = Report(table.source, len(table), [], list(table.notes), [], study=study.name if study else None)
+    harmonized, uses, located = None, {}, []
+    if study:
+        harmonized = harmonize_columns(
+            table, study.columns, settings, study.harmonization.matching, id=study.id
+        )
+        uses = {
+            record.source: Use(name, study.columns[name], harmonized.readings[name])
+            for name, record in harmonized.columns.items()
+            if record.source
+        }
+        located += _against_study(report, table, study, harmonized, settings)
+
+    profiles, flags = {}, {}
+    for source in table.cells:
+        use = uses.get(source)
+        profiles[source] = _profile(table, source, use, settings, report)
+        quality, flags[source] = assess(profiles[source], use.reading if use else None)
+        report.columns.append(quality)
+        found = CellFindings(profiles[source], flags[source], settings, use)
+        if study and not use:
+            located += map(_as_unused, found)
+        elif not use or not use.reading.misfit:
+            located += found
+
+    outliers, duplicates = _compare_rows(report, profiles, flags, study.seed if study else 0)
+    report.id = (harmonized and harmonized.id_source) or own_id(table, settings)
+    if not report.id and settings.id is None:
+        report.id = patient_column(table)
+    if report.id:
+        _, visits = np.unique(patient_keys(table, report.id), return_counts=True)
+        report.patients, report.repeated_patients = len(visits), int((visits > 1).sum())
+    located += _on_whole_table(report, outliers, duplicates, settings)
+    located.sort(key=lambda one: WEIGHTS.index(one.finding.weight))
+    report.problems = [one.finding for one in located]
+    return report, Marks(flags, outliers, duplicates, located)
+
+
+def _profile(table: Table, source: str, use: Use | None, settings: SiteSettings, report: Report) -> Profile:
+    own = settings.columns.get(use.name if use else source)
+    codes = [*settings.missing, *(own.missing if own else []), *(use.column.missing if use else [])]
+    try:
+        return Profile(table, source, codes)
+    except AmbiguousNumber as fault:
+        (report.faults if report.study is None else report.notes).append(
+            str(fault)
+        )  # The study does not use it.
+        return Profile(table, source, codes, as_text=True)
+
+
+def _as_unused(located: Located) -> Located:
+    effect = "None. The study does not use this column."
+    finding = replace(located.finding, weight="unused", effect=effect, cure="", toml="")
+    return located._replace(finding=finding)
+
+
+def _against_study(
+    report: Report, table: Table, study: Study, harmonized: Harmonized, settings: SiteSettings
+) -> list[Located]:
+    report.faults += blocking_faults(table, study, harmonized, settings) or _nothing_to_learn(
+        table, study, harmonized
+    )
+    if study.sites.floor and study.sites.floor < settings.floor:
+        report.faults.append(
+            f"The study asks for a floor of {study.sites.floor}, and yours is {settings.floor}. "
+            "Ask the study lead to raise or remove `sites.floor`."
+        )
+    located: list[Located] = []
+    outcome = harmonized.values[study.outcome.name].to_numpy()
+    for name, record in harmonized.columns.items():
+        match, column = StudyColumn(name, table, study, harmonized, settings), study.columns[name]
+        report.mapping.append(match.as_row())
+        located += map(Located, match.findings())
+        if record.status == "misfit" and record.unreadable + record.impossible:
+            reading = harmonized.readings[name]
+            located[-1] = Located(
+                located[-1].finding, reading.unreadable | reading.impossible, "does not fit"
+            )
+        if name in study.variables and record.source:
+            about = " ".join([name, column.description, *column.levels])
+            codes = {"levels": bool(column.labels), "classes": bool(study.outcome.labels)}
+            if leak_verdict(harmonized.values[name].to_numpy(), outcome, about=about, **codes) == "leak":
+                report.leaks.append(name)
+    if strays := [name for name in settings.columns if name not in (*study.columns, study.id)]:
+        report.notes.append(f"The site's settings name columns that this study lacks: {', '.join(strays)}.")
+    if not report.faults:
+        located += _on_outcome(report, table, harmonized.columns[study.outcome.name].source or "", outcome)
+    return located
+
+
+def _nothing_to_learn(table: Table, study: Study, harmonized: Harmonized) -> list[str]:
+    filled = harmonized.values.notna().any()
+    if not filled[[study.outcome.name, *study.auxiliary]].any():
+        source = harmonized.columns[study.outcome.name].source
+        return [
+            f"{table.source}: the outcome column `{source}` has no value. Export the table again with it."
+        ]
+    if not filled[list(study.variables)].any():
+        return [
+            f"{table.source} has none of the study's inputs, such as `{next(iter(study.variables))}`, or no value "
+            "in them. Add them, or match your columns with --confirm."
+        ]
+    return []
+
+
+def _on_outcome(report: Report, table: Table, source: str, outcome: Floats) -> Iterator[Located]:
+    lacking = np.isnan(outcome)
+    if visits := find_visits(table):  # A patient's other events need no outcome.
+        lacking &= ~np.isin(visits.patients, visits.patients[~lacking])
+    report.rows_without_outcome = int(lacking.sum())
+    if lacking.any():
+        wrong = f"{counted(report.rows_without_outcome, 'row has', 'rows have')} no outcome."
+        effect = "The model neither learns the outcome from them, nor is it tested on them."
+        yield Located(
+            Finding("lost", source, wrong, effect, "Fill it in where it is known."), lacking, "no outcome"
+        )
+    if np.fmin.reduce(outcome) == np.fmax.reduce(outcome):
+        wrong = "Every patient has the same outcome."
+        cure = (
+            "If that is not so, correct the table, or say what its values mean as `levels` in your settings."
+        )
+        yield Located(Finding("doubt", source, wrong, "The model cannot be judged at your site alone.", cure))
+
+
+def _compare_rows(
+    report: Report, profiles: dict[str, Profile], flags: dict[str, Faults], seed: int
+) -> tuple[Flags, Flags]:
+    """Fill in the report's pairs of columns, and return the outlying rows and the duplicates."""
+    names = [column.name for column in report.columns if column.type == "number"][:_MAX_JOINT]
+    numbers = np.full((len(names), report.rows), np.nan)
+    for row, name in zip(numbers, names, strict=True):
+        np.copyto(row, _comparable(profiles[name]), where=~flags[name].unusable)
+    outliers = outlier_rows(numbers.T, seed)
+    duplicates = _duplicates(profiles.values(), report.rows)
+    report.outlier_rows, report.duplicate_rows = int(outliers.sum()), int(duplicates.sum())
+    report.correlated = [
+        {"first": names[i], "second": names[j], "pearson": round(pearson, 4), "spearman": round(spearman, 4)}
+        for (i, j), (pearson, spearman) in correlations(numbers.T).items()
+    ]
+    return outliers, duplicates
+
+
+def _on_whole_table(
+    report: Report, outliers: Flags, duplicates: Flags, settings: SiteSettings
+) -> Iterator[Located]:
+    if len(report.columns) == 1:
+        cure = "If it should have more, name the mark that stands between its cells:"
+        yield Located(
+            Finding(
+                "doubt", "", "The table has one column only.", "It is read so.", cure, toml='separator = ";"'
+            )
+        )
+    if (patients := report.patients or report.rows) < settings.floor:
+        wrong = f"The table has {counted(patients, 'patient')}, fewer than your floor of {settings.floor}."
+        yield Located(
+            Finding(
+                "doubt",
+                "",
+                wrong,
+                "No figure about your site alone may leave it.",
+                "Add patients if you can.",
+            )
+        )
+    if report.leaks:
+        wrong = (
+            f"These columns almost fully predict the outcome (possible leakage): {', '.join(report.leaks)}."
+        )
+        effect = "The model will seem better than it is, if they are recorded after the outcome."
+        yield Located(Finding("doubt", "", wrong, effect, "Tell the study lead."))
+    if report.duplicate_rows:
+        wrong = f"{counted(report.duplicate_rows, 'row repeats', 'rows repeat')} an earlier row exactly."
+        cure = "If they were exported twice, remove them from your table."
+        yield Located(Finding("doubt", "", wrong, "They are kept.", cure), duplicates, "duplicate")
+    if report.repeated_patients:
+        wrong = (
+            f"{report.repeated_patients:,} of {report.patients:,} patients ({report.id}) have several rows."
+        )
+        effect = "All rows are kept, and each patient counts once towards the floor."
+        cure = 'If another column names the patient, say so at the top of your settings. Put "" for none.'
+        yield Located(Finding("note", "", wrong, effect, cure, toml=f"id = {toml_value(report.id)}"))
+    if report.outlier_rows:
+        wrong = f"{counted(report.outlier_rows, 'row is a statistical outlier', 'rows are statistical outliers')}."
+        cure = "They are often the sickest patients. Correct any that is a slip."
+        yield Located(
+            Finding("note", "", wrong, "They stay unless the study removes them.", cure), outliers, "outlier"
+        )
+    if report.correlated:
+        pairs = (
+            f"{pair['first']} and {pair['second']} ({pair['spearman']:.2f})" for pair in report.correlated
+        )
+        cure = "Nothing, unless one is a copy of the other by mistake."
+        yield Located(
+            Finding(
+                "note",
+                "",
+                f"These vary jointly: {brief(pairs, 10)}.",
+                "Both stay unless the study drops one.",
+                cure,
+            )
+        )
+
+
+def _comparable(profile: Profile) -> Floats:
+    return profile.numbers.values if profile.numbers else profile.levels.rows.astype(float)
+
+
+def _duplicates(profiles: Iterable[Profile], rows: int) -> Flags:
+    """The rows that repeat an earlier one. Each column narrows the candidates for the next."""
+    candidates, groups = np.arange(rows), np.zeros(rows, np.int64)
+    for profile in profiles:
+        exact = profile.kind == "identifier" or (profile.numbers and profile.numbers.unreadable.any())
+        values = (profile.cells.codes if exact else _comparable(profile))[candidates]
+        groups = pd.factorize(groups * (rows + 1) + pd.factorize(values)[0] + 1)[0]
+        shared = np.bincount(groups)[groups] > 1
+        candidates, groups = candidates[shared], groups[shared]
+        if not len(candidates):
+            break
+    duplicates = np.zeros(rows, bool)
+    duplicates[candidates] = pd.Series(groups).duplicated()
+    return duplicates

@@ -1,0 +1,186 @@
+"""How each of a study's columns is filled at a site, and what the steward can do where it is not."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from wardround.client.harmonize import FIRST_VALUE, OTHER_LABEL, Harmonized
+from wardround.client.mapping import withheld
+from wardround.client.quality.findings import SAY_LEVELS, Finding
+from wardround.client.quality.snippets import column_setting
+from wardround.client.reading import Table
+from wardround.client.reading.words import value_key
+from wardround.client.settings import SiteSettings
+from wardround.client.units.scales import Fit, fitting_units
+from wardround.client.values.numbers import OTHER_UNIT, analyte, study_unit
+from wardround.client.values.reading import DOUBT
+from wardround.common.records import Floats
+from wardround.common.study import Study
+from wardround.common.wording import brief
+
+_MOST_LEVELS = 50
+_FOR_EVERY_ROW = "It counts as missing for every patient."
+
+
+@dataclass(frozen=True)
+class StudyColumn:
+    """One of the study's columns, as a table fills it."""
+
+    name: str
+    table: Table
+    study: Study
+    harmonized: Harmonized
+    settings: SiteSettings
+
+    def as_row(self) -> dict[str, Any]:
+        """Its row in the report's `mapping`."""
+        record = self.harmonized.columns[self.name]
+        status = "withheld" if self.name in withheld(self.settings) else record.status
+        facts = {"status": status, "levels": self._levels, "advice": self._advice(status)}
+        return {"variable": self.name} | asdict(record) | facts
+
+    def fits(self) -> list[Fit]:
+        """The other units in which its values would fit the study, the best first."""
+        column, source = self.study.columns[self.name], self.harmonized.columns[self.name].source
+        if column.labels or not source or not self.unit:
+            return []
+        about = analyte(self.table, source, self.name, column)
+        return fitting_units(self.numbers(), self.unit, about, column.range)
+
+    def numbers(self) -> Floats:
+        """Its finite numbers, as the site wrote them."""
+        own = self.settings.columns.get(self.name)
+        codes = [
+            *self.study.columns[self.name].missing,
+            *self.settings.missing,
+            *(own.missing if own else []),
+        ]
+        values = self.table.numbers(self.harmonized.columns[self.name].source or "", codes).values
+        return values[np.isfinite(values)]
+
+    def offers(self) -> str:
+        """As in "µmol/L, which gives 0.5 to 3 mg/dL"."""
+        return "; or ".join(
+            f"{fit.unit}, which gives {span(fit.low, fit.high)} {self.unit}" for fit in self.fits()[:3]
+        )
+
+    @property
+    def unit(self) -> str:
+        return study_unit(self.name, self.study.columns[self.name])
+
+    def findings(self) -> Iterator[Finding]:
+        """What concerns the column as a whole."""
+        name, record = self.name, self.harmonized.columns[self.name]
+        if name in withheld(self.settings):
+            cure = f'To share it, remove source = "" under [columns.{name}] in your settings.'
+            yield Finding("note", "", f"You withhold {name}.", _FOR_EVERY_ROW, cure)
+        elif not record.source:
+            hint = f" Is it your column {record.suggestion}?" if record.suggestion else ""
+            cure = "If you have it under another name, answer with --confirm, or name it:"
+            toml = column_setting(name, "source", record.suggestion or "YOUR COLUMN")
+            yield Finding("lost", "", f"No column is named {name}.{hint}", _FOR_EVERY_ROW, cure, toml=toml)
+        elif record.status == "misfit":
+            yield self._misfit(record.source, record.reason)
+        elif record.missing == len(self.table):
+            cure = "Export the table again with its values, if you have them."
+            yield Finding("lost", record.source, "It has no value in any row.", _FOR_EVERY_ROW, cure)
+        else:
+            yield from self._doubts(record.source, record.conversion)
+
+    def _misfit(self, source: str, reason: str) -> Finding:
+        column, wrong = self.study.columns[self.name], f"It does not fit the study's {self.name}: {reason}."
+        allowed = brief(column.labels, 20) or self._allowed_number()
+        if reason == OTHER_LABEL:
+            cure, toml = "If it is the right column, say so:", column_setting(self.name, "source", source)
+        elif column.labels:
+            cure = SAY_LEVELS
+            toml = column_setting(
+                self.name, "levels", dict.fromkeys(sorted(self._levels) or ["YOUR VALUE"], "?")
+            )
+        elif fits := self.fits():
+            cure = (
+                f"It would fit as {self.offers()}. If you know its unit, answer with --confirm, or name it:"
+            )
+            toml = column_setting(self.name, "unit", fits[0].unit)
+        elif reason.startswith(OTHER_UNIT):
+            cure = f"Put the number that multiplies your values into {self.unit} for the ?:"
+            toml = column_setting(self.name, "factor", "?")
+        else:
+            cure = "Correct it in your table. If it is another variable, name the right column:"
+            toml = column_setting(self.name, "source", "YOUR COLUMN")
+        return Finding("lost", source, wrong, _FOR_EVERY_ROW, cure, allowed, toml)
+
+    def _doubts(self, source: str, conversion: str) -> Iterator[Finding]:
+        reading, effect = self.harmonized.readings[self.name], "They are used as they are."
+        if likelier := reading.likelier_unit:
+            fit = next((fit for fit in self.fits() if fit.unit == likelier), None)
+            gives = f" That gives {span(fit.low, fit.high)} {self.unit}." if fit else ""
+            wrong = f"Its values seem to be in {likelier}, not {reading.unit or self.unit}.{gives}"
+            cure = "If that is so, answer with --confirm, or name the unit:"
+            toml = column_setting(self.name, "unit", likelier)
+            yield Finding("doubt", source, wrong, effect, cure, self._allowed_number(), toml)
+        elif self.unit == "%" and 0 < np.nanmax(reading.values, initial=0) <= 1:
+            wrong = "It should be a percentage, but no value is over 1."
+            cure = "If 0.5 means 50%, say so:"
+            yield Finding(
+                "doubt", source, wrong, effect, cure, toml=column_setting(self.name, "unit", "fraction")
+            )
+        if FIRST_VALUE in conversion:
+            wrong = "Patients have it in several REDCap events or forms."
+            cure = "To use another, export only the event that the study means."
+            yield Finding("doubt", source, wrong, "Each patient's first value is used.", cure)
+
+    def _allowed_number(self) -> str:
+        limits = self.study.columns[self.name].range
+        return (
+            f"{span(*limits)} {self.unit}".strip()
+            if limits
+            else f"A number{f' in {self.unit}' * bool(self.unit)}."
+        )
+
+    @property
+    def _levels(self) -> dict[str, str]:
+        reading = self.harmonized.readings.get(self.name)
+        return reading.levels if reading and len(reading.levels) <= _MOST_LEVELS else {}
+
+    def _advice(self, status: str) -> str:
+        record, column = self.harmonized.columns[self.name], self.study.columns[self.name]
+        if status == "withheld":
+            return "Your settings keep it at your site."
+        if record.suggestion:
+            return f"Is it {record.suggestion}? Answer with --confirm."
+        if status == "misfit":
+            offers = self.offers()
+            return f"Not used: {record.reason}." + f" It would fit as {offers}." * bool(offers)
+        if not record.source:
+            return ""
+        remarks = [part.removeprefix(DOUBT) for part in record.conversion.split("; ") if part]
+        remarks += [
+            f"{text} = {level}" for text, level in self._levels.items() if level and _is_news(text, level)
+        ][:6]
+        if lost := record.unreadable + record.impossible:
+            remarks.append(f"{lost:,} lost")
+        if not column.labels:
+            remarks += self._number_remarks()
+        return "; ".join(remarks)
+
+    def _number_remarks(self) -> list[str]:
+        reading, column = self.harmonized.readings[self.name], self.study.columns[self.name]
+        low, high = np.fmin.reduce(reading.values), np.fmax.reduce(reading.values)
+        remarks = [] if np.isnan(low) else [f"values {span(low, high)} {self.unit}".strip()]
+        if self.unit and not reading.unit and not reading.conversion:
+            remarks.append("you state no unit, so the study's is assumed")
+        if lacks := [what for what, given in (("unit", self.unit), ("range", column.range)) if not given]:
+            remarks.append(f"the study has no {' or '.join(lacks)} to check against")
+        return remarks
+
+
+def span(low: float, high: float) -> str:
+    """A range with four digits at most, as in "0.4977 to 2.998"."""
+    return " to ".join(f"{float(f'{value:.4g}'):g}" for value in (low, high))
+
+
+def _is_news(text: str, level: str) -> bool:
+    return value_key(text) != value_key(level) and (value_key(text), level) not in (("0", "no"), ("1", "yes"))
