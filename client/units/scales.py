@@ -162,4 +162,4 @@ def _share_within(values: Floats, limits: tuple[float, float]) -> float:
 
 def _times(one: float, other: float) -> float:
     """How many times the larger is the smaller."""
-    return float(max(one, other) / min(one, other)) if min(one, other) > 0 else np.inf
+    return float(max(one, other)) / float(min(one, other)) if min(one, other) > 0 else np.inf
