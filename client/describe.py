@@ -3,17 +3,18 @@
 import numpy as np
 
 from wardround import __version__
+from wardround.client import summaries
 from wardround.client.masks import MaskingKey
 from wardround.client.prepared import Prepared
-from wardround.common.groups import Groups, group_starts
+from wardround.client.twins import MATTER
+from wardround.common.groups import Groups
 from wardround.common.moves import Blur, Release
 from wardround.common.questions import Describe, Description, Greeting, MeasureFidelity, Pairs, SiteFidelity
-from wardround.common.records import Floats
+from wardround.common.records import R
 from wardround.common.rows import Sample, Whole
 
-MOST_GROUPS = 20
-MOST_PATIENTS = 1000  # Enough to compare a site with the others.
-ASSOCIATION_FLOORS = 4  # A correlation needs so many times the floor.
+NOBODY = Groups.pool([])
+COUNTS = ("real_rows", "virtual_rows")
 
 
 def greet(data: Prepared, key: MaskingKey) -> Release:
@@ -31,7 +32,7 @@ def greet(data: Prepared, key: MaskingKey) -> Release:
         rare_class=data.rare_class,
         without_outcome=data.facts.without_outcome,
         id=data.facts.id_source if data.facts.id_guessed else None,
-        twins=data.facts.copies >= data.floor,
+        twins=data.facts.copies >= max(data.floor, MATTER),
         columns=data.facts.columns,
     )
     return Release(greeting, np.inf)  # Each count in it is floored by itself.
@@ -41,82 +42,27 @@ def describe(step: Describe, data: Prepared, blur: Blur) -> Release:
     inputs, labelled = len(data.study.variables), data.sample(Whole(labelled=True))
     events, rate = None, 0.0
     if data.study.outcome.type == "binary" and data.rare_class is None:
-        noisy = round(float(blur(np.nansum(data.y), 1)))
+        noisy = round(float(blur(np.array(np.nansum(data.y)), 1)))
         events = round(np.nansum(data.y)) if step.exact_events else noisy
         rate = float(np.clip(noisy / (data.rough_sizes[0] or 1), 0, 1))
-    associations, evidence = _associations(data, blur)
+    values, is_number = summaries.one_row_each(data), np.array(data.levels) == 0
+    y = values[:, inputs] + (np.nan if data.study.outcome.type == "multiclass" else 0)
+    associations, evidence = summaries.links(values[:, :inputs], y, data.floor, blur)
+    groups = iter(summaries.sorted_groups(values[:, is_number], data.floor, blur))
     description = Description(
         rows=len(labelled.values) if step.sizes else None,
         patients=labelled.named if step.sizes else None,
         events=events,
         event_rate=rate,
-        missing=_missing_shares(data, blur),
-        columns=[
-            Groups.pool([]) if levels else _groups(_one_each(data, column[None])[0], data.floor, blur)
-            for column, levels in zip(data.values.T, data.levels, strict=True)
-        ],
-        associations=associations[:inputs],
+        missing=summaries.missing_shares(data, blur),
+        columns=[next(groups) if number else NOBODY for number in is_number],
+        shares=summaries.flag_shares(
+            values[:, :inputs], [n == 2 for n in data.levels[:inputs]], data.floor, blur
+        ),
+        associations=associations,
         evidence=evidence,
     )
     return Release(description, 0 if data.under_floor else data.patients.count)
-
-
-def _one_each(data: Prepared, columns: Floats) -> Floats:
-    """(columns, rows) -> one row of each patient who has all these values."""
-    rows = np.flatnonzero(~np.isnan(columns).any(axis=0))
-    if data.patients.repeat:
-        rows = rows[np.unique(data.patient[rows], return_index=True)[1]]
-    return columns[:, rows[:MOST_PATIENTS]]  # The rows are in no order that means anything.
-
-
-def _missing_shares(data: Prepared, blur: Blur) -> list[float]:
-    """0 or 1 where one side is under the floor."""
-    missing = np.isnan(data.values[:, : len(data.study.variables)]).T
-    shares = blur(missing.mean(axis=1), data.patients.rows_each.max() / len(data.values)).clip(0.001, 0.999)
-    for j, rows in enumerate(missing):
-        if not rows.any() or data.patients[rows].count < data.floor:
-            shares[j] = 0
-        elif data.patients[~rows].count < data.floor:
-            shares[j] = 1
-    return list(shares.round(3))
-
-
-def _groups(values: Floats, floor: int, blur: Blur) -> Groups:
-    """The means of a few sorted groups that each meet the floor. Equal values stay together."""
-    distinct, patients = np.unique(values, return_counts=True)
-    starts = group_starts(patients, max(floor, len(values) / MOST_GROUPS))
-    if not len(starts):
-        return Groups.pool([])
-    sizes = np.add.reduceat(patients, starts)
-    # One patient more or less moves a mean by up to the group's width over its size.
-    widths = np.maximum.reduceat(distinct, starts) - distinct[starts]
-    means = blur(np.add.reduceat(distinct * patients, starts) / sizes, widths / sizes)
-    # A mean of one common value and a stray or two would point at the strays. Give the common value.
-    group = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(distinct)))
-    common = (patients >= floor) & (2 * patients > sizes[group])
-    means[group[common]] = distinct[common]
-    return Groups.pool([Groups(means=means, rows=np.maximum(blur(sizes.astype(float), 1).round(), floor))])
-
-
-def _associations(data: Prepared, blur: Blur) -> tuple[list[float | None], list[int]]:
-    """Rank correlations, where both sides of each variable meet the floor. An exact one gives a two-by-two table."""
-    inputs, floor = len(data.study.variables), data.floor
-    found, bounds, sizes = np.full(inputs, np.nan), np.zeros(inputs), np.zeros(inputs)
-    for j in range(inputs * (data.study.outcome.type != "multiclass")):
-        pair = _one_each(data, data.values.T[[j, inputs]])
-        if data.levels[j] > 2 or pair.shape[1] < ASSOCIATION_FLOORS * floor:
-            continue
-        sides = [np.unique(side, return_inverse=True, return_counts=True)[1:] for side in pair]
-        if all(len(index) - counts.max() >= floor for index, counts in sides):
-            ranks = np.array([(np.cumsum(counts) - counts / 2)[index] for index, counts in sides])
-            scores = (ranks - ranks.mean(axis=1, keepdims=True)) / ranks.std(axis=1, keepdims=True)
-            sizes[j] = pair.shape[1]
-            found[j] = scores[0] @ scores[1] / sizes[j]
-            bounds[j] = np.abs(scores[0]).max() * np.ptp(scores[1]) / sizes[j]
-    found = blur(found, bounds).clip(-1, 1).round(2)
-    # As many patients as would make a correlation without noise just as sure.
-    evidence = sizes / (1 + 1.5 * sizes * bounds**2)
-    return [None if np.isnan(r) else float(r) for r in found], [int(float(f"{n:.1g}")) for n in evidence]
 
 
 def correlated(rows: Sample, data: Prepared) -> Release:
@@ -143,12 +89,11 @@ def measure_fidelity(step: MeasureFidelity, data: Prepared) -> Release:
     measured = fidelity(
         data.values, study, seed=data.seed(step.seed) % 2**31, floor=data.floor, patients=patients
     )
-    # Exact counts would give back the ones that the results hide, so they leave to the nearest ten.
-    rough = [
-        part and part.replace(**{n: (count := getattr(part, n)) and round(count, -1) for n in _COUNTS})
-        for part in (measured, measured.rare)
-    ]
-    return Release(SiteFidelity(fidelity=rough[0].replace(rare=rough[1])), data.patients.count)
+    rare = measured.rare and _to_tens(measured.rare)
+    return Release(SiteFidelity(fidelity=_to_tens(measured).replace(rare=rare)), data.patients.count)
 
 
-_COUNTS = ("real_rows", "virtual_rows")
+def _to_tens(figures: R) -> R:
+    """Exact counts would give back the ones that the results hide."""
+    counts = {name: getattr(figures, name) for name in COUNTS}
+    return figures.replace(**{name: count and max(round(count, -1), 10) for name, count in counts.items()})

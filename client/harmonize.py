@@ -13,9 +13,10 @@ from wardround.client.reading import Table
 from wardround.client.reading.redcap import find_visits
 from wardround.client.settings import SiteSettings
 from wardround.client.values import read_column
-from wardround.client.values.reading import DOUBT, Reading
+from wardround.client.values.reading import Reading
 from wardround.client.values.visits import gather, outcome_rows
 from wardround.common.errors import InputError
+from wardround.common.questions import DOUBT
 from wardround.common.records import Floats, Words
 from wardround.common.study import Study
 from wardround.common.variables import Target, Variable

@@ -13,13 +13,24 @@ from threading import RLock
 from threadpoolctl import ThreadpoolController
 
 _LIMITING = RLock()  # The limit is the whole process's, and a user may run studies in threads.
+_limited = [0]  # For each limit in force, how many modules it knew of.
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For the libraries that have been imported so far."""
-    with _LIMITING, _pools(len(sys.modules)).limit(limits=1):
-        yield
+    with _LIMITING:
+        if _limited[-1] == (
+            imported := len(sys.modules)
+        ):  # Setting the limit again takes as long as a small reply.
+            yield
+            return
+        _limited.append(imported)
+        try:
+            with _pools(imported).limit(limits=1):
+                yield
+        finally:
+            _limited.pop()
 
 
 @lru_cache(maxsize=1)

@@ -6,6 +6,7 @@ from wardround.common.records import Floats, Ints, Words
 
 BY_CHANCE = 0.5  # A row that is expected to have so many equals among other patients is no sign of copying.
 BEYOND_CHANCE = 3  # Times as many equal rows as expected.
+MATTER = 5  # Fewer copies change nothing, unless they are over one patient in fifty.
 
 
 def mixed(words: Words) -> Words:
@@ -44,9 +45,8 @@ def first_twins(values: Floats, hashes: Words, patient: Ints) -> Ints:
     telling = expected < BY_CHANCE
     copies = telling & (first[kind] != everyone)
     # Each pair of patients is expected twice, once by each of them.
-    return np.where(
-        copies & (copies.sum() > BEYOND_CHANCE * expected[telling].sum() / 2), first[kind], everyone
-    )
+    beyond_chance = copies.sum() > BEYOND_CHANCE * expected[telling].sum() / 2
+    return np.where(copies & beyond_chance & (copies.sum() >= min(MATTER, count / 50)), first[kind], everyone)
 
 
 def _chances(values: Floats) -> Floats:

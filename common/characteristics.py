@@ -8,7 +8,6 @@ from typing import ClassVar
 import numpy as np
 
 from wardround.common.floor import FloorTest
-from wardround.common.histograms import count_cells
 from wardround.common.moves import Cells, SumStep
 from wardround.common.records import Codes, Floats
 from wardround.common.rows import Sample, Whole
@@ -86,7 +85,7 @@ class RowsUpTo(SumStep):
 
     def answer(self, rows: Sample) -> list[Floats]:
         counts = [
-            np.cumsum(count_cells(rows.values[:, j], limits))[:-1]  # Missing values sort last.
+            np.sort(rows.values[:, j]).searchsorted(limits, "right")  # Missing values sort last.
             for j, limits in zip(self.columns, self.limits, strict=True)
         ]
-        return [np.concatenate(counts)[None, None]]
+        return [np.concatenate(counts, dtype=float)[None, None]]

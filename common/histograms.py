@@ -13,9 +13,8 @@ TAIL_SURE = 3
 
 def count_cells(values: Floats, edges: Floats, weights: Floats | None = None) -> Floats:
     if weights is None:  # Sorting and a few searches are several times faster than a search for each value.
-        return np.diff(np.sort(values).searchsorted(edges, "right"), prepend=0, append=len(values)).astype(
-            float
-        )
+        upto = np.concatenate([[0], np.sort(values).searchsorted(edges, "right"), [len(values)]], dtype=float)
+        return upto[1:] - upto[:-1]
     return np.bincount(edges.searchsorted(values), weights, len(edges) + 1).astype(float)
 
 

@@ -9,6 +9,7 @@ from wardround.common.records import Codes, Floats, Record, Shared
 from wardround.common.variables import Task
 
 MAX_BINS = 63
+KNOWN_ROOM = 2  # Times the usual number of rows.
 
 
 def blocks(rows: int, size: int = 32_768) -> list[slice]:
@@ -51,6 +52,7 @@ class Scale(Record):
     spread: float  # The standard deviation of group means, or 1 where there is none.
     shares: Floats
     centres: Floats
+    rows_each: float  # Of a patient who has the value, how many rows usually hold it.
 
 
 class TargetScale(Record):
@@ -84,6 +86,19 @@ class Layout(Record):
     most_gradient: (
         float  # The same in training, where less noise is worth a slight bias that calibration mends.
     )
+
+    @cached_property
+    def most_known(self) -> Floats:
+        """For each variable, the most rows of one patient that count as holding it.
+
+        A laboratory value stands on few of a patient's rows, so its sums need less noise than the others.
+        """
+        return np.minimum([np.rint(KNOWN_ROOM * scale.rows_each) for scale in self.scales], self.most_rows)
+
+    @property
+    def most_error(self) -> float:
+        """Of one row."""
+        return self.most_residual / self.most_losses
 
     @property
     def most_curvature(self) -> float:
@@ -128,7 +143,7 @@ def moments(groups: Groups) -> tuple[float, float]:
     return mean, spread if len(groups.means) > 1 else 1.0
 
 
-def scale_of(groups: Groups, levels: int, edges: Floats, missing: float) -> Scale:
+def scale_of(groups: Groups, levels: int, edges: Floats, missing: float, rows_each: float) -> Scale:
     """`missing` is the share of rows that lack the value."""
     codes = groups.means.astype(int) if levels else np.searchsorted(edges, groups.means)
     size = 1 + (levels or len(edges) + 1)
@@ -137,4 +152,4 @@ def scale_of(groups: Groups, levels: int, edges: Floats, missing: float) -> Scal
     shares = counts * (1 - missing) / (counts.sum() or 1)
     shares[0] = missing if groups.total else 1
     mean, spread = moments(groups)
-    return Scale(mean=mean, spread=spread, shares=shares, centres=centres)
+    return Scale(mean=mean, spread=spread, shares=shares, centres=centres, rows_each=rows_each)

@@ -8,7 +8,14 @@ from pydantic import Field
 from wardround.common.characteristics import LevelCounts, RareLevels, RowsUpTo, ValueSums
 from wardround.common.cohorts import KeyPart, SealKey
 from wardround.common.errors import Refusal
-from wardround.common.evaluation.counts import BandCounts, ClassRows, RareBands, RareClasses, ScoreCounts
+from wardround.common.evaluation.counts import (
+    BandCounts,
+    ClassRows,
+    RareBands,
+    RareClasses,
+    ScoreCounts,
+    TailCounts,
+)
 from wardround.common.evaluation.own import OwnMetrics
 from wardround.common.evaluation.totals import MetricSums
 from wardround.common.importance import ContributionSums
@@ -74,9 +81,7 @@ def allowed_steps(study: Study) -> dict[str, type[Step]]:
         RareClasses,
         ClassRows,
         ScoreCounts,
-        MetricSums,
-        OwnMetrics,
-        RareBands,
+        TailCounts, MetricSums, OwnMetrics, RareBands,
         BandCounts,
         ContributionSums,
         UntaughtLevels,

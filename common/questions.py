@@ -11,6 +11,9 @@ from wardround.common.variables import Augmentation
 
 Count = int | None  # None stands for "some, but fewer than the floor".
 
+# These start some parts of a `conversion`: one that the study lead should look into, and a unit that stays as it is.
+DOUBT, LEFT_IN = "Check: ", "left in "
+
 
 class ColumnNote(Record):
     source: str | None  # The site's name for the column.
@@ -52,6 +55,7 @@ class Description(Record):
     event_rate: float  # Rough, and 0 where a class is under the floor.
     missing: list[float]  # Each input's share of missing values.
     columns: list[Groups]  # For each of the study's columns; empty but for a number.
+    shares: list[float | None]  # Of the second level, for each binary input.
     associations: list[float | None]  # Each input's rank correlation with the outcome,
     evidence: list[int]  # and about how many patients it rests on.
 
@@ -68,7 +72,7 @@ class Describe(RelayStep):
     exact_events: bool
 
     def check(self, reply: Description, view: Whole) -> None:
-        by_input = {len(reply.missing), len(reply.associations), len(reply.evidence)}
+        by_input = {len(reply.missing), len(reply.shares), len(reply.associations), len(reply.evidence)}
         if len(reply.columns) != self.columns or by_input != {self.inputs}:
             raise ValueError("it describes other columns than the study's")
 

@@ -98,6 +98,13 @@ class Rows:
     def judges(self) -> Patients:
         return self.patients[self.held]
 
+    def known_weights(self, known: Flags) -> Floats:
+        """For (variables, rows): 1, or less where a patient has the value on more rows than `Layout.most_known`."""
+        weights = np.ones(known.shape)
+        for j in np.flatnonzero(self.layout.most_known < self.layout.most_rows):
+            weights[j, known[j]] = self.patients[known[j]].weights(self.layout.most_known[j])
+        return weights
+
     def last(self, name: str, key: object, compute: Callable[[], T]) -> T:
         """What `compute` gives, which is kept under `name` for as long as `key` stays the same."""
         if name not in self.memo or self.memo[name][0] != key:

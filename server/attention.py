@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from wardround.common.noise import MASKS_NEED
+from wardround.common.questions import DOUBT, LEFT_IN
 from wardround.common.variables import DEFAULT_FLOOR
 from wardround.common.wording import brief
 from wardround.server.results_file import Json
@@ -14,6 +15,8 @@ Note = tuple[str, str]
 
 def attention(found: Findings, results: Json) -> list[dict[str, str]]:
     notes = [
+        *(("columns", doubt) for doubt in found.doubts),
+        *_doubts_of_sites(found),
         *_sites(found, results),
         *_patients(found),
         *_privacy(found),
@@ -23,6 +26,35 @@ def attention(found: Findings, results: Json) -> list[dict[str, str]]:
         *_virtual(found),
     ]
     return [{"topic": topic, "text": text} for topic, text in notes]
+
+
+def _doubts_of_sites(found: Findings) -> Iterator[Note]:
+    """What the sites noticed as they read their own tables."""
+    doubts = []
+    for name in found.study.columns:
+        remarks = [
+            (site, part)
+            for site in found.design.sites
+            for part in found.greetings[site].columns[name].conversion.split("; ")
+        ]
+        doubts += [
+            f"`{name}` at {site} ({part.removeprefix(DOUBT)})"
+            for site, part in remarks
+            if part.startswith(DOUBT)
+        ]
+        units = {
+            part.removeprefix(LEFT_IN).partition(",")[0]: site
+            for site, part in remarks
+            if part.startswith(LEFT_IN)
+        }
+        if len(units) > 1:
+            stated = brief(f"{unit} at {site}" for unit, site in units.items())
+            yield (
+                "columns",
+                f"Sites state different units for `{name}`: {stated}. Give it a `unit` in the study, so that they convert.",
+            )
+    if doubts:
+        yield "columns", f"Ask the site to run `wardround check` on: {brief(doubts, 6)}."
 
 
 def _sites(found: Findings, results: Json) -> Iterator[Note]:

@@ -6,10 +6,10 @@ The first comes from per-patient differences, the second from repeats, and both 
 
 import numpy as np
 
-from wardround.common.evaluation.outline import Outline
 from wardround.common.records import Floats
 from wardround.common.study import Arm
-from wardround.server.evaluation.curves import curves, det_score, resampled
+from wardround.server.evaluation.curves import curves
+from wardround.server.evaluation.det import det_score, resampled
 from wardround.server.evaluation.intervals import Estimate, interval
 from wardround.server.evaluation.metrics import NAMES, estimates
 from wardround.server.evaluation.plan import Evaluation
@@ -109,18 +109,18 @@ def _estimates(evaluation: Evaluation, arms: int, runs: int) -> tuple[list[Named
     ]
     differences = [named(start, {n: gap[n].variance + gap[n].noise for n in names}) for gap in paired]
     if evaluation.outcome.task == "binary":
-        _add_det_scores([own[0] for own in evaluation.outlines], by_run, means, differences)
+        _add_det_scores(evaluation, by_run, means, differences)
     return by_run, means, differences
 
 
 def _add_det_scores(
-    outlines: list[Outline], by_run: list[Named], means: list[Named], paired: list[Named]
+    evaluation: Evaluation, by_run: list[Named], means: list[Named], paired: list[Named]
 ) -> None:
     """The DET score has no per-patient terms to pair, so arms count as independent, which is cautious."""
-    scores = np.reshape([det_score(each) for each in outlines], (len(means), -1))
-    if not np.isfinite(scores).all():
+    scores = np.reshape([det_score(own[0]) for own in evaluation.outlines], (len(means), -1))
+    variances = [float(np.var(resampled(own[0]))) for own in evaluation.outlines[:: scores.shape[1]]]
+    if not np.isfinite([*scores.flat, *variances]).all():
         return
-    variances = [float(np.var(resampled(each))) for each in outlines[:: scores.shape[1]]]
     for run, score in zip(by_run, scores.flat, strict=True):
         run["det_score"] = Estimate(score, 0)
     for arm, own, variance in zip(means, scores, variances, strict=True):

@@ -36,6 +36,7 @@ class Findings:
     characteristics: Characteristics
     counts: dict[str, SiteCount]
     saved: Trained
+    doubts: list[str]  # About a site's units or codes.
     importance: list[dict[str, Any]] = field(default_factory=list)
     untaught: list[int] = field(default_factory=list)  # Variables that the floor kept from the saved model.
     evaluation: Evaluation | None = None
@@ -55,7 +56,7 @@ def study_plan(
     sites, members = chosen.sites, {name: greetings[name] for name in chosen.sites}
     cohorts = [chosen.tested, *(fold.train for fold in chosen.folds)]
     _, described = yield from both(roster.agree_on_keys(sites, cohorts), describe_sites(study, members))
-    check_across_sites(study, described)
+    doubts = check_across_sites(study, described)
 
     sizes, surveyed = yield from both(
         level_sizes(study, sites, chosen.floor), profile(study, chosen, greetings, arms)
@@ -68,7 +69,9 @@ def study_plan(
     )
     saved = next(each for each in trained if each.run == 0 and each.fold.saved)
     counts = site_counts(study, members, described, table)
-    found = Findings(study, arms, repeats, greetings, chosen, described, surveyed, table, counts, saved)
+    found = Findings(
+        study, arms, repeats, greetings, chosen, described, surveyed, table, counts, saved, doubts
+    )
 
     yield from together(
         [_evaluate(found, trained), _explain(found), _find_untaught(found), _measure_fidelity(found)]

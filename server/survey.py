@@ -30,6 +30,7 @@ UNUSUAL = 0.2  # and in training the share of those outside the commonest class.
 class Surveyed:
     columns: list[Groups]  # In patients. Empty where too few have a value.
     missing: list[float]  # The share of rows.
+    holding: list[float]  # Of the rows of a patient who has the value, the share that hold it.
     steps: list[float]  # In which each number is written down, or 0.
     most_rows: float  # That all but the most frequent patients have,
     most_rarer_rows: float  # and the same of the rows outside the commonest class.
@@ -39,13 +40,14 @@ class Surveyed:
 def survey(levels: list[int], view: Whole, sites: tuple[str, ...], floor: int) -> Plan[Surveyed]:
     noise, least = noise_of(len(sites)), max(floor, DEFAULT_FLOOR)  # Noise drowns fewer.
     [(by_level, bands, finer, more_rows)] = yield [Sum(Survey(levels=levels), view, sites)]
-    columns, missing, known = [], [], []
+    columns, missing, known, holding = [], [], [], []
     for patients, shares in (own.T for own in np.split(by_level[0], np.cumsum(code_counts(levels))[:-1])):
         shares = np.where(patients >= least, np.maximum(shares, patients / 100), 0)
         found = np.flatnonzero(shares[1:])
         columns.append(Groups(means=found, rows=shares[1:][found]))
         missing.append(float(shares[0] / (shares.sum() or 1)))
         known.append(float(patients[1:].sum()))
+        holding.append(float(shares[1:].sum() / max(patients[1:].sum(), 1)))
 
     numbers, steps = np.flatnonzero(np.array(levels) == 0).tolist(), [0.0] * len(levels)
     pending = {}
@@ -68,13 +70,15 @@ def survey(levels: list[int], view: Whole, sites: tuple[str, ...], floor: int) -
     most_rows = _most_rows(more, FREQUENT * max(known), noise)
     excused = 0, UNUSUAL * rarer[0]
     return Surveyed(
-        columns, missing, steps, most_rows, *(min(_most_rows(rarer, n, noise), most_rows) for n in excused)
+        columns, missing, holding, steps, most_rows, *(min(_most_rows(rarer, n, noise), most_rows) for n in excused)
     )
 
 
 def between_steps(edges: Floats, step: float) -> Floats:
     """Edges that divide the values as these do, each halfway between two that can occur."""
-    return np.unique((np.floor(edges / step + 1e-9) + 0.5) * step if step else edges)
+    if not step:
+        return np.unique(edges)
+    return np.unique((np.floor((edges + 1e-12 * np.abs(edges)) / step) + 0.5) * step)
 
 
 def _closed(edges: Floats) -> Floats:

@@ -17,11 +17,13 @@ from flwr.supercore.task_identity import TaskIdentity
 
 from wardround.client.app import make_client_app
 from wardround.client.site import Site
+from wardround.client.threads import one_thread
 from wardround.common.errors import StudyStopped
 from wardround.common.records import Library
 from wardround.simulations.site import SimulatedSite
 
 RUN_ID = COORDINATOR = 1
+AT_A_TIME = 16  # Requests that share one setting of the threads.
 
 
 def to_bytes(message: Message) -> bytes:
@@ -51,9 +53,17 @@ class Host:
         return cls({node: site.start(library) for node, site in sites.items()})
 
     def ask(self, requests: list[bytes]) -> Iterator[bytes]:
-        for request in map(from_bytes, requests):
-            context = Context(RUN_ID, request.metadata.dst_node_id, {}, RecordDict(), {})
-            yield to_bytes(self._app(request, context))
+        for first in range(0, len(requests), AT_A_TIME):
+            with one_thread():
+                replies = [
+                    self._answer(from_bytes(request)) for request in requests[first : first + AT_A_TIME]
+                ]
+            yield from replies
+
+    def _answer(self, request: Message) -> bytes:
+        return to_bytes(
+            self._app(request, Context(RUN_ID, request.metadata.dst_node_id, {}, RecordDict(), {}))
+        )
 
 
 class Helper:

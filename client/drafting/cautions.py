@@ -14,7 +14,7 @@ from wardround.client.harmonize import Harmonized, blocking_faults
 from wardround.client.matching import Term, rank
 from wardround.client.quality.leaks import leak_verdict
 from wardround.client.reading import SiteTable
-from wardround.client.values.reading import DOUBT
+from wardround.common.questions import DOUBT
 from wardround.common.records import Flags, Words
 from wardround.common.study import Study
 from wardround.common.wording import brief

@@ -15,7 +15,7 @@ from wardround.client.reading.words import value_key
 from wardround.client.settings import SiteSettings
 from wardround.client.units.scales import Fit, fitting_units
 from wardround.client.values.numbers import OTHER_UNIT, analyte, study_unit
-from wardround.client.values.reading import DOUBT
+from wardround.common.questions import DOUBT
 from wardround.common.records import Floats
 from wardround.common.study import Study
 from wardround.common.wording import brief

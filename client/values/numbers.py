@@ -7,8 +7,9 @@ from wardround.client.settings import ColumnSettings
 from wardround.client.units import SAME, Conversion, conversion, is_no_unit, split_unit
 from wardround.client.units.labels import units_at_end
 from wardround.client.units.scales import likelier_unit, two_parts
-from wardround.client.values.reading import DOUBT, Reading
+from wardround.client.values.reading import Reading
 from wardround.common.errors import InputError
+from wardround.common.questions import DOUBT, LEFT_IN
 from wardround.common.variables import Target, Variable
 
 OTHER_UNIT = "its unit cannot be converted"
@@ -60,7 +61,7 @@ def read_numbers(
             values = values * change.factor + change.offset
         remarks.insert(0, f"x {own.factor:g}" if own.factor else f"{have} to {want}")
     elif have and not want:
-        remarks.insert(0, f"left in {have}, as the study names no unit")
+        remarks.insert(0, f"{LEFT_IN}{have}, as the study names no unit")
 
     impossible = np.isinf(values)
     if column.range:

@@ -6,7 +6,6 @@ from wardround.client.units.scales import TwoParts
 from wardround.common.records import Flags, Floats
 
 FEW_STRAYS = 4  # So few bad cells beside good ones are slips, even in a very short table.
-DOUBT = "Check: "  # Starts each part of a `conversion` that the study lead should look into.
 
 
 @dataclass(frozen=True)

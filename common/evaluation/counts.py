@@ -58,12 +58,11 @@ class ScoreCounts(SumStep):
     sees: ClassVar = Scoring
     edges: Floats  # (slices, scores, edges)
     bounds: Floats  # For controls and for cases, or in a regression for everyone.
-    turn: int
 
     def cells(self, view: Scoring) -> list[Cells]:
         slices, scores, edges = self.edges.shape
         shape = slices, scores * len(self.bounds), edges + 1
-        return [Cells(shape, np.tile(self.bounds, scores)[:, None], f"turn {self.turn}")]
+        return [Cells(shape, np.tile(self.bounds, scores)[:, None])]
 
     def answer(self, rows: Scored) -> list[Floats]:
         size = self.edges.shape[2] + 1
@@ -73,6 +72,27 @@ class ScoreCounts(SumStep):
             for (score, side), edges in zip(part.scores(), own, strict=True)
         ]
         return [np.reshape(counts, (len(self.edges), -1, size))]
+
+
+class TailCounts(ScoreCounts):
+    """The test rows under each low threshold of the risk or error, and over each high one, by class."""
+
+    def cells(self, view: Scoring) -> list[Cells]:
+        [cells] = super().cells(view)
+        return [cells._replace(shape=(*cells.shape[:2], self.edges.shape[2]))]
+
+    def answer(self, rows: Scored) -> list[Floats]:
+        return [super().answer(rows)[0] @ tails(self.edges.shape[2]).T]
+
+
+def tails(edges: int) -> Floats:
+    """(edges, cells): which cells lie beyond each edge, seen from the middle.
+
+    Unlike a sum of cells, such a count carries the noise of one only. At the ends, where few patients decide the
+    average precision and the DET score, that matters.
+    """
+    edge, cell = np.indices((edges, edges + 1))
+    return np.where(edge < edges // 2, cell <= edge, cell > edge).astype(float)
 
 
 class RareBands(FloorTest):

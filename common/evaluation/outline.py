@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardround.common.groups import Groups
 from wardround.common.records import Floats, Record
 
 POINTS_A_CELL = 8
@@ -94,6 +93,8 @@ class Outline(Record):
         upto = np.append(0, np.cumsum(counts + 1e-9))
         return np.asarray(np.interp(shares * upto[-1], upto, self.edges))
 
-    def groups(self, side: int) -> Groups:
-        rows = self.at_points(self.counts[side])
-        return Groups(means=self.points[rows > 0], rows=rows[rows > 0])
+    @property
+    def ends(self) -> Floats:
+        """About the lowest and the highest score."""
+        share = 1 / max(self.counts.sum(), 4)
+        return self.quantile(np.array([share, 1 - share]))

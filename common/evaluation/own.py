@@ -56,7 +56,9 @@ class OwnMetrics(RelayStep):
         """What the terms miss, where the site's patients are ranked among each other and not in the outline."""
         score, case = logit(rows.predictions[0, :, output]), rows.events(output)
         own = np.array([count_cells(score[side], outline.edges[1:-1]) for side in (~case, case)])
-        others = outline.at_points(np.maximum(outline.counts - own, 0) * (not self.alone))
+        others = np.maximum(outline.counts - own, 0) + 1e-12
+        theirs = np.maximum(outline.counts.sum(axis=1) - own.sum(axis=1), 0) * (not self.alone)
+        others = outline.at_points(others * (theirs / others.sum(axis=1))[:, None])
         mixed = Ranking.of(np.append(outline.points, score), *np.hstack([others, [~case, case]]))
         before, missed = outline.ranking.metrics(), {}
         for name, value in mixed.metrics().items():

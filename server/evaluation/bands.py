@@ -4,14 +4,16 @@ import numpy as np
 
 from wardround.common.evaluation.counts import BandCounts, RareBands
 from wardround.common.evaluation.outline import Outline
-from wardround.common.evaluation.scored import ERROR, PREDICTED, Scoring
+from wardround.common.evaluation.scored import ERROR, PREDICTED
 from wardround.common.floor import Size
 from wardround.common.histograms import share_out
 from wardround.common.layout import TargetScale
 from wardround.common.models.losses import sigmoid
 from wardround.common.moves import Plan, Sum
+from wardround.common.noise import noise_of
 from wardround.common.records import Flags, Floats, Ints
 from wardround.server.evaluation.intervals import Estimate
+from wardround.server.evaluation.trial import Trial
 from wardround.server.results_file import Json
 
 BANDS = 10
@@ -19,21 +21,15 @@ SPARE = 2  # Patients over the floor that a band is expected to have, so that mo
 BEYOND = 1e9  # Pads the edges of a run that has fewer bands.
 
 
-def calibration_bands(
-    views: dict[str, Scoring],
-    outcome: TargetScale,
-    outlines: list[list[Outline]],
-    bounds: Floats,
-    floor: int,
-    noise: float,
-) -> Plan[list[list[Json]]]:
+def calibration_bands(trial: Trial, outlines: list[list[Outline]], bounds: Floats) -> Plan[list[list[Json]]]:
     """For each run. A band of events only, or of none, would tell each of its patients' outcome."""
+    views, outcome, floor, noise = trial.views, trial.layout.outcome, trial.floor, noise_of(len(trial.views))
     regression = outcome.task == "regression"
     scores = [own[PREDICTED if regression else -1] for own in outlines]
     edges = np.array([_edges(each, floor + SPARE) for each in scores])
     sides = len(bounds)
     if regression:
-        reach = max(np.abs(own[ERROR].groups(0).means).max() for own in outlines)
+        reach = max(np.abs(own[ERROR].ends).max() for own in outlines)
         bounds = bounds * reach ** np.arange(3)
     test = RareBands(floor=floor, size=len(edges) * sides * BANDS, tells_none=False, edges=edges, sides=sides)
     (tested,), (sums,) = yield [

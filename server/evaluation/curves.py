@@ -4,10 +4,8 @@ import numpy as np
 
 from wardround.common.evaluation.outline import Outline
 from wardround.common.models.losses import logit
-from wardround.common.records import Floats
 
 CURVE_POINTS = 150
-RESAMPLES = 200
 
 
 def curves(scores: Outline) -> dict[str, dict[str, list[float]]]:
@@ -32,25 +30,3 @@ def curves(scores: Outline) -> dict[str, dict[str, list[float]]]:
         },
     }
     return {name: {axis: v.round(5).tolist() for axis, v in curve.items()} for name, curve in found.items()}
-
-
-def det_score(scores: Outline) -> float:
-    """The median of FPR / FNR over the score's percentiles 1 to 99, leaving out those where either is 0."""
-    controls, cases = scores.counts.sum(axis=1)
-    true_negatives, false_negatives = scores.upto(scores.quantile(np.arange(1, 100) / 100))
-    false_positives = controls - true_negatives
-    kept = np.minimum(false_positives, false_negatives) >= np.log(2)  # Under that, 0 is likelier than not.
-    ratios = false_positives[kept] / controls / (false_negatives[kept] / cases)
-    return float(np.median(ratios)) if kept.any() else np.nan
-
-
-def resampled(scores: Outline) -> Floats:
-    """DET scores, with patients drawn anew from the distributions."""
-    rows = scores.counts.ravel()
-    draws = np.random.default_rng(0).multinomial(round(rows.sum()), rows / rows.sum(), RESAMPLES)
-    found = [
-        det_score(scores.replace(counts=each))
-        for each in draws.reshape(RESAMPLES, 2, -1)
-        if each.any(1).all()
-    ]
-    return np.array([score for score in found if np.isfinite(score)])

@@ -5,7 +5,7 @@ import numpy as np
 from wardround.common.evaluation.scored import DISTANCE
 from wardround.common.layout import TargetScale
 from wardround.common.records import Floats
-from wardround.server.evaluation.curves import det_score, resampled
+from wardround.server.evaluation.det import det_score, resampled
 from wardround.server.evaluation.intervals import Estimate, Interval, Kind, Z, interval
 from wardround.server.evaluation.plan import Evaluation
 from wardround.server.evaluation.sums import Measures

@@ -2,17 +2,19 @@
 
 import numpy as np
 
+from wardround.common.evaluation.counts import tails
 from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.scored import ERROR, OBSERVED
 from wardround.common.evaluation.terms import CalibrationLine, Reference
-from wardround.common.histograms import occupied, without_negatives, without_thin_tails
+from wardround.common.histograms import occupied, without_negatives
 from wardround.common.models.losses import logit, sigmoid
 from wardround.common.records import Floats
 from wardround.common.variables import Task
 
 LOG_ODDS_EDGES = np.r_[-20:-8:1.5, -8:5:0.25, 5:21:1.5]
 VALUE_EDGES = np.sinh(np.linspace(-9, 9, 73)) / 20  # In standard deviations of the outcome: finest around 0.
-FEWEST_CELLS, MOST_CELLS = 6, 100
+BEYOND, FAINT = 3, 0.2  # Cells past those that were found, and the rows that any cell may hold unseen.
+PATIENTS_A_THRESHOLD, AT_THE_TOP = 3, 12
 NEWTON_STEPS = 25
 
 
@@ -20,39 +22,52 @@ def coarse_edges(task: Task) -> Floats:
     return np.asarray(VALUE_EDGES if task == "regression" else LOG_ODDS_EDGES)
 
 
-def cell_count(rows: float) -> int:
-    """More cells follow the scores more closely, and each brings its own noise."""
-    return int(np.clip(1.2 * np.sqrt(max(rows, 0)), FEWEST_CELLS, MOST_CELLS))
-
-
-def fine_edges(edges: Floats, counts: Floats, noise: Floats, cells: int) -> Floats:
-    """`cells` + 1 edges, from coarse counts of (sides, cells). They lie closest at the ends and among the cases."""
-    total, spread = counts.sum(axis=0), float(np.linalg.norm(noise))
-    found = np.flatnonzero(occupied(total, spread))
+def rough_outline(edges: Floats, counts: Floats, noise: Floats, sizes: Floats) -> Outline:
+    """From coarse counts of (sides, cells). `sizes` are the rows that each side is known to have."""
+    total = counts.sum(axis=0)
+    found = np.flatnonzero(occupied(total, float(np.linalg.norm(noise))))
     found = found if len(found) else np.atleast_1d(np.convolve(total, np.ones(7), "same").argmax())
     # Single patients reach further than the cells that surely hold some.
-    first, end = max(found[0] - 3, 0), min(found[-1] + 4, len(total))
+    first, end = max(found[0] - BEYOND, 0), min(found[-1] + 1 + BEYOND, len(total))
     edges = np.r_[2 * edges[0] - edges[1], edges, 2 * edges[-1] - edges[-2]][first : end + 1]
-    sides = [without_negatives(side[first:end]) + 0.1 for side in (total, counts[-1])]
-    upto = np.append(0, np.cumsum(np.mean([side / side.sum() for side in sides], axis=0)))
-    even = np.linspace(0, 1, cells + 1)
-    return np.asarray(np.interp((even + (1 - np.cos(np.pi * even)) / 2) / 2, upto, edges))
-
-
-def outline(edges: Floats, counts: Floats, noise: Floats, sizes: Floats) -> Outline:
-    """`sizes` are the rows that each side is known to have."""
+    total = without_negatives(total[first:end]) + FAINT
     if len(counts) == 1:
-        cleaned = without_thin_tails(counts[0], noise[0])[None] if counts.sum() > 0 else np.ones_like(counts)
-    else:
-        cleaned = _by_class((edges[1:] + edges[:-1]) / 2, counts, noise, sizes)
-    cleaned = cleaned + 1e-6
-    return Outline(edges=edges, counts=cleaned * (sizes / cleaned.sum(axis=1))[:, None])
+        return _scaled(edges, total[None], sizes)
+    return _scaled(edges, _by_class((edges[1:] + edges[:-1]) / 2, counts[:, first:end], total, noise, sizes), sizes)
 
 
-def _by_class(scores: Floats, counts: Floats, noise: Floats, sizes: Floats) -> Floats:
+def thresholds(rough: Outline, count: int) -> Floats:
+    """Evenly among the patients, and closer among the few with the highest scores."""
+    rows = rough.counts.sum()
+    highest = 1 - np.geomspace(1 / max(rows, 2 * count), 3 / count, AT_THE_TOP)
+    return rough.quantile(np.sort(np.append(np.arange(1, count) / count, highest)))
+
+
+def threshold_count(rows: float) -> int:
+    return int(np.clip(rows / PATIENTS_A_THRESHOLD, 10, 100))
+
+
+def outline(rough: Outline, edges: Floats, beyond: Floats, noise: Floats) -> Outline:
+    """The counts in each cell that best fit both the rough outline and the noisy counts `beyond` each edge."""
+    edges, sizes = np.r_[rough.edges[0], edges, rough.edges[-1]], rough.counts.sum(axis=1)
+    adds_up = np.vstack([tails(len(edges) - 2), np.ones(len(edges) - 1)])
+    counts = []
+    for expected, seen, size, spread in zip(np.diff(rough.upto(edges)), beyond, sizes, noise, strict=True):
+        chance = expected + (expected / 2) ** 2  # A count's variance, and more since the rough outline is rough.
+        both = (adds_up * chance) @ adds_up.T + spread**2 * np.eye(len(adds_up))
+        surprise = np.linalg.solve(both, np.append(seen, size) - adds_up @ expected)
+        counts.append(without_negatives(expected + chance * (surprise @ adds_up)))
+    return _scaled(edges, np.array(counts), sizes)
+
+
+def _scaled(edges: Floats, counts: Floats, sizes: Floats) -> Outline:
+    counts = counts + 1e-6
+    return Outline(edges=edges, counts=counts * (sizes / counts.sum(axis=1))[:, None])
+
+
+def _by_class(scores: Floats, counts: Floats, total: Floats, noise: Floats, sizes: Floats) -> Floats:
     """Where a cell has few cases or few controls, noise drowns them. There, lean on a logistic curve."""
-    total = without_negatives(counts.sum(axis=0))
-    centre = np.average(scores, weights=total + 1e-9)
+    centre = np.average(scores, weights=total)
     design = np.column_stack([np.ones(len(scores)), scores - centre])
     prior = np.array([logit(sizes[1] / sizes.sum()), 1.0])
     weights, ridge = prior.copy(), np.diag([0.05, 0.5])
@@ -64,7 +79,7 @@ def _by_class(scores: Floats, counts: Floats, noise: Floats, sizes: Floats) -> F
         gradient = design.T @ (trust * excess) - ridge @ (weights - prior)
         step = np.linalg.solve(design.T @ (design * (trust * chance)[:, None]) + ridge, gradient)
         weights += step / max(1, np.abs(step).max())
-    cases = (total * risk + trust * excess).clip(0, total)
+    cases = (total * risk + trust * excess).clip(total * risk / 4, total * (1 - (1 - risk) / 4))
     return np.array([total - cases, cases])
 
 

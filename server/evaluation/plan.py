@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wardround.common.evaluation.counts import ClassRows, RareClasses, ScoreCounts
+from wardround.common.evaluation.counts import ClassRows, RareClasses, ScoreCounts, TailCounts
 from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.own import SiteScores
 from wardround.common.evaluation.terms import Reference
@@ -15,7 +15,14 @@ from wardround.common.moves import Plan, Sum, both
 from wardround.common.noise import noise_of
 from wardround.common.records import Flags, Floats, Ints
 from wardround.server.evaluation.bands import calibration_bands
-from wardround.server.evaluation.outlines import cell_count, coarse_edges, fine_edges, outline, reference
+from wardround.server.evaluation.outlines import (
+    coarse_edges,
+    outline,
+    reference,
+    rough_outline,
+    threshold_count,
+    thresholds,
+)
 from wardround.server.evaluation.sums import Measures, add_up
 from wardround.server.evaluation.trial import Trial
 from wardround.server.results_file import Json
@@ -42,46 +49,40 @@ def evaluate(trial: Trial) -> Plan[Evaluation]:
     scores = len(trial.examples.scores())
     coarse = np.tile(coarse_edges(task), (runs + sum(trial.subgroups), scores, 1))
 
-    def count(edges: Floats, turn: int) -> Plan[Floats]:
-        [(counts,)] = yield [Sum(ScoreCounts(edges=edges, bounds=bounds, turn=turn), trial.views, sites)]
-        return np.asarray(counts.reshape(len(edges), scores, len(bounds), -1))
+    def count(step: ScoreCounts) -> Plan[Floats]:
+        [(counts,)] = yield [Sum(step, trial.views, sites)]
+        return np.asarray(counts.reshape(len(coarse), scores, len(bounds), -1))
 
-    counts, result = yield from both(count(coarse, 1), _count_classes(trial))
-    judgeable = result.enough.all(axis=1) if task == "binary" else result.sizes == Size.ENOUGH
+    counts, result = yield from both(count(ScoreCounts(edges=coarse, bounds=bounds)), _count_classes(trial))
+    judgeable = np.asarray(result.enough.all(axis=1) if task == "binary" else result.sizes == Size.ENOUGH)
     result.subgroups = [{} for _ in judgeable[1:]]
     if not judgeable[0]:
         return result
 
-    cells = cell_count(result.counts[0].sum())
-    edges = np.array(
-        [[fine_edges(coarse[0, 0], own, noise * bounds, cells) for own in part] for part in counts]
-    )
-    counts = yield from count(edges[..., 1:-1], 2)
+    groups, rough = [0] * runs + list(range(1, len(judgeable))), []  # Each slice's subgroup, or 0.
+    for own, group in zip(counts, groups, strict=True):
+        sizes = _side_sizes(result.counts[group], own, layout.outcome)
+        rough.append([rough_outline(coarse[0, 0], c, noise * bounds, n) for c, n in zip(own, sizes, strict=True)])
+    cuts = threshold_count(result.counts[0].sum())
+    edges = np.array([[thresholds(each, cuts) for each in own] for own in rough])
+    beyond = yield from count(TailCounts(edges=edges, bounds=bounds))
 
-    references: list[Reference | None] = []
+    outlines = [
+        [outline(each, e, b, noise * bounds) for each, e, b in zip(*own, strict=True)]
+        for own in zip(rough, edges, beyond, strict=True)
+    ]
     threshold = float(trial.examples.thresholds.mean())
-    for part, group in enumerate([0] * runs + list(range(1, len(judgeable)))):
-        sizes = _side_sizes(result.counts[group], counts[part], layout.outcome)
-        outlines = [
-            outline(*own, noise * bounds, size)
-            for *own, size in zip(edges[part], counts[part], sizes, strict=True)
-        ]
-        judged = _judged(result.enough[group], layout.outcome)
-        references.append(reference(task, outlines, judged, threshold) if judgeable[group] else None)
-        if part < runs:
-            result.outlines.append(outlines)
+    references = [
+        reference(task, own, _judged(result.enough[group], layout.outcome), threshold) if judgeable[group] else None
+        for own, group in zip(outlines, groups, strict=True)
+    ]
+    (measures, result.sites), bands = yield from both(
+        add_up(trial, references, outlines[0]),
+        calibration_bands(trial, outlines[:runs], bounds),
+    )
     result.references = list(filter(None, references[:runs]))
-
-    (measures, result.sites), result.bands = yield from both(
-        add_up(
-            trial.views, references, trial.contrasts, trial.examples, result.outlines[0], layout, trial.rows
-        ),
-        calibration_bands(trial.views, layout.outcome, result.outlines, bounds, trial.floor, noise),
-    )
-    result.outlines, result.bands = (
-        [result.outlines[i] for i in trial.runs],
-        [result.bands[i] for i in trial.runs],
-    )
+    result.outlines = [outlines[i] for i in trial.runs]
+    result.bands = [bands[i] for i in trial.runs]
     result.contrasts, result.subgroups = measures[: len(trial.contrasts)], measures[len(trial.contrasts) :]
     return result
 
@@ -130,7 +131,7 @@ def _judged(enough: Flags, outcome: TargetScale) -> list[int]:
 
 def _side_sizes(classes: Floats, counts: Floats, outcome: TargetScale) -> Floats:
     """(scores, sides), from the rows of each class."""
-    rows = max(classes.sum(), 1)
+    rows = max(classes.sum(), 1.0)
     if outcome.task == "regression":
         return np.full((len(counts), 1), rows)
     # How often a multiclass model is right is known from the counts of its confidence alone.

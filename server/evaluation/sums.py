@@ -1,5 +1,6 @@
 """The last round of evaluation: adding up how far the test patients move each metric from its first guess."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,15 +8,15 @@ import numpy as np
 
 from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.own import OwnMetrics, SiteScores
-from wardround.common.evaluation.scored import ERROR, Scored, Scoring
+from wardround.common.evaluation.scored import ERROR, Scored
 from wardround.common.evaluation.terms import NAMES, OPEN, Reference
 from wardround.common.evaluation.totals import MetricSums, estimands
-from wardround.common.layout import Layout
 from wardround.common.models.losses import sigmoid
 from wardround.common.moves import Plan, Relay, Sum
 from wardround.common.noise import noise_of
 from wardround.common.patients import Patients
 from wardround.common.records import Floats
+from wardround.server.evaluation.trial import Trial
 
 # Only the few patients near a threshold differ in these between runs, and the examples may have none.
 BY_THRESHOLD = ("accuracy", "sensitivity", "specificity", "balanced_accuracy")
@@ -31,15 +32,10 @@ Measures = dict[str, Measure]
 
 
 def add_up(
-    views: dict[str, Scoring],
-    references: list[Reference | None],
-    contrasts: Floats,
-    examples: Scored,
-    outlines: list[Outline],
-    layout: Layout,
-    rows: dict[str, float],
+    trial: Trial, references: list[Reference | None], outlines: list[Outline]
 ) -> Plan[tuple[list[Measures], dict[str, SiteScores]]]:
     """The measures of each contrast and each subgroup, and the sites' own figures."""
+    views, contrasts, examples, layout = trial.views, trial.contrasts, trial.examples, trial.layout
     runs, names, first = contrasts.shape[1], NAMES[examples.task], references[0]
     assert first is not None
     bounds = _bounds(_extremes(examples, outlines, len(references) - runs), references, contrasts)
@@ -57,7 +53,7 @@ def add_up(
     variances = np.maximum(variances, noise / 4)  # Noise can take a small sum of squares under 0.
     if sites:
         count = OPEN[examples.task]
-        hidden = sum(size for site, size in rows.items() if site not in sites) / sum(rows.values())
+        hidden = _hidden_shares(trial, sites, outlines[0])[:count]
         shares = np.sum([reply.shares for reply in sites.values()], axis=0)
         found = _with_the_rest(shares, (rest * scale[:1])[0, :count], noise[0, :count], hidden)
         moved[0, :count], variances[0, :count], noise[0, :count] = found
@@ -73,29 +69,43 @@ def add_up(
     return measures, sites
 
 
-def _with_the_rest(
-    shares: Floats, rest: Floats, noise: Floats, hidden: float
-) -> tuple[Floats, Floats, Floats]:
-    """The open sites' shares, and the noisy sum of the others, who hold the `hidden` part of the rows.
+def _hidden_shares(trial: Trial, sites: Collection[str], scores: Outline) -> Floats:
+    """For each metric, about how much of its variance is from the sites that gave no figures."""
+    hidden = [rows for site, rows in trial.rows.items() if site not in sites]
+    of_rows, names = sum(hidden) / sum(trial.rows.values()), NAMES[trial.examples.task]
+    if trial.examples.task != "binary":
+        return np.full(len(names), of_rows)
+    # Such a site has few patients of one class, and the rarer class decides how patients are ranked.
+    rarer = scores.counts.sum(axis=1).min()
+    of_rarer = min(len(hidden) * trial.floor / 2 / rarer, of_rows)
+    ranked = of_rarer + (of_rows - of_rarer) * rarer / scores.counts.sum()
+    return np.where(np.isin(names, ["auc", "average_precision"]), ranked, of_rows)
 
-    Where those are few, their sum is mostly noise, and they are better taken to be like the open ones.
+
+def _with_the_rest(
+    shares: Floats, rest: Floats, noise: Floats, hidden: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The open sites' shares, and the noisy sum of the others, who hold the `hidden` part.
+
+    Where those are few, their sum is mostly noise, and is drawn toward 0.
     """
-    expected = shares * hidden / max(1 - hidden, 1e-6)
-    trust = expected[:, 1] / np.maximum(expected[:, 1] + noise, 1e-300)
-    moved, squares = (shares + expected + trust[:, None] * (rest - expected)).T
-    return moved, np.maximum(squares, shares[:, 1]), trust * noise
+    moved, squares = shares.T
+    likely = squares * hidden / np.maximum(1 - hidden, 1e-6)  # The variance of the others' sum, were they like these.
+    unknown = likely + (moved * np.minimum(3 * hidden, 1)) ** 2  # The terms add up to about 0, so they may also offset these.
+    trust = unknown / np.maximum(unknown + noise, 1e-300)
+    return moved + trust * rest[:, 0], squares + np.maximum(likely + trust * (rest[:, 1] - likely), 0), trust * noise
 
 
 def _extremes(examples: Scored, outlines: list[Outline], subgroups: int) -> Scored:
     """The examples with each outcome, and two more at the ends of the real scores."""
     predictions = examples.predictions
     if examples.task != "multiclass":
-        ends = outlines[0].quantile(np.array([0.002, 0.998]))
+        ends = outlines[0].ends
         ends = sigmoid(ends) if examples.task == "binary" else ends
         predictions = np.hstack([predictions, np.broadcast_to(ends[:, None], (len(predictions), 2, 1))])
     count = predictions.shape[1]
     if examples.task == "regression":
-        errors = outlines[ERROR].groups(0).means[[0, -1]]
+        errors = outlines[ERROR].ends
         y = (predictions[0, :, 0] - errors[:, None]).ravel()
     else:
         y = (np.arange(count) + np.arange(2)[:, None]).ravel() % max(predictions.shape[2], 2)

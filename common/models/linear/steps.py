@@ -7,7 +7,7 @@ from pydantic import Field
 
 from wardround.common.layout import Layout
 from wardround.common.models.calibration import CalibrationSums
-from wardround.common.models.dense import Encoding, check_finite, may_relay, without_rare_values
+from wardround.common.models.dense import MISSING, Encoding, check_finite, may_relay, without_rare_values
 from wardround.common.models.linear.model import Objective
 from wardround.common.moves import Blur, Cells, RelayStep, Release, SumStep
 from wardround.common.records import Flags, Floats, Record
@@ -80,15 +80,24 @@ class LinearGradient(SumStep):
 
     def cells(self, view: View) -> list[Cells]:
         variants, size, outputs = self.candidates.shape
-        most = view.copies * self.objective.most_slope(view.layout)
-        return [Cells((variants, size, outputs), most * _reach(view.layout)[:, None])]
+        layout, encoding = view.layout, Encoding.of(view.layout)
+        # A missing value is 0 in its variable's columns, apart from the flag.
+        sparse = (layout.most_known < layout.most_rows)[encoding.variable] & (encoding.holds != MISSING)
+        known = layout.most_known[encoding.variable] * layout.most_error / layout.most_gradient
+        shares = np.append(np.where(sparse, np.minimum(known, 1), 1), 1)
+        bounds = view.copies * self.objective.most_slope(layout) * shares * _reach(layout)
+        return [Cells((variants, size, outputs), bounds[:, None])]
 
     def answer(self, rows: Rows) -> list[Floats]:
         x, reach = _design(rows.values, rows.layout), rows.last("reach", None, lambda: _reach(rows.layout))
         slopes = self.objective.slopes(np.tensordot(x, self.candidates, (1, 1)).swapaxes(0, 1), rows.y)
         slopes = slopes.swapaxes(0, 1).reshape(len(x), self.candidates[:, 0].size) * rows.weight[:, None]
-        slopes = rows.patients.limit(slopes, self.objective.most_slope(rows.layout))
-        gradients = x.clip(-reach, reach, out=x).T @ slopes
+        most = self.objective.most_slope(rows.layout)
+        of_a_row = most * rows.layout.most_error / rows.layout.most_gradient
+        x = x.clip(-reach, reach, out=x)
+        if rows.patients.repeat:
+            x[:, :-1] *= rows.known_weights(~np.isnan(rows.values.T))[Encoding.of(rows.layout).variable].T
+        gradients = x.T @ rows.patients.limit(slopes.clip(-of_a_row, of_a_row), most)
         return [gradients.reshape(len(reach), len(self.candidates), -1).swapaxes(0, 1)]
 
 

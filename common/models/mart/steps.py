@@ -115,7 +115,7 @@ class Boost(RelayStep):
     def _bounds(self, layout: Layout) -> tuple[float, Floats]:
         """What one patient may add to the loss, and to each output's gradient and curvature."""
         outcome, name = layout.outcome, self.settings.loss_for(layout.outcome.task)
-        miss = layout.most_residual / layout.most_losses  # How far off one row's score counts as.
+        miss = layout.most_error
         loss, gradient, curvature = miss**2 / 2, miss, 1.0
         if name == "hybrid":
             loss, gradient, curvature = (

@@ -32,15 +32,18 @@ class ClassCounts(SumStep):
 
     def cells(self, view: View) -> list[Cells]:
         shape = 1, len(view.layout.outcome.shares), len(self.grid.levels) * self.grid.width
-        return [Cells(shape, view.copies * view.layout.most_rows)]
+        bounds = np.repeat(view.layout.most_known[:, None], self.grid.width, axis=1)
+        bounds[:, 0] = view.layout.most_rows
+        return [Cells(shape, view.copies * bounds.ravel())]
 
     def answer(self, rows: Rows) -> list[Floats]:
         classes, width = len(rows.layout.outcome.shares), self.grid.width
-        cells = rows.y.astype(int) * width + self.grid.encode(rows.values)
-        weights = rows.weight * rows.patients.weights(rows.layout.most_rows)
+        codes, weights = self.grid.encode(rows.values), rows.patients.weights(rows.layout.most_rows)
+        weights = rows.weight * np.minimum(weights, rows.known_weights(codes > 0))
+        cells = rows.y.astype(int) * width + codes
         counts = np.stack(
-            [np.bincount(own, weights, classes * width).reshape(classes, width) for own in cells], 1
-        )
+            [np.bincount(own, w, classes * width).reshape(classes, width) for own, w in zip(cells, weights, strict=True)], 1
+        ).astype(float)
         return [counts.reshape(1, classes, -1)]
 
 

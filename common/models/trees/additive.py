@@ -35,9 +35,9 @@ class AdditiveGradient(SumStep):
     judged: bool
 
     def cells(self, view: View) -> list[Cells]:
-        (size, penalties, outputs), most = self.weights.shape, view.layout.most_gradient
+        size, penalties, outputs = self.weights.shape
         return [
-            Cells((penalties, size, outputs), view.copies * most * self.basis.reach[:, None]),
+            Cells((penalties, size, outputs), view.copies * self.basis.bounds(view.layout)[:, None]),
             Cells(
                 (1, 1, (penalties - 1) * self.judged),
                 MOST_LOSS_GAP * view.layout.most_losses,
@@ -49,12 +49,13 @@ class AdditiveGradient(SumStep):
         layout, (size, *shape), held = rows.layout, self.weights.shape, rows.held
         if (key := layout.encoded.digest) not in self.memo:
             self.memo[key] = self.basis.table(self.weights.reshape(size, -1), layout)
-        design = rows.last("design", None, lambda: _design(rows))
+        design, weighted = rows.last("design", None, lambda: _design(rows))
         scores = layout.outcome.start + (design @ self.memo[key]).reshape(-1, *shape).swapaxes(0, 1)
         slopes = derivatives(layout.outcome.task, scores, rows.y)[0] * rows.weight[:, None]
         slopes[:, held] = 0
         slopes = slopes.swapaxes(0, 1).reshape(len(rows.y), self.weights[0].size)
-        gradient = self.basis.gradient(design.T @ rows.patients.limit(slopes, layout.most_gradient), layout)
+        slopes = rows.patients.limit(slopes.clip(-layout.most_error, layout.most_error), layout.most_gradient)
+        gradient = self.basis.gradient(weighted.T @ slopes, layout)
         gaps = np.empty(0)
         if self.judged:
             losses = loss(layout.outcome.task, scores[:, held], rows.y[held])
@@ -64,14 +65,17 @@ class AdditiveGradient(SumStep):
         return [gradient.reshape(self.weights.shape).swapaxes(0, 1), gaps[None, None]]
 
 
-def _design(rows: Rows) -> "csr_array":
-    """Rows against (variable, code)."""
+def _design(rows: Rows) -> tuple["csr_array", "csr_array"]:
+    """Rows against (variable, code): as they are, and as they count in the gradient."""
     from scipy.sparse import csr_array
 
-    (variables, count), width = rows.codes.shape, rows.layout.grid.width
-    cells = np.add(rows.codes.T, np.arange(variables, dtype=np.int32) * width, order="C").ravel()
-    starts = np.arange(count + 1, dtype=np.int32) * variables
-    return csr_array((np.ones(len(cells), np.int8), cells, starts), (count, variables * width))
+    layout, (variables, count) = rows.layout, rows.codes.shape
+    cells = np.add(rows.codes.T, np.arange(variables, dtype=np.int32) * layout.grid.width, order="C").ravel()
+    starts, shape = np.arange(count + 1, dtype=np.int32) * variables, (count, variables * layout.grid.width)
+    design = csr_array((np.ones(len(cells), np.int8), cells, starts), shape)
+    if (layout.most_known == layout.most_rows).all():
+        return design, design
+    return design, csr_array((rows.known_weights(rows.codes > 0).T.ravel(), cells, starts), shape)
 
 
 def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan[list[Floats]]:
@@ -82,10 +86,12 @@ def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan
     outcome, (basis, blocks) = layout.outcome, Basis.of(layout)
     regression = outcome.task == "regression"
     curvature = rows * (1 if regression else float((outcome.shares * (1 - outcome.shares)).max()))
-    noise = noise_of(len(sites)) * views[0].copies * layout.most_gradient * basis.reach
+    noise = noise_of(len(sites)) * views[0].copies * basis.bounds(layout)
     # Where a weight's gradient is mostly noise, as for a level that few patients have, the ridge holds it harder.
     doubt = 1 + noise**2 / (curvature * np.concatenate([np.diag(block) for block in blocks]) + 1)
-    ends = np.cumsum([len(block) for block in blocks])[:-1]
+    sizes = [len(block) for block in blocks]
+    doubt *= np.repeat([1, *(scale.rows_each for scale in layout.scales)], sizes)  # A patient's rows tell little more than one.
+    ends = np.cumsum(sizes)[:-1]
     zero, starts = np.zeros((len(doubt), outcome.outputs)), []
     for penalty in PENALTIES * (REGRESSION_FACTOR if regression else 1):
         ridges = np.split(penalty * doubt, ends)

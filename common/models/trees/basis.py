@@ -1,7 +1,5 @@
 """The curves that the additive start is made of: levels, missing flags and a few bends for each number."""
 
-from functools import cached_property
-
 import numpy as np
 
 from wardround.common.layout import Layout, Scale
@@ -55,13 +53,18 @@ class Basis(Record):
         basis = cls(cell=np.concatenate(cells), weight=np.concatenate(weights), value=np.concatenate(values))
         return basis, blocks
 
-    @cached_property
-    def reach(self) -> Floats:
-        """For each weight, the largest value that any row has."""
-        reach = np.zeros(self.weight.max() + 1)
-        np.maximum.at(reach, self.weight, np.abs(self.value))
-        reach[0] = INTERCEPT_SCALE
-        return reach
+    def bounds(self, layout: Layout) -> Floats:
+        """For each weight, the most that one patient adds to its gradient."""
+        (variable, code), size = np.divmod(self.cell, layout.grid.width), self.weight.max() + 1
+        known, missing, rows = np.zeros((3, size))
+        np.maximum.at(known, self.weight, np.abs(self.value) * (code > 0))
+        np.maximum.at(missing, self.weight, np.abs(self.value) * (code == 0))
+        rows[self.weight] = layout.most_known[variable]
+        bounds = layout.most_gradient * np.maximum(known, missing)
+        sparse = layout.most_error * rows * known + layout.most_gradient * missing
+        bounds = np.where(rows < layout.most_rows, np.minimum(bounds, sparse), bounds)
+        bounds[0] = INTERCEPT_SCALE * layout.most_gradient
+        return bounds
 
     def table(self, weights: Floats, layout: Layout) -> Floats:
         """(weights, any) -> (variables * codes, any)."""

@@ -81,11 +81,16 @@ class FactorSums(SumStep):
         gradient = rows.patients.limit(gradient, layout.most_residual)
         curvature = rows.patients.limit(curvature, layout.most_curvature)
         has = np.vstack([np.ones(rows.size), self.stumps.leaves(rows.codes) == 0])
-        sums = [np.column_stack([has @ g, (has * h) @ has.T]) for g, h in zip(gradient.T, curvature.T, strict=True)]
+        sums = [
+            np.column_stack([has @ g, (has * h) @ has.T])
+            for g, h in zip(gradient.T, curvature.T, strict=True)
+        ]
         return [np.concatenate(sums)[None]]
 
 
-def finish_factors(model: Ensemble, factors: set[Split], view: View, sites: tuple[str, ...]) -> Plan[Ensemble]:
+def finish_factors(
+    model: Ensemble, factors: set[Split], view: View, sites: tuple[str, ...]
+) -> Plan[Ensemble]:
     """One Newton step. Boosting stops where it suits the many, which leaves a rare factor's effect short or over."""
     if not factors:
         return model

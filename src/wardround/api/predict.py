@@ -1,7 +1,9 @@
 """Scoring a table with a saved model."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,19 @@ from numpy.typing import NDArray
 from wardround.client.harmonize import Harmonized, harmonize_columns
 from wardround.client.reading import Source, open_table
 from wardround.client.settings import SiteSettings
-from wardround.client.values.reading import DOUBT
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_existing
+from wardround.common.groups import Groups
 from wardround.common.model_file import Model
 from wardround.common.models.losses import mean_of
+from wardround.common.questions import DOUBT
 from wardround.common.records import Floats
+from wardround.common.scales import doubt_about
 from wardround.common.spreadsheet import write_csv
+
+NORMAL_SCORES = [
+    NormalDist().inv_cdf(i / 100) for i in range(1, 100)
+]  # Fill in between a model's three percentiles.
 
 
 def predict(
@@ -42,7 +50,7 @@ def predict(
     harmonized = harmonize_columns(source, model.variables, settings, model.matching)
     notes = _notes(model, harmonized, source.source, settings, allow_absent)
     if not trust_scale:
-        _check_scales(model, harmonized, source.source)
+        notes += _check_scales(model, harmonized, source.source)
 
     values = harmonized.values.to_numpy()
     scores = model.predictor.scores(values)
@@ -94,18 +102,22 @@ def _notes(
     return notes
 
 
-def _check_scales(model: Model, harmonized: Harmonized, source: str) -> None:
-    for name, (low, usual, high) in model.typical.items():
-        values = harmonized.values[name].iloc[:10_000].dropna()
-        if len(values) < 10 or (median := values.median()) <= 0:
+def _check_scales(model: Model, harmonized: Harmonized, source: str) -> Iterator[str]:
+    """Refuses a number that is surely in another unit, and gives a note for one that may be."""
+    for name, percentiles in model.typical.items():
+        values = harmonized.values[name].iloc[:10_000].dropna().to_numpy()
+        usual = Groups(means=np.interp(NORMAL_SCORES, [-2.33, 0, 2.33], percentiles), rows=np.full(99, 100))
+        if not (doubt := doubt_about(Groups.exact(values), usual, "the training sites had")):
             continue
-        apart = (values > high).mean() if median > usual else (values < low).mean()
-        if max(median / usual, usual / median) >= 3 and apart >= 0.95:
+        cure = (
+            f"If its unit differs, convert it, or give its `unit` or `factor` under [columns.{name}] in a TOML of "
+            "the table's name."
+        )
+        if doubt.sure:
             raise InputError(
-                f"{source}: `{name}` is typically {median:.3g}, where the training sites had {usual:.3g}, and the "
-                f"values barely overlap. If its unit differs, convert it, or give its `unit` or `factor` under "
-                f"[columns.{name}] in a TOML of the table's name. If the values are right, add --trust-scale."
+                f"{source}: `{name}` {doubt.text}. {cure} If the values are right, add --trust-scale."
             )
+        yield f"`{name}` {doubt.text}. {cure}"
 
 
 def _as_written(labels: list[str]) -> NDArray[Any]:
