@@ -23,9 +23,7 @@ class Question:
     cells: list[Cells]
     bounds: Floats  # Of all cells, end to end.
     fresh: str
-    lasting: list[
-        tuple[str, int, int]
-    ]  # For each table: its label, the cells of a variant, and the variants.
+    lasting: list[tuple[str, int, int]]  # For each table: its label, a variant's cells, and the variants.
 
     @classmethod
     def of(cls, step: SumStep, view: Record) -> "Question":
@@ -56,9 +54,8 @@ class Noise:
         lasting = [
             raw(label, size) * variants for each in questions for label, size, variants in each.lasting
         ]
-        return _layers(b"".join(lasting), b"".join(fresh)) * np.concatenate(
-            [each.bounds for each in questions]
-        )
+        bounds: Floats = np.concatenate([each.bounds for each in questions])
+        return _layers(b"".join(lasting), b"".join(fresh)) * bounds
 
     def on_reply(self, step: Step, view: Record) -> Blur:
         calls = count()
@@ -77,7 +74,7 @@ def _fresh(step: Step, view: Record) -> str:
 
 
 def _layers(lasting: bytes, fresh: bytes) -> Floats:
-    return _bell(lasting) * (LASTING / _SPREAD) + _bell(fresh) * (FRESH / _SPREAD)
+    return np.asarray(_bell(lasting) * (LASTING / _SPREAD) + _bell(fresh) * (FRESH / _SPREAD))
 
 
 def _bell(raw: bytes) -> Floats:

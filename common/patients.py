@@ -22,7 +22,7 @@ class Patients:
 
     @cached_property
     def real(self) -> Flags:
-        return self.index != VIRTUAL
+        return np.not_equal(self.index, VIRTUAL)
 
     @cached_property
     def count(self) -> int:

@@ -56,9 +56,15 @@ def _strays(own: Groups, usual: Groups) -> float | None:
     """The typical value of a part that lies far beyond the usual values, with hardly anyone in between."""
     low, high = usual.quantile(np.array([0.01, 0.99]))
     values = own.means
-    for beyond, far in ((values > high, values > high * STRAY_FACTOR), (values < low, values < low / STRAY_FACTOR)):
+    for beyond, far in (
+        (values > high, values > high * STRAY_FACTOR),
+        (values < low, values < low / STRAY_FACTOR),
+    ):
         between, strays = own.rows[beyond & ~far].sum(), own.rows[far].sum()
-        if strays >= max(STRAY_SHARE * own.total, FEWEST, 2 * between) and (middle := np.median(values[far])) > 0:
+        if (
+            strays >= max(STRAY_SHARE * own.total, FEWEST, 2 * between)
+            and (middle := np.median(values[far])) > 0
+        ):
             return float(middle)
     return None
 

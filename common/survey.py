@@ -58,12 +58,8 @@ class Survey(SumStep):
                 values, weights = _known(column, rows)
                 bands.append(count_cells(values, COARSE_EDGES, weights))
                 finer.append(_finer_than_steps(values, weights))
-        tables = (
-            np.hstack(by_level).T,
-            bands,
-            finer,
-            [_more_rows_than(rows), _more_rows_than(rows, rows.rarer)],
-        )
+        rows_each = [_more_rows_than(rows), _more_rows_than(rows, rows.rarer)]
+        tables = np.hstack(by_level).T, np.array(bands), np.array(finer), np.array(rows_each)
         return [
             np.reshape(table, cells.shape) for table, cells in zip(tables, self.cells(Whole()), strict=True)
         ]

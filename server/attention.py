@@ -51,7 +51,8 @@ def _doubts_of_sites(found: Findings) -> Iterator[Note]:
             stated = brief(f"{unit} at {site}" for unit, site in units.items())
             yield (
                 "columns",
-                f"Sites state different units for `{name}`: {stated}. Give it a `unit` in the study, so that they convert.",
+                f"Sites state different units for `{name}`: {stated}. "
+                "Give it a `unit` in the study, so that they convert.",
             )
     if doubts:
         yield "columns", f"Ask the site to run `wardround check` on: {brief(doubts, 6)}."

@@ -53,11 +53,16 @@ class Profile:
             np.empty(0) if count else cut_points(groups) for groups, count in zip(inputs, levels, strict=True)
         ]
         outcome, *auxiliary = map(target_scale, [study.outcome, *study.auxiliary.values()], targets)
-        rows, patients = (sum(getattr(self.greetings[site], n) or 1 for site in fold.train) for n in ("rows", "patients"))
+        rows, patients = (
+            sum(getattr(self.greetings[site], n) or 1 for site in fold.train) for n in ("rows", "patients")
+        )
         rows_each = np.clip(np.multiply(known.holding, rows / patients), 1, known.most_rows).tolist()
         return Layout(
             grid=Grid(levels=levels, edges=edges),
-            scales=[scale_of(*column) for column in zip(inputs, levels, edges, known.missing, rows_each, strict=False)],
+            scales=[
+                scale_of(*column)
+                for column in zip(inputs, levels, edges, known.missing, rows_each, strict=False)
+            ],
             unused=sorted(unused),
             outcome=outcome,
             auxiliary=auxiliary,

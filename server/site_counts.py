@@ -57,8 +57,8 @@ def site_counts(
     study: Study, greetings: dict[str, Greeting], described: dict[str, Description], totals: Characteristics
 ) -> dict[str, SiteCount]:
     counts = {
-        name: SiteCount(own.rows, own.patients, own.events)
-        if (own := described.get(name))
+        name: SiteCount(said.rows, said.patients, said.events)
+        if (said := described.get(name))
         else SiteCount(None, None, None)
         for name in greetings
     }
@@ -87,7 +87,7 @@ def totals_at(
     counts: dict[str, SiteCount],
     totals: Characteristics,
 ) -> tuple[dict[str, float], Floats | None]:
-    """Each of these sites' rows, and their rows of each class if that can be said without giving back a hidden count."""
+    """Each of these sites' rows, and their rows of each class unless that would give back a hidden count."""
     small = [name for name, each in counts.items() if each.rows is None]
     rest = (totals.rows - sum(each.rows or 0 for each in counts.values())) / (len(small) or 1)
     rows = {name: max(rest, 1) if name in small else counts[name].rows or 0 for name in sites}

@@ -70,7 +70,12 @@ def survey(levels: list[int], view: Whole, sites: tuple[str, ...], floor: int) -
     most_rows = _most_rows(more, FREQUENT * max(known), noise)
     excused = 0, UNUSUAL * rarer[0]
     return Surveyed(
-        columns, missing, holding, steps, most_rows, *(min(_most_rows(rarer, n, noise), most_rows) for n in excused)
+        columns,
+        missing,
+        holding,
+        steps,
+        most_rows,
+        *(min(_most_rows(rarer, n, noise), most_rows) for n in excused),
     )
 
 
@@ -83,7 +88,7 @@ def between_steps(edges: Floats, step: float) -> Floats:
 
 def _closed(edges: Floats) -> Floats:
     """With ends for the two open cells."""
-    return np.r_[2 * edges[0] - edges[1], edges, 2 * edges[-1] - edges[-2]]
+    return np.pad(edges, 1, "reflect", reflect_type="odd")
 
 
 def _divide(edges: Floats, counts: Floats, noise: float, step: float, patients: float) -> Floats:

@@ -60,7 +60,7 @@ def jobs(
 
 def _sizes(
     fold: Fold, surveyed: Profile, described: dict[str, Description], layout: Layout
-) -> tuple[Floats, ...]:
+) -> tuple[Floats, Floats, Floats]:
     """About how many patients each training site has, how many rows, and how much it can teach."""
     greetings = [surveyed.greetings[site] for site in fold.train]
     patients, rows = np.array(
@@ -68,9 +68,8 @@ def _sizes(
     ).T
     teaching = 1 - 1 / fold.part.count if fold.part else 1
     evidence = np.zeros(len(patients))
-    if layout.outcome.task == "multiclass" or (
-        layout.outcome.task == "binary" and fold.part
-    ):  # No test row has a say.
+    # In kfold, a site's event rate would give its test rows a say.
+    if layout.outcome.task == "multiclass" or (layout.outcome.task == "binary" and fold.part):
         evidence = patients * (1 - layout.outcome.shares.max())
     elif layout.outcome.task == "binary":
         rates = [described[site].event_rate if site in described else 0 for site in fold.train]

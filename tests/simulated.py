@@ -88,12 +88,20 @@ def cli(*arguments, **options):
 
 
 def drive(content, tables, plan, journal=None):
-    """Run any plan, which is given the sites' greetings, over the local engine."""
+    """Run any plan, which is given the roster of sites, over the local engine.
+
+    The sites first agree on a key for the sums of them all.
+    """
+
+    def keyed(roster):
+        yield from roster.agree_on_keys(tuple(roster.greetings))
+        return (yield from plan(roster))
+
     loaded = Study.load(content)
     tables = prepare_sites(tables, loaded)
     grid = grid_of([SimulatedSite.of(data).start() for data in tables])
     courier = LocalCourier({node: data.name for node, data in enumerate(tables, 2)})
-    return WardRound(loaded, plan, journal or Journal(None, ""), courier).start(grid)
+    return WardRound(loaded, keyed, journal or Journal(None, ""), courier).start(grid)
 
 
 def grid_of(sites):

@@ -53,7 +53,7 @@ class SiteLog(SiteRecord):
         return self.path.with_name(f"promises-{run}.txt")
 
     def append(self, request: Request | None, reply: bytes, sums: list[Partners], details: str = "") -> None:
-        about = facts(request, reply) | {"sums": [each.entry() for each in sums]}
+        about: Entry = facts(request, reply) | {"sums": [each.entry() for each in sums]}
         if details:
             about |= {"told": json.loads(reply)["failure"]["message"], "error": details[-LONGEST_ERROR:]}
         else:

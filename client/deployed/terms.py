@@ -20,7 +20,8 @@ def terms(table: Prepared) -> list[str]:
         if least
         else "A sum may have one partner or none. This site then adds the full noise, and masks hide little or "
         "nothing. To refuse such sums, set `min_partners` in the site's TOML.",
-        f"A readable reply, and each published count, rests on at least {floor} patient{'s' * (floor > 1)} (the floor).",
+        f"A readable reply, and each published count, rests on at least {floor} patient{'s' * (floor > 1)} "
+        "(the floor).",
         "The patient characteristics of all sites together are exact, and so are this site's numbers of patients and "
         "events. Like any published table, they can be subtracted from those of a run on changed data.",
         "This is disclosure control, not differential privacy. The coordinator is trusted to follow the protocol.",

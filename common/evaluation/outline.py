@@ -80,7 +80,7 @@ class Outline(Record):
 
     def influence(self, metric: str, scores: Floats, case: Floats) -> Floats:
         as_control, as_case = (np.interp(scores, self.points, side) for side in self._influence[metric])
-        return np.where(case, as_case, as_control)
+        return np.asarray(np.where(case, as_case, as_control))
 
     def upto(self, scores: Floats) -> Floats:
         """(sides, scores): the rows up to each score."""

@@ -64,7 +64,10 @@ class OwnMetrics(RelayStep):
         for name, value in mixed.metrics().items():
             removed = (outline.at_points(outline.counts) - others) * outline.ranking.influence()[name]
             missed[name] = (
-                value - before[name] - outline.influence(name, score, 1.0 * case).sum() + removed.sum()
+                value
+                - before[name]
+                - outline.influence(name, score, case.astype(float)).sum()
+                + removed.sum()
             )
         return missed
 

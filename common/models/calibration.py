@@ -84,7 +84,7 @@ class CalibrationSums(SumStep):
             mean = mean_of(task, np.tensordot(point, design, 1))
             residuals = mean - as_target(task, y, outputs)
             gradient = np.tensordot(weights, patients.limit(residuals, layout.most_residual), 2)
-            curvature = counts * {"binary": mean * (1 - mean), "multiclass": mean, "regression": 1}[task]
+            curvature = counts * {"binary": mean * (1 - mean), "multiclass": mean}.get(task, 1)
             derivatives = np.tensordot(weights * curvature, scores, ((1, 2), (1, 2)))
             if task == "multiclass":
                 derivatives -= (weights * curvature).sum(axis=2) @ (scores * mean).sum(axis=2).T

@@ -24,5 +24,9 @@ def resampled(scores: Outline) -> Floats:
     """DET scores, with patients drawn anew from the distributions."""
     rows = scores.counts.ravel()
     draws = np.random.default_rng(0).multinomial(round(rows.sum()), rows / rows.sum(), RESAMPLES)
-    found = [det_score(scores.replace(counts=each)) for each in draws.reshape(RESAMPLES, 2, -1) if each.any(1).all()]
+    found = [
+        det_score(scores.replace(counts=each))
+        for each in draws.reshape(RESAMPLES, 2, -1)
+        if each.any(1).all()
+    ]
     return np.array([score for score in found if np.isfinite(score)])

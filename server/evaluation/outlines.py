@@ -29,11 +29,13 @@ def rough_outline(edges: Floats, counts: Floats, noise: Floats, sizes: Floats) -
     found = found if len(found) else np.atleast_1d(np.convolve(total, np.ones(7), "same").argmax())
     # Single patients reach further than the cells that surely hold some.
     first, end = max(found[0] - BEYOND, 0), min(found[-1] + 1 + BEYOND, len(total))
-    edges = np.r_[2 * edges[0] - edges[1], edges, 2 * edges[-1] - edges[-2]][first : end + 1]
+    edges = np.pad(edges, 1, "reflect", reflect_type="odd")[first : end + 1]
     total = without_negatives(total[first:end]) + FAINT
     if len(counts) == 1:
         return _scaled(edges, total[None], sizes)
-    return _scaled(edges, _by_class((edges[1:] + edges[:-1]) / 2, counts[:, first:end], total, noise, sizes), sizes)
+    return _scaled(
+        edges, _by_class((edges[1:] + edges[:-1]) / 2, counts[:, first:end], total, noise, sizes), sizes
+    )
 
 
 def thresholds(rough: Outline, count: int) -> Floats:
@@ -53,7 +55,7 @@ def outline(rough: Outline, edges: Floats, beyond: Floats, noise: Floats) -> Out
     adds_up = np.vstack([tails(len(edges) - 2), np.ones(len(edges) - 1)])
     counts = []
     for expected, seen, size, spread in zip(np.diff(rough.upto(edges)), beyond, sizes, noise, strict=True):
-        chance = expected + (expected / 2) ** 2  # A count's variance, and more since the rough outline is rough.
+        chance = expected + (expected / 2) ** 2  # A count's variance, and more for the outline's roughness.
         both = (adds_up * chance) @ adds_up.T + spread**2 * np.eye(len(adds_up))
         surprise = np.linalg.solve(both, np.append(seen, size) - adds_up @ expected)
         counts.append(without_negatives(expected + chance * (surprise @ adds_up)))
@@ -96,14 +98,14 @@ def reference(task: Task, outlines: list[Outline], judged: list[int], threshold:
             centre=mean,
             guesses=guesses | {"r2": 1 - guesses["mse"] / max(guesses["scatter"], 1e-9)},
         )
-    y, outputs = np.arange(2)[:, None], {k: outlines[k] for k in judged}
+    y, outputs = np.array([[0.0], [1.0]]), {k: outlines[k] for k in judged}
     by_output = outlines if task == "binary" else outlines[:-1]
     guesses = {"brier": sum(_mean(each, (sigmoid(each.points) - y) ** 2) for each in by_output)}
     if outputs:
         guesses["auc"] = float(np.mean([_from_ranking(each, "auc") for each in outputs.values()]))
     if task == "multiclass":
         guesses["log_loss"] = sum(_mean(each, y * np.logaddexp(0, -each.points)) for each in by_output)
-        guesses["accuracy"] = guesses["balanced_accuracy"] = _mean(outlines[-1], 1.0 * y)
+        guesses["accuracy"] = guesses["balanced_accuracy"] = _mean(outlines[-1], y)
         return Reference(rows=rows, guesses=guesses, outputs=outputs)
     [scores] = outlines
     under = scores.upto(logit(np.array([threshold])))[:, 0] / scores.counts.sum(axis=1)
@@ -143,7 +145,7 @@ def _calibration_line(outline: Outline) -> CalibrationLine | None:
             inverse = np.linalg.inv(design.T @ (design * curvature[:, None]) + 1e-6 * np.eye(len(weights)))
             step = inverse @ design.T @ (cases - (controls + cases) * risk)
             weights += step / max(1, np.abs(step).max())
-        return weights, inverse
+        return weights, np.asarray(inverse)
 
     (intercept, slope), inverse = fit(np.column_stack([np.ones(len(score)), score]), 0)
     (offset,), to_offset = fit(np.ones((len(score), 1)), score)

@@ -62,7 +62,9 @@ def evaluate(trial: Trial) -> Plan[Evaluation]:
     groups, rough = [0] * runs + list(range(1, len(judgeable))), []  # Each slice's subgroup, or 0.
     for own, group in zip(counts, groups, strict=True):
         sizes = _side_sizes(result.counts[group], own, layout.outcome)
-        rough.append([rough_outline(coarse[0, 0], c, noise * bounds, n) for c, n in zip(own, sizes, strict=True)])
+        rough.append(
+            [rough_outline(coarse[0, 0], c, noise * bounds, n) for c, n in zip(own, sizes, strict=True)]
+        )
     cuts = threshold_count(result.counts[0].sum())
     edges = np.array([[thresholds(each, cuts) for each in own] for own in rough])
     beyond = yield from count(TailCounts(edges=edges, bounds=bounds))
@@ -73,7 +75,9 @@ def evaluate(trial: Trial) -> Plan[Evaluation]:
     ]
     threshold = float(trial.examples.thresholds.mean())
     references = [
-        reference(task, own, _judged(result.enough[group], layout.outcome), threshold) if judgeable[group] else None
+        reference(task, own, _judged(result.enough[group], layout.outcome), threshold)
+        if judgeable[group]
+        else None
         for own, group in zip(outlines, groups, strict=True)
     ]
     (measures, result.sites), bands = yield from both(

@@ -90,10 +90,16 @@ def _with_the_rest(
     Where those are few, their sum is mostly noise, and is drawn toward 0.
     """
     moved, squares = shares.T
-    likely = squares * hidden / np.maximum(1 - hidden, 1e-6)  # The variance of the others' sum, were they like these.
-    unknown = likely + (moved * np.minimum(3 * hidden, 1)) ** 2  # The terms add up to about 0, so they may also offset these.
+    # The variance of the others' sum, were they like these.
+    likely = squares * hidden / np.maximum(1 - hidden, 1e-6)
+    # The terms add up to about 0, so the others may also offset these.
+    unknown = likely + (moved * np.minimum(3 * hidden, 1)) ** 2
     trust = unknown / np.maximum(unknown + noise, 1e-300)
-    return moved + trust * rest[:, 0], squares + np.maximum(likely + trust * (rest[:, 1] - likely), 0), trust * noise
+    return (
+        moved + trust * rest[:, 0],
+        squares + np.maximum(likely + trust * (rest[:, 1] - likely), 0),
+        trust * noise,
+    )
 
 
 def _extremes(examples: Scored, outlines: list[Outline], subgroups: int) -> Scored:

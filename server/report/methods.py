@@ -42,7 +42,7 @@ def _data(results: Json) -> Iterator[str]:
         yield f"The model did not use {brief(unused)}."
     floor = counted(results["privacy"]["floor"], "patient")
     if not results["privacy"]["noise"]:
-        yield f"Sites released only aggregates of at least {floor} (the floor), and merged rarer values before training."
+        yield f"Sites released only aggregates of at least {floor} (the floor), and merged rarer values."
         return
     yield (
         "Sums over patients were added across sites by secure aggregation, with noise of about one patient's"

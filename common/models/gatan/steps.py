@@ -79,7 +79,7 @@ class State(Record):
 
 
 class TrainNetwork(RelayStep):
-    """The network's weights after whole passes over enough patients to hide each one, with noise; and rough step sizes."""
+    """The network's weights, with noise, after passes over enough patients to hide each; and rough step sizes."""
 
     reply: ClassVar = State
     settings: GatanSettings
@@ -142,7 +142,8 @@ class NetworkGradient(SumStep):
     def _residuals(self, layout: Layout) -> Floats:
         tasks = targets(self.settings, layout)
         most = [2 * MOST_ERROR if target.task == "regression" else 1 for target in tasks]
-        return np.repeat(most, [target.outputs for target in tasks]) * importance(self.settings, layout)
+        by_output: Floats = np.repeat(most, [target.outputs for target in tasks])
+        return by_output * importance(self.settings, layout)
 
     def answer(self, rows: Rows) -> list[Floats]:
         _load_torch(self.settings)
@@ -178,7 +179,7 @@ class HeldOutFit(SumStep):
         return [Cells(shape, self._bounds(view.layout), f"{view.held and view.held.index}")]
 
     def _bounds(self, layout: Layout) -> Floats:
-        return layout.most_rows * np.array([MOST_GAIN, 1, 1])
+        return np.array([MOST_GAIN * layout.most_rows, layout.most_rows, layout.most_rows])
 
     def answer(self, rows: Rows) -> list[Floats]:
         scores, sums, first = _held_out_scores(self.network, rows), [], 0

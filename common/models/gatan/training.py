@@ -50,7 +50,8 @@ def forward(architecture: Architecture, flat: Tensor, x: Tensor, limits: Sequenc
     for depth, (weight, bias) in enumerate(zip(layers[::2], layers[1::2], strict=True)):
         z = torch.baddbmm(bias.flatten(0, 1), centred, weight.flatten(0, 1), alpha=GAIN if depth else 1)
         if limits:
-            z.register_hook(partial(torch.clamp, min=-limits[depth], max=limits[depth]))
+            clip = partial(torch.clamp, min=-limits[depth], max=limits[depth])
+            z.register_hook(clip)  # type: ignore[no-untyped-call]
         h = z.sigmoid() if limits else z.sigmoid_()  # Eq. 1
         centred = h - 0.5
     # Each output's head on each tower: (models, outputs, towers, rows).

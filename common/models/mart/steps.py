@@ -54,7 +54,7 @@ class Update(Record):
 
 
 class Boost(RelayStep):
-    """New trees whose leaves each hold at least the floor, all trees' weights, and the mean loss. Values carry noise."""
+    """New trees whose leaves each hold the floor, all trees' weights, and the mean loss. Values carry noise."""
 
     reply: ClassVar = Update
     settings: MartSettings

@@ -43,7 +43,11 @@ def plan(settings: NaiveBayesSettings, job: Job) -> Plan[Fit]:
     words = _words(job.layout, grid)
     counts[:, 1:] *= words[:, 1:, None]
     # What the noise leaves of a small count says little, so each word is also given a few rows of the usual mix.
-    usual = job.noise / 2 * np.outer(job.layout.most_known[np.nonzero(words)[0]], outcome.shares / outcome.shares.min())
+    usual = (
+        job.noise
+        / 2
+        * np.outer(job.layout.most_known[np.nonzero(words)[0]], outcome.shares / outcome.shares.min())
+    )
     smoothed, table = counts[words] + settings.smoothing + usual, np.zeros(counts.shape)
     table[words] = np.log(smoothed / smoothed.sum(axis=0))
     table = table[..., 1:] - table[..., :1] if outcome.task == "binary" else table

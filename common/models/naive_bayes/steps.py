@@ -42,7 +42,11 @@ class ClassCounts(SumStep):
         weights = rows.weight * np.minimum(weights, rows.known_weights(codes > 0))
         cells = rows.y.astype(int) * width + codes
         counts = np.stack(
-            [np.bincount(own, w, classes * width).reshape(classes, width) for own, w in zip(cells, weights, strict=True)], 1
+            [
+                np.bincount(own, w, classes * width).reshape(classes, width)
+                for own, w in zip(cells, weights, strict=True)
+            ],
+            1,
         ).astype(float)
         return [counts.reshape(1, classes, -1)]
 

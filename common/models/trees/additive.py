@@ -90,7 +90,8 @@ def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan
     # Where a weight's gradient is mostly noise, as for a level that few patients have, the ridge holds it harder.
     doubt = 1 + noise**2 / (curvature * np.concatenate([np.diag(block) for block in blocks]) + 1)
     sizes = [len(block) for block in blocks]
-    doubt *= np.repeat([1, *(scale.rows_each for scale in layout.scales)], sizes)  # A patient's rows tell little more than one.
+    # A patient's rows tell little more than one.
+    doubt *= np.repeat([1, *(scale.rows_each for scale in layout.scales)], sizes)
     ends = np.cumsum(sizes)[:-1]
     zero, starts = np.zeros((len(doubt), outcome.outputs)), []
     for penalty in PENALTIES * (REGRESSION_FACTOR if regression else 1):
@@ -101,9 +102,8 @@ def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan
         starts.append((penalty * doubt[:, None], block_diag(inverses, format="csr"), FRESH * noise[:, None]))
     searches = [[Search(*start, zero, zero) for start in starts] for _ in views]
     for turn in range(ADDITIVE_ROUNDS):
-        trials = [
-            np.stack([s.trial for s in own[: None if turn else 1]], 1) for own in searches
-        ]  # All start at 0.
+        # All penalties start at 0, so the first turn asks once for them all.
+        trials = [np.stack([s.trial for s in own[: None if turn else 1]], 1) for own in searches]
         steps = [
             AdditiveGradient(basis=basis, weights=each, judged=turn == ADDITIVE_ROUNDS - 1) for each in trials
         ]

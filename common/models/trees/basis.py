@@ -64,7 +64,7 @@ class Basis(Record):
         sparse = layout.most_error * rows * known + layout.most_gradient * missing
         bounds = np.where(rows < layout.most_rows, np.minimum(bounds, sparse), bounds)
         bounds[0] = INTERCEPT_SCALE * layout.most_gradient
-        return bounds
+        return np.asarray(bounds)
 
     def table(self, weights: Floats, layout: Layout) -> Floats:
         """(weights, any) -> (variables * codes, any)."""

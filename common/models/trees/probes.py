@@ -30,7 +30,7 @@ class Probes(Record):
     @cached_property
     def _first_leaf(self) -> Ints:
         sizes = self.trees.has_leaf.sum(axis=1, keepdims=True)
-        return np.cumsum(sizes, axis=0) - sizes
+        return np.asarray(np.cumsum(sizes, axis=0) - sizes)
 
     def sums(self, codes: Codes, statistics: Floats) -> Floats:
         """(leaves * tries, statistics), of the rows that each split would keep."""

@@ -19,10 +19,8 @@ from wardround.common.rows import Rows, View
 # A factor is rare with under so many patients a site. Fewer sites count as this many, so that they learn the same.
 RARE_PATIENTS, LEAST_SITES, MOST_SHARE = 15, 20, 0.1
 MOST_FACTORS, EACH_ROUND = 16, 2
-WORTH_AGAIN, CLEAR = (
-    3,
-    9,
-)  # Gains from which a stump is tried again, and surely matters. Chance gives about 1.
+# Gains from which a stump is tried again, and surely matters. Chance gives about 1.
+WORTH_AGAIN, CLEAR = 3, 9
 RIDGE = 1.5
 LAST_STEP = 0.9  # Of a whole one, since the model so far is a second opinion, with other noise.
 
@@ -59,9 +57,8 @@ def _factors(scale: Scale, levels: int) -> list[tuple[int, int]]:
     if levels:
         return [(code, code) for code in range(levels + 1)]
     usual = 1 + int(scale.shares[1:].argmax())
-    return [(0, 0), (1, usual - 1), (usual + 1, len(scale.shares) - 1)][
-        : 3 if scale.shares[usual] > 0.5 else 1
-    ]
+    missing, sides = (0, 0), [(1, usual - 1), (usual + 1, len(scale.shares) - 1)]
+    return [missing, *sides] if scale.shares[usual] > 0.5 else [missing]
 
 
 class FactorSums(SumStep):

@@ -110,7 +110,7 @@ class GrowShapes(RelayStep):
 
 
 class LeafSums(SumStep):
-    """Gradient and curvature in each leaf of new trees and of splits to try, and the change in the loss on held-out training rows."""
+    """Gradient and curvature in each leaf of new trees and trial splits, and the change in the held-out loss."""
 
     draft: Draft
     candidates: Shared[Shapes]
@@ -132,21 +132,17 @@ class LeafSums(SumStep):
         task, bounds = layout.outcome.task, rows.last("bounds", None, lambda: leaf_bounds(layout))
         statistics = np.hstack(derivatives(task, scores[train], rows.y[train])) * rows.weight[train, None]
         statistics = rows.teachers.limit(statistics, bounds)
-        if (
-            self.draft.batches
-        ):  # One patient adds far less to a change in the loss, so it needs far less noise.
+        # One patient adds far less to a change in the loss than to the loss, so it needs far less noise.
+        if self.draft.batches:
             latest = rows.memo["latest"][held]
             moves = np.stack([0 * latest, latest.clip(-self.most_change, self.most_change)])
             before, after = loss(task, scores[held] - latest + moves, rows.y[held])
             losses = after - before
         else:
             losses = loss(task, scores[held], rows.y[held])
-        sums = [
-            self.candidates.sum_by_leaf(_leaves(self.candidates, rows)[:, train], statistics),
-            rows.judges.limit(losses[:, None], self.most_change * layout.most_residual).sum(keepdims=True)[
-                None
-            ],
-        ]
+        judged = rows.judges.limit(losses[:, None], self.most_change * layout.most_residual).sum()
+        by_leaf = self.candidates.sum_by_leaf(_leaves(self.candidates, rows)[:, train], statistics)
+        sums = [by_leaf, np.full((1, 1, 1), judged)]
         if self.probes:
             sums.append(self.probes.sums(rows.codes[:, train], statistics)[None])
         return sums
@@ -164,9 +160,8 @@ class HeldOutCalibration(CalibrationSums):
 
     def parts(self, rows: Rows) -> tuple[Floats, Flags]:
         judged = rows.parts < len(self.drafts)
-        return members_parts(self.drafts, rows)[rows.parts * judged, :, np.arange(rows.size)].swapaxes(
-            0, 1
-        ), judged
+        unseen = members_parts(self.drafts, rows)[rows.parts * judged, :, np.arange(rows.size)]
+        return unseen.swapaxes(0, 1), judged
 
 
 def members_parts(drafts: list[Draft], rows: Rows) -> Floats:
