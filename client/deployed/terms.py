@@ -2,26 +2,28 @@
 
 from wardround.client.prepared import Prepared
 from wardround.common.moves import Step, SumStep
+from wardround.common.noise import MASKS_NEED
 from wardround.common.variables import DEFAULT_FLOOR
+
+MASKED = "masked "  # How the form of every sum begins.
 
 
 def form_of(step: type[Step]) -> str:
     if not issubclass(step, SumStep):
         return "readable"
-    return "masked sum" if step.modular or step.exact else "masked sum with noise"
+    return MASKED + ("sum" if step.modular or step.exact else "sum with noise")
 
 
 def terms(table: Prepared) -> list[str]:
-    floor, least = table.floor, table.min_partners
+    floor = table.floor
     found = [
-        "Every patient counts in a masked sum, as they are. It can be read only as a total with its partners.",
-        "That total carries noise of at least one patient's contribution, which repeating the study does not remove.",
-        f"This site joins a sum only with {least} other sites or more."
-        if least
-        else "A sum may have one partner or none. This site then adds the full noise, and masks hide little or "
-        "nothing. To refuse such sums, set `min_partners` in the site's TOML.",
+        "Every patient counts in a masked sum (secure aggregation), with their values as they are. The sum can be "
+        "read only as a total with its partners.",
+        "The total of a sum with noise carries at least one patient's contribution of it, which repeating the study "
+        "does not remove.",
+        _partners(table.min_partners),
         f"A readable reply, and each published count, rests on at least {floor} patient{'s' * (floor > 1)} "
-        "(the floor).",
+        "(the floor, or minimum cell size).",
         "The patient characteristics of all sites together are exact, and so are this site's numbers of patients and "
         "events. Like any published table, they can be subtracted from those of a run on changed data.",
         "This is disclosure control, not differential privacy. The coordinator is trusted to follow the protocol.",
@@ -34,3 +36,14 @@ def terms(table: Prepared) -> list[str]:
             "Each row counts as another patient. If patients have several rows, set `id` in the site's TOML."
         )
     return found
+
+
+def _partners(least: int) -> str:
+    enough = MASKS_NEED - 1
+    if least >= enough:
+        return f"This site joins a sum only with {least} other sites or more."
+    return (
+        f"A sum may have {'only one partner' if least else 'one partner or none'}. This site then adds the full "
+        f"noise, and masks hide little or nothing. To refuse such sums, set `min_partners = {enough}` in the site's "
+        "TOML."
+    )

@@ -43,7 +43,7 @@ def test_strangers_are_shut_out_and_a_study_goes_on_without_a_site_only_by_choic
 
         with pytest.raises(StudyStopped, match=r"waiting 1 s for misled\..*--resume"):
             live.run(QUICK, tmp_path / "stopped", wait=1)
-        result = live.run(QUICK, tmp_path / "run", without=["misled"])
+        result = live.run(QUICK, tmp_path / "run", without=["misled"], keep_journal=True)
         assert "without these sites: misled" in result.results["attention"][0]["text"]
         live.assert_as_local(tmp_path / "run", QUICK)
         (tmp_path / "run" / "results.json").unlink()

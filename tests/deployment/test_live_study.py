@@ -12,7 +12,7 @@ def test_a_traced_study_gives_the_local_model_and_dials_only_its_own_parts(tmp_p
         deployment.approve()
         deployment.start(SITES[:2])
         assert deployment.states()["west"] == "not seen yet"
-        run = deployment.begin(tmp_path / "run")
+        run = deployment.begin(tmp_path / "run", "--keep-journal")
         deployment.start_site("west")
         assert run.wait(600) == 0, deployment.log("run")
         assert wardround.status(deployment.sites["west"]).states == {"west": "online"}

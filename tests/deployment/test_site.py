@@ -7,16 +7,14 @@ from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
-from deployment.harness import QUICK
+from deployment.harness import QUICK, Deployment, without_network
 from flwr.app import Error, Message, RecordDict
 from flwr.supercore.constant import TaskType
 from flwr.supercore.run import Run, RunNotRunningException
-from simulated import grid_of
 
 import wardround
 from wardround.client import site as site_module
 from wardround.client.deployed import table
-from wardround.client.deployed.answering import DeployedSite
 from wardround.client.deployed.door import CRASHED, FOREIGN, Door
 from wardround.client.deployed.kit import SiteKit
 from wardround.client.deployed.log import SiteLog
@@ -25,28 +23,12 @@ from wardround.common.deployment.federation import Federation
 from wardround.common.deployment.keys import PrivateKeys
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.messages import allowed_steps
-from wardround.server.coordinator import Assignment, coordinate
-from wardround.server.courier import Courier
 from wardround.simulations.host import take_identity
 
 
-class Forgetful:
-    """A new site for each message, as in a deployment."""
-
-    def __init__(self, kit, times):
-        self.kit, self.times = kit, times
-
-    def respond(self, *request):
-        [reply] = {DeployedSite(SiteKit(self.kit)).respond(*request) for _ in range(self.times)}
-        return reply
-
-
-def conduct(deployment, overrides=QUICK, progress=lambda *_: None, times=1, compare=False):
+def conduct(deployment, overrides=QUICK, **options):
     study = wardround.Study.load(deployment.study).changed(overrides)
-    grid = grid_of([Forgetful(kit, times) for kit in deployment.sites.values()])
-    return coordinate(
-        Assignment(study=study, compare=compare, engine="remote", folder=None), grid, Courier(), progress
-    )
+    return without_network(study, deployment.sites.values(), **options)
 
 
 def cli(*arguments):
@@ -136,6 +118,110 @@ def test_approving_shows_what_will_leave_and_needs_a_yes(deployment):
         wardround.approve(study, kit, overrides={"sites.floor": 2})
 
 
+def screen(deployment, settings=""):
+    kit = deployment.sites["east"]
+    (kit / "data" / "east.toml").write_text(settings)
+    return cli("approve", deployment.study, "--kit", kit).stdout
+
+
+def test_the_approval_screen_states_the_terms_and_the_log_keeps_them(deployment):
+    shown, kit = screen(deployment), deployment.sites["east"]
+    for words in [
+        "Every patient counts in a masked sum",
+        "at least one patient's contribution",
+        "one partner or none",
+        "at least 5 patients",
+        "The patient characteristics of all sites together are exact",
+        "subtracted from those of a run on changed data",
+        "not differential privacy",
+    ]:
+        assert words in shown
+    assert not any(words in shown for words in ["Warning", "Each row counts", "earlier version"])
+    approved = wardround.approve(deployment.study, kit)
+    assert all(term in shown for term in approved.terms)
+    assert wardround.audit_entry(1, kit)["terms"] == approved.terms
+    forms = approved.replies.set_index("reply").form
+    assert forms[["Greet", "LevelCounts", "ContributionSums"]].tolist() == [
+        "readable",
+        "masked sum",
+        "masked sum with noise",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "says", "denies"),
+    [
+        ("floor = 1", "floor is 1, which is under the usual 5. Single patients' exact values", "at least 5"),
+        ("floor = 4", "Warning: this site's floor is 4", "Single patients"),
+        ("min_partners = 1", "A sum may have only one partner", "or none"),
+        ("min_partners = 2", "only with 2 other sites or more", "masks hide little"),
+    ],
+)
+def test_the_approval_screen_follows_the_sites_settings(deployment, settings, says, denies):
+    shown = screen(deployment, settings)
+    assert says in shown
+    assert denies not in shown
+
+
+def test_the_approval_screen_says_when_rows_count_as_patients(deployment):
+    deployment.study.write_text(deployment.study.read_text().replace('id = "patient"', ""))
+    assert "Each row counts as another patient" in screen(deployment)
+    named = screen(deployment, 'id = "patient"')
+    assert "patient id, which never leaves" in named and "Each row counts" not in named
+
+
+def test_the_log_names_each_sums_partners(deployment):
+    deployment.approve(QUICK)
+    conduct(deployment)
+    kit = deployment.sites["east"]
+    forms = wardround.review(deployment.study, kit, overrides=QUICK).replies.set_index("reply").form
+    found = wardround.audit(kit)
+    for number in found.entries.index[found.entries.event == "answered"]:
+        entry = wardround.audit_entry(number, kit)
+        assert len(entry["sums"]) == len(entry["reply"]["sums"])
+        named = {name for each in entry["sums"] for name in each["asked"]}
+        assert named == {name for name in entry["asked"] if forms[name] != "readable"}
+    # All three, and the two folds that leave another site out.
+    assert sorted(found.partners.partners) == ["north", "north, west", "west"]
+    replies = found.replies.set_index("reply")
+    assert replies.form.to_dict() == forms[replies.index].to_dict()
+    assert replies["fewest partners"][["LevelCounts", "ClassCounts"]].tolist() == [2, 1]
+    assert "north, west" in cli("audit", "--kit", kit).stdout.partition("Sums were added up with")[2]
+
+
+def test_the_audit_does_not_call_a_lone_sites_sum_masked(tmp_path):
+    alone = Deployment(tmp_path, names=["east"])
+    alone.approve(QUICK)
+    conduct(alone)
+    found = wardround.audit(alone.sites["east"])
+    sums = found.replies[found.replies.form != "readable"]
+    assert len(sums) > 3 and set(sums["fewest partners"]) == {0}
+    assert sums.form.str.fullmatch("sum( with noise)?, with no partner and so no mask").all()
+    assert found.partners.partners.tolist() == ["(none)"]
+
+
+def test_the_audit_tells_a_held_out_sites_lone_sums_from_its_masked_ones(deployment):
+    held = QUICK | {"validation.scheme": "holdout", "validation.site": "east"}
+    for overrides in (QUICK, held):
+        deployment.approve(overrides)
+        conduct(deployment, overrides)
+    forms = wardround.audit(deployment.sites["east"]).replies.set_index("reply").form
+    assert forms["ScoreCounts"] == "masked sum with noise; no mask where it had no partner"
+    assert forms["LevelCounts"] == "masked sum"
+
+
+def test_a_site_joins_no_sum_with_fewer_partners_than_it_demands(deployment):
+    """Leaving one of three sites out leaves sums of two."""
+    kit, unvalidated = deployment.sites["east"], QUICK | {"validation.scheme": "none"}
+    (kit / "data" / "east.toml").write_text("min_partners = 2")
+    deployment.approve(QUICK)
+    with pytest.raises(InputError, match=r"east.*2 other sites"):
+        conduct(deployment)
+    deployment.approve(unvalidated)
+    conduct(deployment, unvalidated)
+    assert wardround.audit(kit).partners.partners.tolist() == ["north, west"]
+
+
 def test_the_audit_counts_what_left_and_notices_a_change(deployment):
     deployment.approve(QUICK)
     kit = deployment.sites["east"]
@@ -210,7 +296,7 @@ def test_a_promise_outlives_the_process_that_made_it(tmp_path):
     for key in ("first", "second"):
         log = SiteLog(tmp_path)
         log.promise("run", key, "cohort", "broken")
-        log.append(None, b"{}")
+        log.append(None, b"{}", [])
     for key in ("first", "second"):
         SiteLog(tmp_path).promise("run", key, "cohort", "broken")
         with pytest.raises(InputError, match="broken"):

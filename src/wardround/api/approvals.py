@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from wardround.client.deployed.approvals import Approvals
+from wardround.client.deployed.approvals import Approvals, State
 from wardround.client.deployed.kit import SiteKit
 from wardround.client.deployed.table import prepare
 from wardround.client.deployed.terms import form_of, terms
@@ -27,6 +27,7 @@ class Review:
     replies: pd.DataFrame  # Every kind of reply that may leave.
     arms: list[str]  # What `wardround compare` would train, which the approval covers too.
     terms: list[str]  # What protects this site's patients, and what does not, in plain sentences.
+    state: State  # Before this review.
 
 
 def review(
@@ -56,6 +57,7 @@ def review(
         _kinds_of_reply(chosen),
         [arm.name for arm in chosen.arms()],
         terms(table),
+        Approvals(site).state(chosen),
     )
 
 

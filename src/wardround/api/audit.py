@@ -1,7 +1,7 @@
 """Reading and verifying a deployed site's log."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 
 from wardround.client.deployed.kit import SiteKit
 from wardround.client.deployed.log import seal
+from wardround.client.deployed.terms import MASKED
 from wardround.client.record import Entry
 from wardround.common.errors import InputError
 
@@ -67,23 +68,32 @@ def audit_entry(number: int, kit: str | Path = ".") -> dict[str, Any]:
 
 
 def _replies_given(entries: list[Entry]) -> pd.DataFrame:
-    counts, kinds = Counter[str](), [pd.DataFrame(columns=["reply", "form", "holds"])]
+    """A reply is described by the approval under which it left, since a later one may have other terms."""
+    approved: dict[tuple[str, str], tuple[str, str]] = {}
+    times, partners = Counter[tuple[str, str, str]](), defaultdict[tuple[str, str, str], set[int]](set)
     for entry in entries:
-        if entry["event"] == "answered":
-            counts.update(entry.get("asked", {}))
-        elif entry["event"] == "approved":
-            kinds.append(pd.DataFrame(entry.get("replies", [])))
-    given = pd.DataFrame(counts.items(), columns=["reply", "times"]).astype({"reply": object})
-    given = given.merge(pd.concat(kinds).drop_duplicates("reply", keep="last"), how="left").fillna("")
-    fewest: dict[str, int] = {}
-    for each in _sums(entries):
-        fewest |= {
-            name: min(fewest.get(name, len(each["partners"])), len(each["partners"]))
-            for name in each["asked"]
-        }
-    given.insert(3, "fewest partners", given.reply.map(fewest).astype("Int64"))
-    given.loc[given["fewest partners"] == 0, "form"] = given.form + "; unmasked where it had no partner"
-    return given
+        study = entry.get("study", "")
+        if entry["event"] == "approved":
+            approved |= {(study, k["reply"]): (k["form"], k["holds"]) for k in entry.get("replies", [])}
+        elif entry["event"] == "answered":
+            for name, count in entry.get("asked", {}).items():
+                form, holds = approved.get((study, name), ("", ""))
+                if form.startswith(MASKED) and "sums" not in entry:  # An earlier version wrote it.
+                    form = "sum without noise; its partners were not logged"
+                times[name, form, holds] += count
+                partners[name, form, holds] |= {
+                    len(each["partners"]) for each in entry.get("sums", []) if name in each["asked"]
+                }
+    rows = []
+    for (name, form, holds), count in times.items():
+        sizes = partners[name, form, holds]
+        if sizes == {0}:
+            form = f"{form.removeprefix(MASKED)}, with no partner and so no mask"
+        elif 0 in sizes:
+            form += "; no mask where it had no partner"
+        rows.append((name, count, form, min(sizes, default=None), holds))
+    given = pd.DataFrame(rows, columns=["reply", "times", "form", "fewest partners", "holds"])
+    return given.astype({"fewest partners": "Int64"})
 
 
 def _sums(entries: list[Entry]) -> list[Entry]:

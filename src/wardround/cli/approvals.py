@@ -13,6 +13,8 @@ from wardround.common.errors import InputError
 if TYPE_CHECKING:
     from wardround.api.approvals import Review
 
+EARLIER_TERMS = "approved under an earlier version, whose terms for what may leave were different."
+
 
 def approve(
     study: Annotated[
@@ -37,6 +39,8 @@ def approve(
             raise InputError("Name the study, by its file or its hash. `wardround approve` lists them.")
         known = steward.approvals(kit)
         show_frame(known.assign(study=known.study.map(short)), "No study is approved or waiting.")
+        if (known.state == "to confirm").any():
+            show(f"To confirm: {EARLIER_TERMS} Read and confirm each with: wardround approve HASH")
     elif withdraw:
         say(f"Withdrew the approval of {short(steward.withdraw(study, kit, overrides=overrides).digest)}.")
     else:
@@ -56,6 +60,8 @@ def approve(
 def _show_review(found: "Review") -> None:
     study = found.study
     show(f"Study: {study.name!r}\nHash: {study.digest}")
+    if found.state == "to confirm":
+        show(f"This study was {EARLIER_TERMS} The site refuses it until you confirm the terms below.")
     show(f"Model: {study.model.kind}. Validation: {study.validation.scheme}.")
     show(f"This site: {found.site}, with a floor of {found.floor}.")
     show(f"Other sites: {', '.join(found.partners) or 'none'}.\n\nIt uses these columns, and no other:")
