@@ -27,8 +27,14 @@ def read_results(source: Path) -> Json:
         )
     try:
         return _from_format_1(results) if results["format"] == 1 else results
-    except (KeyError, TypeError):
-        raise InputError(f"{source} does not hold a study's results. {cure}") from None
+    except (KeyError, TypeError, ZeroDivisionError) as error:
+        raise damaged(source, error) from None
+
+
+def damaged(source: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{source} is incomplete or was edited ({error!r}). Restore it, or run the study again."
+    )
 
 
 def _from_format_1(results: Json) -> Json:

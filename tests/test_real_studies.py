@@ -1,5 +1,6 @@
 """Whole studies on public data."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -34,10 +35,36 @@ def test_the_heart_example_runs_from_its_files_and_reports_scikit_learns_auc(dat
     assert expected > 0.8
 
 
-def test_a_site_of_three_patients_is_left_out_by_name(data, tmp_path):
-    cli("split", data / "indo/indo_rct.csv", "--by", "site", "--out", tmp_path / "sites")
+def test_a_site_of_three_patients_counts_in_the_totals_and_shows_no_figure_of_its_own(data, tmp_path):
+    source = data / "indo/indo_rct.csv"
+    cli("split", source, "--by", "site", "--out", tmp_path / "sites")
     cli("init", tmp_path / "sites", "--outcome", "outcome", "--out", tmp_path / "study.toml")
     done = cli("run", tmp_path / "study.toml", "--sites", tmp_path / "sites", "--out", tmp_path / "run")
-    expected = "Left out, with fewer patients than the floor: 4_Case."
-    assert expected in done.stdout
-    assert expected in (tmp_path / "run/results.json").read_text()
+    assert "Under the floor, so counted only in sums with other sites: 4_Case." in done.stdout
+    results, table = json.loads((tmp_path / "run/results.json").read_text()), pd.read_csv(source)
+    [small] = [site for site in results["sites"] if site["name"] == "4_Case"]
+    assert (table.site == "4_Case").sum() == 3
+    assert [small[key] for key in ("role", "patients", "events", "metrics")] == ["trained", None, None, {}]
+    assert results["flow"]["trained"]["patients"] == results["tested"]["rows"] == len(table)
+    assert results["tested"]["events"] == (table.outcome == "1_yes").sum()
+
+
+def test_the_tutorials_patient_characteristics_are_those_of_its_files(data, tmp_path):
+    study = tmp_path / "study.toml"
+    cli("init", data / "heart", "--outcome=num", "--positive=1,2,3,4", "--missing=chol=0", "--out", study)
+    quick = {"model.kind": "naive_bayes", "validation.scheme": "none"}
+    variables = wardround.run(study, data / "heart", overrides=quick).results["variables"]
+    table = pd.concat(pd.read_csv(path, na_values="?") for path in (data / "heart").glob("*.csv"))
+    table["chol"] = table.chol.mask(table.chol == 0)
+    assert len(variables) == 13
+    for variable in variables:
+        known, missing = table[variable["name"]].dropna(), table[variable["name"]].isna().sum()
+        assert variable["missing"] == (None if 0 < missing < 5 else missing)
+        if "levels" in variable:
+            counts = known.value_counts().sort_index()
+            for (level, shown), true in zip(variable["levels"].items(), counts, strict=True):
+                assert abs(shown - true) <= 3 * (level in variable["approximate"])
+        else:
+            assert variable["mean"] == pytest.approx(known.mean())
+            for share, value in zip((0.25, 0.5, 0.75), variable["quartiles"], strict=True):
+                assert (known < value).mean() - 0.01 <= share <= (known <= value).mean() + 0.01

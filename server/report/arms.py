@@ -65,9 +65,9 @@ def virtual_patients(results: Json) -> Iterator[Block]:
     yield table(
         "fidelity",
         "How closely virtual patients follow real ones",
-        "Goodness of fit and KL divergence compare single columns and are zero by construction at a whole ratio, so"
-        f" judge by the others. The last two give the {score} on held-out real patients of a small model trained on"
-        " either kind. A figure that would rest on fewer patients than the floor is withheld."
+        "Goodness of fit and KL divergence compare single columns, so shuffled columns would score well too: judge"
+        f" by the others. The last two give the {score} on held-out real patients of a small model"
+        " trained on either kind. A figure that would rest on fewer patients than the floor is withheld."
         + " Rows are to the nearest ten."
         * results["privacy"]["noise"],
         {
@@ -80,11 +80,18 @@ def virtual_patients(results: Json) -> Iterator[Block]:
             "train_on_real_auc": "Trained on real",
         },
     )
-    rare = {"rare membership_auc": "The same, smallest class"} if pooled["rare"] else {}
+    columns = {"copies": "Share of copies"}
+    # Results of format 1 hold one test, by distance.
+    tests = {"membership_auc": "By value or distance", "density_auc": "By density"}
+    if "density_auc" not in pooled:
+        tests = {"membership_auc": "By distance"}
+    for key, title in tests.items():
+        columns |= {key: title} | ({f"rare {key}": f"{title}, smallest class"} if pooled["rare"] else {})
     yield table(
         "virtual-privacy",
         "What virtual patients give away",
-        "Membership AUC is how well the distance to the nearest virtual row tells training patients from others: 0.5"
-        " is chance, and it tests this one attack. A copy equals a real row that at least the floor's patients share.",
-        {"copies": "Share of copies", "membership_auc": "Membership AUC"} | rare,
+        "A copy equals a real row that at least the floor's patients share. The other columns are membership AUCs:"
+        " how well the best test of that kind tells, from the virtual rows, which patients they were made from."
+        " 0.5 is chance, and stronger tests may exist.",
+        columns,
     )

@@ -1,6 +1,6 @@
 """The curves of the pooled test patients, with a comparison's arms overlaid."""
 
-from wardround.common.wording import number
+from wardround.common.wording import brief, number
 from wardround.server.report.blocks import Figure, Panel, counted, described, unit_of_count
 from wardround.server.report.plots import Series, plot
 from wardround.server.report.svg import COLOURS, Axis
@@ -15,34 +15,52 @@ def curves(results: Json) -> Figure | None:
     arms: Arms = {"": results["curves"]}
     if comparison := results["comparison"]:
         arms = {arm["name"]: arm["curves"] for arm in comparison["arms"]}
+    unit, banded = unit_of_count(results), any(own["calibration"] for own in arms.values())
     if results["task"] == "regression":
+        if not banded:
+            return None
         panels = _residuals(arms, results["study"]["outcome"])
-        note = "Patients are pooled in bands of their prediction, since no single residual leaves a site."
+        note = f"{unit.capitalize()}s are pooled in bands of their prediction, since no single residual leaves a site."
     elif results["task"] == "multiclass":
-        panels = [
-            *_classes(results["curves"]["classes"]),
-            _calibration(arms, "Top class's probability", "Share correct"),
-        ]
+        panels = _classes(results["curves"]["classes"])
+        panels += [_calibration(arms, "Top class's probability", "Share correct")] if banded else []
         note = "Each ROC curve sets one class against the rest" + (
             ", for the first arm." if comparison else "."
         )
         if len(results["curves"]["classes"]) > len(COLOURS):
             note += f" The first {len(COLOURS)} classes are drawn."
     else:
-        panels = [_calibration(arms, "Predicted risk", "Observed share with the outcome")]
-        note = "Calibration pools patients in up to ten bands of risk."
+        panels = [_calibration(arms, "Predicted risk", "Observed share with the outcome")] if banded else []
+        note = f"Calibration pools {unit}s in up to ten bands of risk." if banded else ""
         if "roc" in results["curves"]:
             panels = [_roc(arms), *panels, _net_benefit(arms), _precision_recall(arms, results), _det(arms)]
             note += " Acting on the model helps at the thresholds where its net benefit lies above both grey lines."
-    note += " Each arm is drawn for its first seed." if comparison else " Bars are 95% intervals."
+    if not panels:
+        return None
+    if comparison:
+        note += " Each arm is drawn for its first seed."
+    elif banded:
+        note += " Bars are 95% intervals."
     if results["privacy"]["noise"]:
-        note += " The curves come from counts with noise, and bands that were under the floor are joined."
+        note += " The curves come from counts with noise."
+        note += " A band that would be under the floor is joined to the next." * banded
     elif outlined := results["tested"]["outlined"]:
         note += (
-            f" The scores of {counted(outlined, unit_of_count(results))}, too few at their sites to be released in"
+            f" The scores of {counted(outlined, unit)}, too few at their sites to be released in"
             " groups, enter the curves only as a smooth outline."
         )
-    return Figure("curves", "Performance on the pooled test patients", panels, note)
+    return Figure("curves", "Performance on the pooled test patients", panels, note.strip())
+
+
+def lacking_bands(results: Json) -> str:
+    """Why calibration is not drawn, for all arms or for some."""
+    if not results["curves"]:
+        return ""
+    arms = results["comparison"]["arms"] if results["comparison"] else [results]
+    if not (lacking := [arm for arm in arms if not arm["curves"]["calibration"]]):
+        return ""
+    whose = f" for {brief([arm['name'] for arm in lacking])}" if len(lacking) < len(arms) else ""
+    return f"Calibration is not drawn{whose}: the test patients are too few for any band to meet the floor."
 
 
 def _unit(title: str) -> Axis:

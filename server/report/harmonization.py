@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from markupsafe import Markup
 
-from wardround.server.report.blocks import Block, Cell, Figure, Panel, Table, floored, percent
+from wardround.server.report.blocks import Block, Cell, Figure, Panel, Table, floored, percent, unit_of_count
 from wardround.server.report.svg import INK, MUTED, ORANGE, Drawing, element, label, text_width
 from wardround.server.results_file import Json
 
@@ -37,7 +37,7 @@ def harmonization(results: Json) -> Iterator[Block]:
     if sites:
         yield _map(results, sites)
     notable = [
-        _row(site, name, note)
+        _row(results, site, name, note)
         for site in sites
         for name, note in site["columns"].items()
         if note["status"] in ("stringent", "flexible", "misfit")
@@ -47,32 +47,35 @@ def harmonization(results: Json) -> Iterator[Block]:
     ]
     if notable:
         title = "Columns that are unconfirmed, converted or cleaned"
-        note = "Unreadable cells and values out of range were treated as missing."
+        note = "The counts are of cells. Unreadable ones and values out of range were treated as missing."
         yield Table("conversions", title, HEADER, notable, note, words=range(5), grouped=True)
 
 
 def every_column(results: Json) -> Table:
     """The whole map as a table, which only the export has room for."""
     rows = [
-        [*_row(site, name, note), "" if (share := site["missing"].get(name)) is None else share]
+        [*_row(results, site, name, note), "" if (share := site["missing"].get(name)) is None else share]
         for site in results["sites"]
         for name, note in site["columns"].items()
     ]
     return Table("columns", "Every column", [*HEADER, "Share missing"], rows)
 
 
-def _row(site: Json, name: str, note: Json) -> list[Cell]:
+def _row(results: Json, site: Json, name: str, note: Json) -> list[Cell]:
     match = f"not used; may be {note['suggestion']}" if note["suggestion"] else MATCHES[note["status"]]
-    counts = [floored(note[fault], site) for fault in ("unreadable", "impossible")]
+    counts = [floored(note[fault], site, results) for fault in ("unreadable", "impossible")]
     return [site["name"], name, note["source"] or "", match, note["conversion"], *counts]
 
 
 def _map(results: Json, sites: list[Json]) -> Figure:
     note = (
-        "Numbers are the percentage missing. A site with fewer missing values than the floor shows none,"
-        " and one with fewer known values shows 100."
+        f"Numbers are the percentage of {unit_of_count(results)}s without a value. A site shows none where fewer"
+        " patients than the floor lack it, and 100 where fewer have it."
     )
-    note += " The others carry noise. Sites under their floor are not shown." * results["privacy"]["noise"]
+    if results["privacy"]["noise"]:
+        note += " The other percentages carry noise."
+    if len(sites) < len(results["sites"]):
+        note += " Sites under their floor are not shown."
     if len(sites) > MOST_SITES:
         note += f" Of {len(sites):,} sites, the {MOST_SITES} largest are shown."
         sites = sorted(sites, key=lambda site: -(site["rows"] or 0))[:MOST_SITES]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wardround.common.wording import METRICS, brief, number
-from wardround.server.report.blocks import Block, Text, counted, unit_of_count
+from wardround.server.report.blocks import Block, Text, counted, split_is_approximate, tested_size
 from wardround.server.results_file import Json
 
 
@@ -17,10 +17,11 @@ def _data(results: Json) -> Iterator[str]:
     outcome, used = study["outcome"], sum(variable["used"] for variable in results["variables"])
     kind = {"binary": "binary", "multiclass": f"{len(outcome['levels'])} classes", "regression": "continuous"}
     event = f"; values counted as an event: {brief(outcome['positive'])}" if outcome["positive"] else ""
+    rough = "about " * split_is_approximate(results)
     yield (
         f"We developed a model to predict “{outcome['description'] or outcome['name']}”"
         f" ({kind[results['task']]}{event})"
-        f" from {counted(used, 'variable')}, with {counted(flow['trained']['patients'], 'patient')} at"
+        f" from {counted(used, 'variable')}, with {rough}{counted(flow['trained']['patients'], 'patient')} at"
         f" {counted(flow['trained']['sites'], 'site')}, by federated learning in wardround {versions['wardround']}"
         f" on Flower {versions['flwr']}."
     )
@@ -44,9 +45,10 @@ def _data(results: Json) -> Iterator[str]:
     if not results["privacy"]["noise"]:
         yield f"Sites released only aggregates of at least {floor} (the floor), and merged rarer values."
         return
+    across = " were added across sites by secure aggregation, and" * (flow["analysed"]["sites"] > 1)
     yield (
-        "Sums over patients were added across sites by secure aggregation, with noise of about one patient's"
-        " contribution; the counts and means of the patient characteristics were exact."
+        f"Sums over patients{across} carried noise of about one patient's contribution; the counts and means of the"
+        " patient characteristics were exact, unless marked."
         f" Figures of single sites rest on at least {floor} (the floor), and smaller counts are not shown."
     )
     if (most := results["privacy"]["most_rows"]) > 1:
@@ -97,10 +99,7 @@ def _validation(results: Json) -> Iterator[str]:
         yield f"We validated by leaving out {left} in turn (internal-external cross-validation)."
     if scheme != "holdout":
         yield "Training was repeated in full for each fold, and the saved model was trained on all sites."
-    yield (
-        f"Metrics were pooled over {counted(tested['rows'], 'real test ' + unit_of_count(results))}, not"
-        " averaged over sites."
-    )
+    yield f"Metrics were pooled over {tested_size(results, 'real test')}, not averaged over sites."
     resampled = "the DET score" if results["privacy"]["noise"] else "average precision and the DET score"
     yield {
         "binary": "The 95% intervals are DeLong's on the log odds scale for the AUC, Wilson's for proportions, from"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wardround.server.report.blocks import Block, Cell, Columns, Figure, Panel, Table, percent
+from wardround.server.report.blocks import Block, Cell, Columns, Figure, Panel, Table, percent, unit_of_count
 from wardround.server.report.plots import Series, bars, plot
 from wardround.server.report.strips import Mark
 from wardround.server.report.svg import Axis, shorten
@@ -28,8 +28,9 @@ def model(results: Json) -> Iterator[Block]:
         ]
         note = (
             f"Each variable's mean absolute contribution to the saved model's score, in {scale}, on its"
-            " training patients."
+            f" training {unit_of_count(results)}s."
         )
+        note += " The values carry noise." * results["privacy"]["noise"]
         header: Columns = ["Variable", axis, "Importance", "Share"]
         yield Table("importance", "Variable importance", header, rows, note, most=MOST_VARIABLES)
     if shaped := [each for each in importance if each["effect"]]:
@@ -85,9 +86,11 @@ def _effects(results: Json, shaped: list[Json], scale: str) -> Figure:
             drawing = bars(shared, levels, *SMALL)
         panels.append(Panel(f"effect-{place}", name, drawing))
     note = (
-        f"The mean contribution, in {scale}, of patients with each value or with one of the {MOST_LEVELS} commonest"
-        " levels. All panels share one scale. They describe the model, and are not causal effects."
+        f"The mean contribution, in {scale}, of {unit_of_count(results)}s with each value or with one of the"
+        f" {MOST_LEVELS} commonest levels. All panels share one scale. They describe the model, and are not causal"
+        " effects."
     )
+    note += " They carry noise, and values that few patients have are left out." * results["privacy"]["noise"]
     return Figure("effects", "Effects of the leading variables", panels, note, "small")
 
 

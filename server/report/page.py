@@ -30,7 +30,7 @@ def _render(name: str, results: Json, **more: object) -> str:
         facts=summary.facts(results),
         answers=summary.answers(results),
         attention=results["attention"],
-        floor=results["privacy"]["floor"],
+        floor=" to ".join(map(str, sorted({results["privacy"][key] for key in ("floor", "pooled_floor")}))),
         glance=figure.panels if figure else [],
         **more,
     )

@@ -13,16 +13,21 @@ from wardround.server.report.blocks import (
     count_heading,
     counted,
     described,
+    events_heading,
     floored,
     percent,
     site_count,
+    split_is_approximate,
+    tested_events,
+    tested_size,
+    under,
     unit_of_count,
 )
 from wardround.server.report.svg import GUIDE, INK, Drawing, element, label
 from wardround.server.results_file import Json
 
 BOX_WIDTH, BOX_HEIGHT, GAP = 212, 70, 22
-SHIELD = " A count with ≈ may be off by up to about 3, so that the total does not give back a hidden one."
+SHIELD = " A count with ≈ may be off by a few patients, so that the total does not give back a hidden one."
 
 
 def patients(results: Json) -> Iterator[Block]:
@@ -36,33 +41,29 @@ def patients(results: Json) -> Iterator[Block]:
 def _flow(results: Json) -> Figure:
     flow, tested, unit = results["flow"], results["tested"], unit_of_count(results)
 
-    def size(part: Json) -> str:
-        rows = f", {counted(part['rows'], 'row')}" if unit == "row" else ""
-        return counted(part["patients"], "patient") + rows
+    def size(part: Json, rough: str = "") -> str:
+        rows = f", {rough}{counted(part['rows'], 'row')}" if unit == "row" else ""
+        return rough + counted(part["patients"], "patient") + rows
 
     excluded, lacking = flow["excluded"], counted(flow["excluded"]["without_outcome"], "row")
     if excluded["sites_with_few"]:
         lacking = f"Over {lacking}" if excluded["without_outcome"] else "A few rows"
-    rough = "≈" if tested and tested["approximate"] else ""
-    events = (
-        f", {rough}{counted(tested['events'], 'event')}" if tested and tested["events"] is not None else ""
-    )
+    rough, lines = "≈" * split_is_approximate(results), ["Nobody"]
+    if tested:
+        sites, rows, events = counted(tested["sites"], "site"), tested_size(results), tested_events(results)
+        lines = [sites, f"{rows}, {events}" if events else rows]
+        if events and unit == "row":  # Too long for one line.
+            lines = [f"{sites}, {rows}", events]
     boxes = [
         ("Answered the study", counted(len(results["sites"]), "site")),
         (
             "Excluded",
-            f"{counted(excluded['sites'], 'site')} under the floor",
+            f"{counted(excluded['sites'], 'site')} too small to join",
             f"{lacking} without an outcome",
         ),
         ("Analysed", counted(flow["analysed"]["sites"], "site"), size(flow["analysed"])),
-        ("Trained the saved model", counted(flow["trained"]["sites"], "site"), size(flow["trained"])),
-        (
-            f"Tested ({results['validation']['scheme']})",
-            counted(tested["sites"], "site"),
-            rough + counted(tested["rows"], unit) + events,
-        )
-        if tested
-        else ("Tested", "Nobody"),
+        ("Trained the saved model", counted(flow["trained"]["sites"], "site"), size(flow["trained"], rough)),
+        (f"Tested ({results['validation']['scheme']})" if tested else "Tested", *lines),
     ]
     step, row = BOX_WIDTH + GAP, BOX_HEIGHT + GAP
     places = [(1 + step * i, 1 + row * j) for i, j in ((0, 0), (1, 0), (0, 1), (0, 2), (1, 2))]
@@ -82,7 +83,8 @@ def _flow(results: Json) -> Figure:
         shapes.append(label(title, x + 12, y + 18, fill=INK, font_weight="600"))
         shapes += [label(line, x + 12, y + 37 + 17 * i, fill=INK) for i, line in enumerate(lines)]
     drawing = Drawing(step + BOX_WIDTH + 2, 2 * row + BOX_HEIGHT + 2, shapes)
-    return Figure("flow", "Flow of sites and patients", [Panel("flow", "", drawing)], layout="whole")
+    note = SHIELD.strip() if any("≈" in line for box in boxes for line in box) else ""
+    return Figure("flow", "Flow of sites and patients", [Panel("flow", "", drawing)], note, "whole")
 
 
 def _sites(results: Json) -> Table:
@@ -90,17 +92,18 @@ def _sites(results: Json) -> Table:
     columns: dict[str, list[Cell]] = {
         "Site": [site["name"] for site in sites],
         "Role": [site["role"] for site in sites],
-        "Rows without an outcome": [floored(site["without_outcome"], site) for site in sites],
-        "Rows": [site_count(site, "rows") for site in sites],
-        "Patients": [site_count(site, "patients") for site in sites],
+        "Rows without an outcome": [floored(site["without_outcome"], site, results) for site in sites],
+        "Rows": [site_count(site, "rows", results) for site in sites],
+        "Patients": [site_count(site, "patients", results) for site in sites],
     }
     if unit_of_count(results) == "patient":
         del columns["Rows"]
     note = "Sites stand in visiting order. A count under a site's floor is shown as that bound."
     if results["task"] == "binary":
-        heading = "Events" if unit_of_count(results) == "patient" else "Rows with the event"
-        columns[heading] = [site_count(site, "events") for site in sites]
-        note += " Events are hidden where a class is under the floor."
+        columns[events_heading(results)] = [site_count(site, "events", results) for site in sites]
+        note += " Events are hidden where fewer patients than the floor have the event, or lack it."
+    if any(site["patients"] is None and site["role"] != "left out" for site in sites):
+        note += " The patients of a site under its floor still count in every total."
     if any(site["approximate"] for site in sites):
         note += SHIELD
     elif not results["privacy"]["noise"]:
@@ -131,7 +134,7 @@ def _classes(results: Json) -> Table:
 def _characteristics(results: Json) -> Table:
     rows: list[list[Cell]] = []
     noise, total = results["privacy"]["noise"], results["flow"]["analysed"]["rows"]
-    few = f"<{results['privacy']['pooled_floor']}" + " patients" * (unit_of_count(results) == "row")
+    few = under(results["privacy"]["pooled_floor"], results)
     for variable in results["variables"]:
         name, declared = variable["name"], results["study"]["variables"][variable["name"]]
         if declared["description"].lower() not in ("", name.lower().replace("_", " ")):
@@ -139,7 +142,9 @@ def _characteristics(results: Json) -> Table:
         name = described(name, declared)
         name += "" if variable["used"] else " (not used)"
         known, missing, rough = variable["rows"], variable["missing"], variable["approximate"]
-        lacking = few if missing is None else _share(missing, missing + (known or 0), "missing" in rough)
+        lacking = few
+        if missing is not None:
+            lacking = _share(missing, total if known is None else missing + known, "missing" in rough)
         if not known:
             rows.append([name, "", few if known is None else "no values", lacking])
         elif "levels" in variable:
@@ -153,9 +158,15 @@ def _characteristics(results: Json) -> Table:
             rows.append([name, "median (quartiles)", quartiles, lacking])
     unit = unit_of_count(results)
     note = f"Of the {counted(total, unit)} analysed. Levels are counts of {unit}s, and shares of the known values."
+    if unit == "patient" and not results["study"]["id"]:
+        note += " Each row is taken to be another patient."
     if noise:
-        note += f" Counts are exact, and quartiles are right to about one {unit}."
-        note += SHIELD * any(variable["approximate"] for variable in results["variables"])
+        shielded = any(
+            set(variable["approximate"]) & {"missing", *variable.get("levels", ())}
+            for variable in results["variables"]
+        )
+        note += " Quartiles carry noise, and may be off by a few patients' places in the order."
+        note += f"{SHIELD} The other counts are exact." if shielded else " Counts are exact."
     else:
         note += " Each site merged what was under its floor before counting, so counts and quartiles are approximate."
     header = ["Variable", "Level", "Value", "Missing"]

@@ -9,6 +9,7 @@ from wardround.server.report.blocks import (
     Columns,
     Interval,
     Table,
+    Text,
     about,
     count_heading,
     counted,
@@ -16,9 +17,10 @@ from wardround.server.report.blocks import (
     mark,
     percent,
     site_count,
-    unit_of_count,
+    split_is_approximate,
+    tested_size,
 )
-from wardround.server.report.curves import curves
+from wardround.server.report.curves import curves, lacking_bands
 from wardround.server.results_file import Json
 
 FEW_SITES = 15  # With more, those without an estimate are counted and not listed.
@@ -50,14 +52,13 @@ def performance(results: Json) -> Iterator[Block]:
         return
     if figure := curves(results):
         yield figure
+    if reason := lacking_bands(results):
+        yield Text([reason])
     rows: list[list[Cell]] = [
         [METRICS[name], metric if results["curves"] else "hidden", MEANINGS.get(name, "")]
         for name, metric in results["metrics"].items()
     ]
-    note = (
-        f"On {counted(results['tested']['rows'], unit_of_count(results))}, each scored by a model that"
-        " had not seen it."
-    )
+    note = f"On {tested_size(results)}, each scored by a model that had not seen it."
     if results["task"] == "binary":
         given = results["study"]["validation"]["threshold"]
         note += (
@@ -65,8 +66,8 @@ def performance(results: Json) -> Iterator[Block]:
             if given
             else " The threshold is each model's training event rate."
         )
-    if results["privacy"]["noise"]:
-        note += " Every metric carries a little noise, which its interval includes."
+    if results["privacy"]["noise"] and results["curves"]:
+        note += " The metrics carry a little noise, which their intervals include."
     if comparison := results["comparison"]:
         note += f" These are of the arm “{comparison['reference']}” with its first seed."
     header = ["Metric", "Value (95% interval)", "How to read it"]
@@ -78,7 +79,8 @@ def performance(results: Json) -> Iterator[Block]:
 def _baselines(results: Json) -> Table:
     names = list(results["baselines"][0]["metrics"])
     own = {name: results["metrics"][name]["value"] for name in names}
-    entries = [{"name": "This study's model", "rows": results["tested"]["rows"], "metrics": own}]
+    size = about(results["tested"]["rows"], split_is_approximate(results))
+    entries: list[Json] = [{"name": "This study's model", "rows": size, "metrics": own}]
     entries += results["baselines"]
     values = [[{"value": entry["metrics"][n], "low": None, "high": None} for n in names] for entry in entries]
     axis = forest_axis(METRICS[names[0]], [each[0] for each in values], own[names[0]])
@@ -96,6 +98,11 @@ def new_site_name(results: Json) -> str:
     return "A further site that trains" if results["validation"]["scheme"] == "kfold" else "A new hospital"
 
 
+def _too_few(results: Json) -> str:
+    where = "" if results["task"] == "regression" else " in an outcome class"
+    return f"fewer patients than the floor{where}"
+
+
 def by_site(results: Json) -> Iterator[Block]:
     metric, spread = SITE_METRIC[results["task"]], results["heterogeneity"]
     tested = [site for site in results["sites"] if site["metrics"] or site["metrics_hidden"]]
@@ -107,12 +114,12 @@ def by_site(results: Json) -> Iterator[Block]:
     for site in listed:
         own = site["metrics"].get(metric)
         value = own or ("hidden" if site["metrics_hidden"] else "undefined")
-        rows.append([site["name"], site_count(site, "rows"), mark(own), value])
+        rows.append([site["name"], site_count(site, "rows", results), mark(own), value])
     pooled: Interval = results["metrics"][metric]
-    totals: list[list[Cell]] = [
-        ["All patients pooled", results["tested"]["rows"], mark(pooled, "diamond"), pooled]
-    ]
+    size = about(results["tested"]["rows"], split_is_approximate(results))
+    totals: list[list[Cell]] = [["All patients pooled", size, mark(pooled, "diamond"), pooled]]
     note = "Each site's test patients by themselves, with 95% intervals."
+    note += " The values carry a little noise." * (results["privacy"]["noise"] and bool(known))
     if spread:
         totals.append(["Random-effects summary", "", mark(spread["summary"], "diamond"), spread["summary"]])
         scale = "log" if metric == "mse" else "log odds"
@@ -124,7 +131,7 @@ def by_site(results: Json) -> Iterator[Block]:
             totals.append([new_site_name(results), "", mark(new, "range"), new])
             note += " The last row is a 95% prediction interval."
     if hidden := sum(site["metrics_hidden"] for site in tested):
-        note += f" Hidden, with a class under the floor: {counted(hidden, 'site')}."
+        note += f" Hidden, with {_too_few(results)}: {counted(hidden, 'site')}."
     if undefined := len(tested) - len(known) - hidden:
         note += f" Undefined, with one class only: {counted(undefined, 'site')}."
     intervals = [row[3] for row in (*rows, *totals) if isinstance(row[3], dict)]
@@ -150,9 +157,9 @@ def subgroups(results: Json) -> Iterator[Block]:
         size = "hidden" if group["rows"] is None else about(group["rows"], group["approximate"])
         forest.append([*name, size, mark(own.get(metric)), own.get(metric, gap)])
         details.append([*name, *(own.get(other, gap) for other in extra)])
-    note = "The grey line is the value for all patients. A subgroup is hidden where it has a class under the floor."
+    note = f"The grey line is the value for all patients. A subgroup with {_too_few(results)} is hidden."
     if results["privacy"]["noise"]:
-        note += " Its metrics carry noise, which their intervals include, and so does a count with ≈."
+        note += " Metrics carry noise, which their intervals include, and so does a count with ≈."
     else:
         note += " It leaves out the sites at which it is under the floor."
     header: Columns = [

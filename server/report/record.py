@@ -10,17 +10,21 @@ from wardround.server.results_file import Json
 
 def privacy(results: Json) -> Iterator[Block]:
     floor, limits = counted(results["privacy"]["floor"], "patient"), "No patient's row left a site."
+    if results["privacy"]["floor"] == 1:
+        limits = "No table left a site, but single patients' values may have."
     if results["privacy"]["noise"]:
         limits += (
-            " Sums left under masks (secure aggregation), with noise of at least one patient's contribution. Only the"
-            " pooled patient characteristics are exact. What left a single site in the open rests on at least"
-            f" {floor} (the floor, or minimum cell size)."
+            " Sums over several sites left under masks (secure aggregation). Sums carried noise of at least one"
+            " patient's contribution, apart from those for the pooled patient characteristics. A site's own numbers"
+            " of rows, patients and events are exact too, unless marked with ≈. What left a single site in the open"
+            f" rests on at least {floor} (the floor, or minimum cell size)."
         )
     else:
         limits += f" Each released number rests on at least {floor}."
     yield Text(
         [
             limits,
+            *(note["text"] for note in results["attention"] if note["topic"] == "privacy"),
             "This is disclosure control, not differential privacy: totals still describe patients, a model is not"
             " anonymous, and exact counts can be subtracted from those of a run on changed data.",
         ]

@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wardround.common.wording import METRICS, brief, number
-from wardround.server.report.blocks import cell_text, counted, percent, unit_of_count
+from wardround.server.report.blocks import (
+    cell_text,
+    counted,
+    percent,
+    tested_events,
+    tested_size,
+    unit_of_count,
+)
 from wardround.server.results_file import Json
 
 HEADLINE = {"binary": "auc", "multiclass": "auc", "regression": "r2"}
@@ -19,9 +26,10 @@ class Answer(NamedTuple):
 
 def facts(results: Json) -> list[str]:
     outcome, analysed = results["study"]["outcome"], results["flow"]["analysed"]
+    rows = f" ({counted(analysed['rows'], 'row')})" if unit_of_count(results) == "row" else ""
     return [
         f"Outcome: {outcome['description'] or outcome['name']}",
-        f"{counted(analysed['patients'], 'patient')} at {counted(analysed['sites'], 'site')}",
+        f"{counted(analysed['patients'], 'patient')}{rows} at {counted(analysed['sites'], 'site')}",
         counted(sum(variable["used"] for variable in results["variables"]), "variable"),
         f"Model: {results['model']['kind']}",
         f"Validation: {results['validation']['scheme']}",
@@ -49,20 +57,20 @@ def _how_good(results: Json) -> Answer:
     else:
         question = "How good is it at hospitals that it never saw?"
         how = "Each hospital was scored by a model trained without it."
-    name = HEADLINE[results["task"]]
+    name, unit = HEADLINE[results["task"]], unit_of_count(results)
     if (value := metrics[name]["value"]) is None:
         return Answer(
             question, "Not known", ["The test patients are too few, or too alike in outcome, to say.", how]
         )
     if results["task"] == "binary":
         plain = (
-            f"Of two patients, one with the outcome, it gives that one the higher risk {percent(value)}"
+            f"Of two {unit}s, one with the outcome, it gives that one the higher risk {percent(value)}"
             " of the time."
         )
     elif results["task"] == "multiclass":
         plain = (
             "That is the mean over classes. It names the right class for"
-            f" {percent(metrics['accuracy']['value'])} of patients."
+            f" {percent(metrics['accuracy']['value'])} of {unit}s."
         )
     else:
         error = f"{number(metrics['median_absolute_error']['value'])} {results['study']['outcome']['unit']}".strip()
@@ -83,10 +91,10 @@ def _how_sure(results: Json) -> Answer:
     if not metric or metric["low"] is None:
         cure = "More test patients are needed." if tested else "Choose a validation scheme to find out."
         return Answer(question, "No estimate", [cure])
-    basis = f"The 95% interval, from {counted(tested['rows'], 'test ' + unit_of_count(results))}"
-    sentences = [
-        basis + ("." if tested["events"] is None else f" with {counted(tested['events'], 'event')}.")
-    ]
+    basis = f"The 95% interval, from {tested_size(results, 'test')}"
+    if events := tested_events(results):
+        basis += f" with {events}" if unit_of_count(results) == "patient" else f", among them {events}"
+    sentences = [f"{basis}."]
     spread = results["heterogeneity"]
     if results["validation"]["scheme"] == "kfold":
         sentences.append("It holds for these hospitals only.")

@@ -75,6 +75,25 @@ def hostile():
     return study(**sections, comparison={"repeats": 2, "arms": arms}), sites
 
 
+def rare_values():
+    """Two patients have a third sex, and three lack their age."""
+    content, sites = study(), hospitals()
+    content["variables"]["sex"]["levels"] += ["x", "nobody"]
+    sites["a"].loc[:1, "sex"], sites["b"].loc[:2, "age"] = "x", np.nan
+    return content, sites
+
+
+def small_held_out():
+    sites = hospitals(names="abcde") | {"tiny": hospital(5, 4)}
+    return study(validation={"scheme": "holdout", "site": ["d", "e", "tiny"]}), sites
+
+
+def long_and_small():
+    """Twelve rows, but three patients."""
+    content, sites = repeated_visits()
+    return content, sites | {"tiny": hospital(5, 12).assign(patient=[*"xyz"] * 4)}
+
+
 def repeated_visits():
     sites = {name: t.assign(patient=name + (t.index // 2).astype(str)) for name, t in hospitals().items()}
     return study(id="patient"), sites
@@ -98,6 +117,10 @@ STUDIES = {
     "two sites": lambda: (study(), hospitals(names="ab")),
     "small cells": small_cells,
     "repeated visits": repeated_visits,
+    "rare values": rare_values,
+    "small held out": small_held_out,
+    "long and small": long_and_small,
+    "left out": lambda: (study(), hospitals(names="a") | {"tiny": hospital(5, 3)}),
     "two test events": lambda: few_events(2),
     "no test events": lambda: few_events(0),
     "hostile": hostile,
@@ -120,6 +143,12 @@ def finished(tmp_path_factory):
 @pytest.fixture(params=STUDIES)
 def each_result(request, finished):
     return finished(request.param)
+
+
+@pytest.fixture
+def pooled():
+    """Gives the rows of a study in STUDIES, by site."""
+    return lambda name: pd.concat(STUDIES[name]()[1])
 
 
 @pytest.fixture

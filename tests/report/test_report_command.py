@@ -67,7 +67,9 @@ def test_exported_numbers_keep_every_digit(finished, tmp_path):
     table = pd.read_csv(tmp_path / "out" / "metrics.csv")[["Value", "Value, low", "Value, high"]]
     assert table.to_numpy() == pytest.approx(result.metrics.to_numpy(), rel=1e-12)
     columns = pd.read_csv(tmp_path / "out" / "columns.csv").set_index(["Site", "Variable"])
-    assert columns.loc[("b", "marker"), "Share missing"] == 0.2
+    share = result.results["sites"][1]["missing"]["marker"]
+    assert columns.loc[("b", "marker"), "Share missing"] == share
+    assert share == pytest.approx(30 / 150, abs=3 / 150)  # It carries noise.
 
 
 @pytest.mark.parametrize(
@@ -76,7 +78,8 @@ def test_exported_numbers_keep_every_digit(finished, tmp_path):
         (None, "Cannot read"),
         ('{"format": 1, ', "not valid JSON"),
         ("[]", "does not hold a study's results"),
-        (json.dumps({"format": 2, "rounds": 1}), "Upgrade"),
+        (json.dumps({"format": 3, "rounds": 1}), "Upgrade"),
+        (json.dumps({"format": 2, "rounds": 1}), "incomplete"),
         (json.dumps({"format": 1, "rounds": 1}), "incomplete"),
     ],
 )

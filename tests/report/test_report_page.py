@@ -9,8 +9,10 @@ import tomllib
 import numpy as np
 import pandas as pd
 import pytest
+from simulated import on_disk
 
 import wardround
+from wardround.cli.summary import show_result
 from wardround.common.wording import with_interval
 from wardround.server.report import page, render_page
 from wardround.server.report.svg import Axis, shorten, text_width
@@ -123,28 +125,130 @@ def test_the_drawn_roc_curve_has_the_reported_area(finished):
     assert np.trapezoid(y, x) == pytest.approx(result.metrics.value["auc"], abs=0.01)
 
 
-def test_small_cells_stay_hidden(finished):
-    text = source(finished("small cells"))
+def count(cell):
+    return int(re.match(r"≈?([\d,]+)", cell)[1].replace(",", ""))
+
+
+def test_small_cells_stay_hidden_and_count_in_the_totals(finished, pooled):
+    text, table = source(finished("small cells")), pooled("small cells").dropna(subset="y")
     sites, forest = rows(text, "sites"), rows(text, "forest")
-    assert sites["tiny"][:3] == ["left out", "0", "<5"]
+    assert sites["tiny"] == ["trained", "0", "<5", "hidden"]
     assert sites["a"][1] == "<5"
-    assert (sites["few"][-1], sites["none"][-1]) == ("hidden", "0")
-    assert sum(sites[name][-1] == "hidden" for name in "abc") == 1  # Or the total would give back the two.
-    assert (forest["few"][-1], forest["none"][-1]) == ("hidden", "undefined")
+    assert sites["few"][-1] == sites["none"][-1] == forest["few"][-1] == forest["none"][-1] == "hidden"
+    for column, truth in ((-2, table.y.groupby(level=0).size()), (-1, table.y.groupby(level=0).sum())):
+        shown = {
+            name: cells[column] for name, cells in sites.items() if cells[column] not in ("<5", "hidden")
+        }
+        # One is approximate, or the total would give back those that are hidden.
+        assert sum("≈" in cell for cell in shown.values()) == 1
+        assert all(abs(count(cell) - truth[name]) <= 3 * ("≈" in cell) for name, cell in shown.items())
+    assert "A count with ≈ may be off" in part(text, "sites")
     assert "A few rows without an outcome" in part(text, "flow")
-    assert "747 patients" in part(text, "flow")  # Without the three at the tiny site.
+    assert f">750 patients, {table.y.sum():.0f} events" in part(text, "flow")  # With the tiny site's three.
 
 
-def test_a_rare_class_takes_another_into_hiding(finished):
-    counts = [cells[0] for cells in rows(source(finished("multiclass")), "classes").values()]
-    assert counts[3] == "hidden"
-    assert counts.count("hidden") == 2
+def test_a_small_site_without_partners_is_left_out(finished):
+    text = source(finished("left out"))
+    assert rows(text, "sites")["tiny"] == ["left out", "0", "<5", "hidden"]
+    assert "1 site too small to join" in part(text, "flow") and "153" not in words(part(text, "flow"))
+    assert "secure aggregation" not in part(text, "methods")
+    assert "Some sums came from only one site" in part(text, "privacy")
+
+
+def test_a_rare_class_is_hidden_and_the_others_are_approximate(finished, pooled):
+    text, truth = source(finished("multiclass")), pooled("multiclass").y.value_counts()
+    *shown, rare = (cells[0] for cells in rows(text, "classes").values())
+    assert rare == "hidden"
+    assert all(cell[0] == "≈" and abs(count(cell) - truth[k]) <= 3 for k, cell in enumerate(shown))
+    assert "≈" not in part(text, "flow")  # Their total is exact.
+
+
+def test_a_rare_level_is_hidden_and_one_count_shields_it(finished, pooled):
+    text, truth = part(source(finished("rare values")), "characteristics"), pooled("rare values").sex
+    shown = dict(re.findall(r" (f|m|x|nobody) ([<≈]?\d+)", words(text)))
+    assert (shown["x"], shown["nobody"], rows(text, "characteristics")["age (years)"][-1]) == (
+        "<5",
+        "0",
+        "<5",
+    )
+    assert sorted("≈" in shown[level] for level in "fm") == [False, True]
+    assert all(abs(count(shown[k]) - (truth == k).sum()) <= 3 * ("≈" in shown[k]) for k in "fm")
+    assert "A count with ≈ may be off" in text
+    assert "≈" not in source(finished("binary")).partition('id="harmonization"')[0]
+
+
+def test_a_hidden_site_among_those_held_out_makes_both_parts_approximate(finished):
+    text = source(finished("small held out"))
+    analysed, trained, tested = re.findall(r"(≈?\d+) patients", words(part(text, "flow")))
+    assert (analysed, trained[0], tested[0]) == ("754", "≈", "≈")
+    assert count(trained) + count(tested) == 754 and abs(count(tested) - 304) <= 3
+    assert rows(text, "forest")["All patients pooled"][0] == tested
+    assert f"{tested} test patients" in words(text)
+
+
+def test_no_count_is_negative_and_the_sites_add_up(each_result):
+    results, text = each_result.results, source(each_result)
+    for key in ("flow", "sites", "classes"):
+        assert f'id="{key}"' not in text or not re.search(r"[-−]\d", words(part(text, key)))
+    hidden = [site for site in results["sites"] if site["patients"] is None and site["role"] != "left out"]
+    rest = results["flow"]["analysed"]["patients"] - sum(site["patients"] or 0 for site in results["sites"])
+    assert len(hidden) <= rest <= 4 * len(hidden)
 
 
 def test_rows_are_not_called_patients(finished):
     text = source(finished("repeated visits"))
-    assert "225 patients, 450 rows" in part(text, "flow")
-    assert "450 test rows" in words(text)
+    assert "225 patients, 450 rows" in part(text, "flow") and "151 rows with the event" in part(text, "flow")
+    for said in ("225 patients (450 rows)", "450 test rows, among them 151 rows", "Of two rows"):
+        assert said in words(text)
+    assert not re.search(r"450 (\w+ )?patients|\d events", words(text))
+
+
+def test_hidden_rows_are_not_said_to_be_under_the_floor(finished):
+    """The floor counts patients, and this site has twelve rows."""
+    text = source(finished("long and small"))
+    assert rows(text, "sites")["tiny"][2:] == ["<5 patients", "<5", "hidden"]
+    assert rows(text, "forest")["tiny"][0] == "<5 patients"
+
+
+def test_the_terminal_marks_counts_as_the_report_does(finished, capsys):
+    show_result(finished("long and small"))
+    shown = capsys.readouterr().out
+    assert "on 462 rows" in shown and "A count with ≈ may be off" in shown
+    assert re.search(r"tiny +trained +<5 +<5 patients +hidden", shown)
+
+
+@pytest.mark.parametrize("name", ["binary", "multiclass", "regression", "comparison", "regression arms"])
+def test_without_calibration_bands_no_empty_plot_is_drawn(finished, name):
+    results = copy.deepcopy(finished(name).results)
+    assert "not drawn" not in render_page(results)
+    first, *others = results["comparison"]["arms"] if results["comparison"] else [results]
+    results["curves"]["calibration"] = first["curves"]["calibration"] = []
+    if others:
+        text = render_page(results)
+        assert f"Calibration is not drawn for {first['name']}:" in text and "<h3>Calibration" in text
+    for arm in others:
+        arm["curves"]["calibration"] = []
+    text = render_page(results)
+    assert "Calibration is not drawn:" in text
+    assert not re.search(r"<h\d>(Calibration|Mean residual)|Bars are", text)
+    assert ("<h3>ROC" in text) == (results["task"] != "regression")
+
+
+def test_every_membership_test_is_shown(finished):
+    result = finished("comparison")
+    pooled, text = result.results["fidelity"], source(result)
+    figures = [each[test] for test in ("membership_auc", "density_auc") for each in (pooled, pooled["rare"])]
+    assert rows(text, "virtual-privacy")["All sites"][1:] == [f"{figure:.3f}" for figure in figures]
+
+
+def test_a_floor_of_one_is_not_called_safe(binary_study, tmp_path):
+    content, tables = binary_study
+    study, sites = on_disk(tmp_path, content, tables)
+    (sites / "a.toml").write_text("floor = 1")
+    text = source(wardround.run(study, sites, tmp_path / "run"))
+    privacy = words(part(text, "privacy"))
+    assert "a (floor 1)" in privacy and "exact values can leave" in privacy
+    assert "No patient's row left" not in privacy
 
 
 def test_tripod_claims_no_part_that_is_absent(finished):

@@ -5,7 +5,7 @@ from pathlib import Path
 from wardround.common.errors import InputError
 from wardround.common.files import refuse_used_folder, write_text
 from wardround.server.report import render_page
-from wardround.server.results_file import read_results
+from wardround.server.results_file import damaged, read_results
 
 
 def report(run: str | Path, export: str | Path | None = None) -> list[Path]:
@@ -22,9 +22,7 @@ def report(run: str | Path, export: str | Path | None = None) -> list[Path]:
     try:
         text = render_page(results)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(
-            f"{source} is incomplete or was edited ({error!r}). Restore it, or run the study again."
-        ) from error
+        raise damaged(source, error) from error
     write_text(page, text, overwrite=True)
     if export is None:
         return [page]

@@ -8,7 +8,8 @@ from wardround.api.result import Result
 from wardround.cli.terminal import say, show, show_table
 from wardround.common.wording import METRICS, SITE_METRIC, number, with_interval
 from wardround.server.coordinator import REPORT, Progress
-from wardround.server.report.blocks import site_count, unit_of_count
+from wardround.server.report.blocks import events_heading, site_count, tested_size, unit_of_count
+from wardround.server.report.patients import SHIELD
 from wardround.server.results_file import Json
 
 MOST_SITES = 15
@@ -36,8 +37,8 @@ def show_result(result: Result) -> None:
     show(
         f"{results['study']['name']}: {results['model']['kind']}, {len(trained)} sites, {results['rounds']} rounds"
     )
-    if tested := results["tested"]:
-        show(f"Validated by {results['validation']['scheme']} on {tested['rows']:,} rows, pooled over sites.")
+    if results["tested"]:
+        show(f"Validated by {results['validation']['scheme']} on {tested_size(results)}, pooled over sites.")
         metrics = [(METRICS[name], with_interval(metric)) for name, metric in results["metrics"].items()]
         show_table(["Metric", "Value (95% interval)"], metrics)
     _show_sites(results)
@@ -63,14 +64,17 @@ def _show_sites(results: Json) -> None:
     columns = {
         "Site": [site["name"] for site in sites],
         "Role": [site["role"] for site in sites],
-        "Patients": [site_count(site, "patients") for site in sites],
+        "Patients": [site_count(site, "patients", results) for site in sites],
     }
+    if unit_of_count(results) == "row":
+        columns["Rows"] = [site_count(site, "rows", results) for site in sites]
     if results["task"] == "binary":
-        heading = "Events" if unit_of_count(results) == "patient" else "Rows with the event"
-        columns[heading] = [site_count(site, "events") for site in sites]
+        columns[events_heading(results)] = [site_count(site, "events", results) for site in sites]
     if results["tested"]:
         columns[METRICS[metric]] = [_own_metric(site, metric) for site in sites]
     show_table(list(columns), zip(*columns.values(), strict=True))
+    if any(site["approximate"] for site in sites):
+        show(SHIELD.strip())
 
 
 def _own_metric(site: Json, metric: str) -> str:
