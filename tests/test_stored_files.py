@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from deployment.harness import without_network
+from deployment.offline import without_network
 from simulated import cli
 
 import wardround

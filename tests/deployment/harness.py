@@ -15,15 +15,10 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pytest
-from simulated import grid_of
 
 import wardround
-from wardround.client.deployed.answering import DeployedSite
-from wardround.client.deployed.kit import SiteKit
 from wardround.common.deployment.processes import LOOPBACK, free_port
 from wardround.common.errors import StudyStopped
-from wardround.server.coordinator import Assignment, coordinate
-from wardround.server.courier import Courier
 
 SITES = ("east", "north", "west")
 STUDY = """
@@ -164,23 +159,6 @@ class Deployment:
         assert (out / "model.json").read_text() == (local / "model.json").read_text()
         ours, theirs = (json.loads((folder / "results.json").read_text()) for folder in (out, local))
         assert ours["metrics"] == theirs["metrics"] and ours["metrics"]["auc"]["value"] > 0.7
-
-
-class Forgetful:
-    """A new site for each message, as in a deployment."""
-
-    def __init__(self, kit, times):
-        self.kit, self.times = kit, times
-
-    def respond(self, *request):
-        [reply] = {DeployedSite(SiteKit(self.kit)).respond(*request) for _ in range(self.times)}
-        return reply
-
-
-def without_network(study, kits, progress=lambda *_: None, times=1, compare=False):
-    """Run a study on the sites of these kits, in this process."""
-    assignment = Assignment(study=study, compare=compare, engine="remote", folder=None)
-    return coordinate(assignment, grid_of([Forgetful(kit, times) for kit in kits]), Courier(), progress)
 
 
 class Cable:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
-from deployment.harness import QUICK, Deployment, without_network
+from deployment.harness import QUICK, Deployment
+from deployment.offline import without_network
 from flwr.app import Error, Message, RecordDict
 from flwr.supercore.constant import TaskType
 from flwr.supercore.run import Run, RunNotRunningException
@@ -23,6 +24,7 @@ from wardround.common.deployment.federation import Federation
 from wardround.common.deployment.keys import PrivateKeys
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.messages import allowed_steps
+from wardround.server.roster import Roster
 from wardround.simulations.host import take_identity
 
 
@@ -170,6 +172,14 @@ def test_the_approval_screen_says_when_rows_count_as_patients(deployment):
     assert "patient id, which never leaves" in named and "Each row counts" not in named
 
 
+def test_settings_that_belong_to_no_table_stop_an_approval(deployment):
+    kit = deployment.sites["east"]
+    (kit / "data" / "settings.toml").write_text("floor = 20")
+    done = cli("approve", deployment.study, "--kit", kit, "--yes")
+    assert done.returncode == 2 and "settings.toml" in done.stderr
+    assert wardround.approvals(kit).empty
+
+
 def test_the_log_names_each_sums_partners(deployment):
     deployment.approve(QUICK)
     conduct(deployment)
@@ -210,12 +220,15 @@ def test_the_audit_tells_a_held_out_sites_lone_sums_from_its_masked_ones(deploym
     assert forms["LevelCounts"] == "masked sum"
 
 
-def test_a_site_joins_no_sum_with_fewer_partners_than_it_demands(deployment):
+def test_a_site_joins_no_sum_with_fewer_partners_than_it_demands(deployment, monkeypatch):
     """Leaving one of three sites out leaves sums of two."""
     kit, unvalidated = deployment.sites["east"], QUICK | {"validation.scheme": "none"}
     (kit / "data" / "east.toml").write_text("min_partners = 2")
     deployment.approve(QUICK)
     with pytest.raises(InputError, match=r"east.*2 other sites"):
+        conduct(deployment)
+    monkeypatch.setattr(Roster, "_require_partners", lambda *_: None)  # The site does not rely on that.
+    with pytest.raises(InputError, match="2 other sites, and this one has 1"):
         conduct(deployment)
     deployment.approve(unvalidated)
     conduct(deployment, unvalidated)
