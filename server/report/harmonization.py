@@ -14,7 +14,7 @@ from wardround.server.results_file import Json
 MOST_SITES, MOST_VARIABLES, MOST_TILES = 100, 100, 2500
 DOWN, ACROSS = 34, 25  # Sites and variables in one panel, which fits a printed page.
 ROW, WIDTH, NAME_ROOM = 21, 930, 150
-SHADES = [(0, "#f1f4f7", "none"), (0.1, "#d3e6f4", "to 10%"), (0.3, "#9cc8e6", "to 30%")]
+SHADES = [(0, "#f1f4f7", "few or none"), (0.1, "#d3e6f4", "to 10%"), (0.3, "#9cc8e6", "to 30%")]
 SHADES += [(0.6, "#5aa5d4", "to 60%"), (1, "#0a65a0", "more")]
 GAPS = {"absent": "–", "misfit": "×"}
 MATCHES = {
@@ -69,8 +69,8 @@ def _row(results: Json, site: Json, name: str, note: Json) -> list[Cell]:
 
 def _map(results: Json, sites: list[Json]) -> Figure:
     note = (
-        f"Numbers are the percentage of {unit_of_count(results)}s without a value. A site shows none where fewer"
-        " patients than the floor lack it, and 100 where fewer have it."
+        f"Numbers are the percentage of {unit_of_count(results)}s without a value. A cell is blank where fewer"
+        " patients than the floor lack it, and shows 100 where fewer have it."
     )
     if results["privacy"]["noise"]:
         note += " The other percentages carry noise."
@@ -141,8 +141,8 @@ def _corner(x: float, y: float, status: str) -> Markup:
 def _legend(y: float, statuses: set[str]) -> Iterator[Markup]:
     yield label("Missing:", 0, y)
     for i, (_, shade, text) in enumerate(SHADES):
-        yield element("rect", x=56 + 76 * i, y=y - 7, width=18, height=14, fill=shade)
-        yield label(text, 79 + 76 * i, y)
+        yield element("rect", x=56 + 108 * i, y=y - 7, width=18, height=14, fill=shade)
+        yield label(text, 79 + 108 * i, y)
     keys = {"absent": "absent", "misfit": "values do not fit"}
     keys |= dict.fromkeys(["alias", "confirmed"], "other name, declared")
     keys |= dict.fromkeys(["stringent", "flexible"], "other name, unconfirmed")

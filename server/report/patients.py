@@ -178,8 +178,11 @@ def _share(count: int, total: int, approximate: bool) -> str:
 
 
 def _quartiles(values: list[float]) -> str:
-    """To three digits of the largest, without trailing zeros."""
-    largest = max(map(abs, values)) or 1
-    decimals = max(2 - math.floor(math.log10(largest)), 0)
-    low, median, high = (f"{round(value, decimals) + 0.0:,.12g}".replace("-", "−") for value in values)
+    low, median, high = map(_three_digits, values)
     return f"{median} ({low} to {high})"
+
+
+def _three_digits(value: float) -> str:
+    """Without trailing zeros. Each value has its own, or a skewed column's median would read as 0."""
+    decimals = max(2 - math.floor(math.log10(abs(value) or 1)), 0)
+    return f"{round(value, decimals) + 0.0:,.12g}".replace("-", "−")

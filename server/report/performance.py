@@ -127,6 +127,8 @@ def by_site(results: Json) -> Iterator[Block]:
             f" The summary is of {spread['sites']} sites: I² is {percent(spread['i2'])}, and τ² is"
             f" {number(spread['tau2'])} on the {scale} scale."
         )
+        if perfect := len(known) - spread["sites"]:
+            note += f" It leaves out {counted(perfect, 'site')} with a value at an end of the scale."
         if (new := spread["new_site"])["value"] is not None:
             totals.append([new_site_name(results), "", mark(new, "range"), new])
             note += " The last row is a 95% prediction interval."

@@ -115,6 +115,12 @@ def test_characteristics_are_those_of_the_pooled_rows(finished, binary_study):
     assert quartiles == pytest.approx(table.age.quantile([0.5, 0.25, 0.75]).tolist(), abs=1)
 
 
+def test_a_skewed_columns_quartiles_keep_their_digits(finished):
+    results = copy.deepcopy(finished("binary").results)
+    results["variables"][0]["quartiles"] = [0.012, 0.0456, 1520.0]
+    assert rows(render_page(results), "characteristics")["age (years)"][1] == "0.0456 (0.012 to 1,520)"
+
+
 def test_the_drawn_roc_curve_has_the_reported_area(finished):
     result = finished("binary")
     guide, curve = (
