@@ -11,9 +11,8 @@ from wardround.common.errors import InputError
 from wardround.common.files import read_toml
 
 PACKED_SUFFIXES = (".gz", ".bz2", ".xz")
-_TOML = re.compile(
-    r"(?P<subject>.+?)(\.toml)+(\.txt)?"
-)  # Notepad adds .txt, and Windows hides the first .toml.
+# Notepad adds .txt, and Windows hides the first .toml.
+_TOML = re.compile(r"(?P<subject>.+?)(\.toml)+(\.txt)?")
 _OTHER_LANGUAGES = (".yaml", ".yml", ".ini", ".cfg", ".conf", ".tml")
 _KEY_LINE = re.compile(rb"(?m)^\W*(floor|min_partners|source|columns)\b")
 

@@ -20,9 +20,8 @@ _limited = [0]  # For each limit in force, how many modules it knew of.
 def one_thread() -> Iterator[None]:
     """For the libraries that have been imported so far."""
     with _LIMITING:
-        if _limited[-1] == (
-            imported := len(sys.modules)
-        ):  # Setting the limit again takes as long as a small reply.
+        # Setting the limit again takes as long as a small reply.
+        if _limited[-1] == (imported := len(sys.modules)):
             yield
             return
         _limited.append(imported)

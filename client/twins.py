@@ -7,6 +7,7 @@ from wardround.common.records import Floats, Ints, Words
 BY_CHANCE = 0.5  # A row that is expected to have so many equals among other patients is no sign of copying.
 BEYOND_CHANCE = 3  # Times as many equal rows as expected.
 MATTER = 5  # Fewer copies change nothing, unless they are over one patient in fifty.
+FINE_VALUES, FINE_SHARE = 10, 0.2  # A measurement has so many different values, each rarer than this.
 
 
 def mixed(words: Words) -> Words:
@@ -41,7 +42,7 @@ def first_twins(values: Floats, hashes: Words, patient: Ints) -> Ints:
     if len(first) == count:
         return everyone
     expected = np.full(count, np.inf)
-    np.minimum.at(expected, patient, _chances(values) * len(first))
+    np.minimum.at(expected, patient, _chances(values) * count)
     telling = expected < BY_CHANCE
     copies = telling & (first[kind] != everyone)
     # Each pair of patients is expected twice, once by each of them.
@@ -50,9 +51,15 @@ def first_twins(values: Floats, hashes: Words, patient: Ints) -> Ints:
 
 
 def _chances(values: Floats) -> Floats:
-    """Of drawing each row, were the columns independent."""
-    chances = np.ones(len(values))
+    """Of drawing each row. Measurements are taken as independent in their last digits.
+
+    Flags, levels and missing values go together far too often for that, so only the rarest of them counts.
+    """
+    measured, rarest = np.ones((2, len(values)))
     for column in values.T:
         _, kind, counts = np.unique(column, return_inverse=True, return_counts=True)
-        chances *= counts[kind] / len(values)
-    return chances
+        shares = counts[kind] / len(values)
+        fine = (len(counts) >= FINE_VALUES) & (shares < FINE_SHARE) & ~np.isnan(column)
+        measured *= np.where(fine, shares, 1)
+        rarest = np.minimum(rarest, np.where(fine, 1, shares))
+    return np.asarray(measured * rarest)

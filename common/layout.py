@@ -83,9 +83,7 @@ class Layout(Record):
     # What one patient may add to a sum. The few who would add more count for less, since noise must cover each.
     most_rows: float  # To a count of rows.
     most_residual: float  # To a sum of residuals, as from `losses.derivatives`.
-    most_gradient: (
-        float  # The same in training, where less noise is worth a slight bias that calibration mends.
-    )
+    most_gradient: float  # The same in training, which trades noise for a bias that calibration mends.
 
     @cached_property
     def most_known(self) -> Floats:

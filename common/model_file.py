@@ -53,9 +53,8 @@ class Model(Record):
         try:
             content = json.loads(path.read_bytes())
             model = cls.model_validate(content)
-            model.predictor.contributions(
-                np.full((1, len(model.variables)), np.nan)
-            )  # Its arrays fit together.
+            # This fails unless its arrays fit together.
+            model.predictor.contributions(np.full((1, len(model.variables)), np.nan))
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Give the model.json of a run.") from None
         except (ValueError, IndexError, RecursionError) as error:

@@ -6,14 +6,10 @@ import numpy as np
 
 from wardround.common.groups import Groups
 
-FEWEST, FEW = (
-    10,
-    20,
-)  # Patients. Under the first nothing is judged, and under the second only a tenfold gap is sure.
-SURE_FACTOR, SURE_APART = (
-    3,
-    0.99,
-)  # Times larger, and how often a patient of one side exceeds one of the other.
+# Patients. Under the first nothing is judged, and under the second only a tenfold gap is sure.
+FEWEST, FEW = 10, 20
+# Times larger, and how often a patient of one side exceeds one of the other.
+SURE_FACTOR, SURE_APART = 3, 0.99
 ODD_FACTOR, ODD_APART = 1.35, 0.85
 LONE_FACTOR, LONE_APART = 2, 0.7  # Less will do where all other sites agree.
 ZERO_HEAVY_FACTOR = 5

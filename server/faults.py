@@ -11,21 +11,17 @@ from wardround.common.errors import InputError
 from wardround.common.groups import Groups
 from wardround.common.questions import Description
 from wardround.common.records import Floats
-from wardround.common.scales import FEWEST, ODD_FACTOR, doubt_about
+from wardround.common.scales import ODD_FACTOR, doubt_about
 from wardround.common.study import Study
 from wardround.common.wording import brief
 
 ALIKE_FACTOR = 1.5  # Between the medians of sites that share a unit.
 # In standard errors: of the other sites' correlation, and of one site's that runs against it.
 TELLING, AGAINST, SURELY_AGAINST = 3.5, 2.5, 3
-MIRRORED, LEAST_SLOPE = (
-    -0.7,
-    -0.4,
-)  # The cosine and the slope of a reversed site's correlations on the others'.
-SHARE_GAP, SHARE_MIRROR = (
-    0.4,
-    0.1,
-)  # How far a swapped flag's share is from the usual one, and from its opposite.
+# The cosine and the slope of a reversed site's correlations on the others'.
+MIRRORED, LEAST_SLOPE = -0.7, -0.4
+# How far a swapped flag's share is from the usual one, and from its opposite.
+SHARE_GAP, SHARE_MIRROR = 0.4, 0.1
 
 
 def check_across_sites(study: Study, described: dict[str, Description]) -> list[str]:
@@ -58,8 +54,10 @@ def check_across_sites(study: Study, described: dict[str, Description]) -> list[
 
 
 def _odd_scales(name: str, by_site: dict[str, Groups]) -> Iterator[str]:
-    by_site = {site: g for site, g in by_site.items() if g.total >= FEWEST and g.means[-1] > 0}
-    if len(by_site) < 2:
+    everyone = Groups.pool(list(by_site.values()))
+    # One group shows no spread, and a number that is often negative has no typical size.
+    by_site = {site: g for site, g in by_site.items() if len(g.means) > 1 and g.means[-1] > 0}
+    if len(by_site) < 2 or everyone.quantile(0.25) < 0:
         return
     # The low end, middle and high end of each site's values above 0.
     positive = [g.means[g.means > 0] for g in by_site.values()]

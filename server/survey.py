@@ -17,9 +17,8 @@ from wardround.common.survey import COARSE_EDGES, ROWS_EACH, STEPS, Histograms, 
 from wardround.common.variables import DEFAULT_FLOOR
 
 PATIENTS_A_CELL, FEWEST_CELLS, MOST_CELLS = 4, 16, 160
-TAILS = np.array(
-    [0.25, 0.75, 2]
-)  # Further edges beyond the patients that were found, in units of their range.
+# Further edges beyond the patients that were found, in units of their range.
+TAILS = np.array([0.25, 0.75, 2])
 CROWDED = 4  # A number with nearly all its patients in so few cells side by side gets another round,
 MOST_TURNS = 4  # up to this many.
 FREQUENT = 0.02  # The share of patients who may count for less than all their rows,
@@ -98,9 +97,8 @@ def _divide(edges: Floats, counts: Floats, noise: float, step: float, patients: 
         held = np.abs(np.arange(len(counts)) - np.convolve(counts, np.ones(9), "same").argmax()) <= 4
     cells = np.clip(patients / PATIENTS_A_CELL, FEWEST_CELLS, MOST_CELLS)
     low, high, shares = ends[:-1][held], ends[1:][held], np.maximum(counts[held], 1)
-    pieces = np.where(low * high < 0, 1, np.ceil(cells * shares / shares.sum())).astype(
-        int
-    )  # 0 is one value.
+    # The cell around 0 holds that one value.
+    pieces = np.where(low * high < 0, 1, np.ceil(cells * shares / shares.sum())).astype(int)
     within = np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)
     cuts = np.repeat(low, pieces) + within * np.repeat((high - low) / pieces, pieces)
     reach = TAILS * max(high[-1] - low[0], step)

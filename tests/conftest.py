@@ -1,9 +1,16 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import wardround  # noqa: F401  Switches off Flower's and Ray's calls out before a test imports either.
+
+
+@pytest.fixture
+def noiseless(monkeypatch):
+    """Sites add no noise, so that a result can be held to an exact reference."""
+    monkeypatch.setattr("wardround.client.noise._layers", lambda lasting, _: np.zeros(len(lasting) // 8))
 
 
 @pytest.fixture(scope="session")

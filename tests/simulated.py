@@ -3,14 +3,21 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 import wardround
+from wardround.client.encode import training_rows
+from wardround.client.site import Site
 from wardround.common.records import derive_seed
-from wardround.common.study import Study
+from wardround.common.rows import View
+from wardround.common.study import Arm, Study
+from wardround.server.folds import Member, design
 from wardround.server.journal import Journal
+from wardround.server.profile import profile
+from wardround.server.rounds import Round
 from wardround.server.strategy import WardRound
 from wardround.simulations.host import Host
 from wardround.simulations.local import LocalCourier, LocalGrid
@@ -102,6 +109,50 @@ def drive(content, tables, plan, journal=None):
     grid = grid_of([SimulatedSite.of(data).start() for data in tables])
     courier = LocalCourier({node: data.name for node, data in enumerate(tables, 2)})
     return WardRound(loaded, keyed, journal or Journal(None, ""), courier).start(grid)
+
+
+def fitted_view(content, tables, **options):
+    """The view that a fit on all sites gets, and each site's rows under it."""
+    loaded = Study.load(content)
+    arm, chosen = Arm("", loaded), design(loaded, {name: Member(len(f), 5) for name, f in tables.items()})
+    chosen = replace(chosen, folds=chosen.folds[:1])
+    surveyed = drive(content, tables, lambda roster: profile(loaded, chosen, roster.greetings, [arm]))
+    view = View(layout=surveyed.layout(chosen.folds[0], arm), seed=0, **options)
+    return view, [training_rows(data, view, None) for data in prepare_sites(tables, loaded)]
+
+
+def unblurred(values, _):
+    return values
+
+
+def forget_between_messages(monkeypatch):
+    respond = Site.respond
+
+    def afresh(site, *message):
+        return respond(Site(site.name, site._prepare, site._key, site._gate.record), *message)
+
+    monkeypatch.setattr(Site, "respond", afresh)
+    monkeypatch.setattr(LocalCourier, "sites_remember", False)
+
+
+def watch(monkeypatch):
+    """Collects each move with its result: all that an honest coordinator sees."""
+    seen, results = [], Round.results
+
+    def spy(self):
+        seen.extend(zip(self._moves, results(self), strict=True))
+        return results(self)
+
+    monkeypatch.setattr(Round, "results", spy)
+    return seen
+
+
+def visits(frame, seed=0, most=4):
+    """A long table: each patient has an `id` and up to `most` rows, which differ a little."""
+    rng = np.random.default_rng(seed)
+    long = frame.assign(id=np.arange(len(frame)) + 100_000 * seed)
+    long = long.loc[long.index.repeat(rng.integers(1, most + 1, len(frame)))]
+    return long.assign(noise=rng.normal(size=len(long))).reset_index(drop=True)
 
 
 def grid_of(sites):

@@ -86,9 +86,8 @@ def _profile(table: Table, source: str, use: Use | None, settings: SiteSettings,
     try:
         return Profile(table, source, codes)
     except AmbiguousNumber as fault:
-        (report.faults if report.study is None else report.notes).append(
-            str(fault)
-        )  # The study does not use it.
+        # With a study, this column is one that it does not use.
+        (report.faults if report.study is None else report.notes).append(str(fault))
         return Profile(table, source, codes, as_text=True)
 
 

@@ -23,9 +23,8 @@ _SAMPLE = 200
 _LABELS = "wardround.labels"
 _FEWEST_AMOUNTS = 5  # A column with fewer unlabelled values is a scale or a category, not a measurement.
 _APART = 1.4  # A labelled value this many times above all others is a code.
-_CYCLES = re.compile(
-    r"(?i)(?<![a-z])(c[tq]|cycles?)(?![a-z])"
-)  # In PCR, nothing detected is the highest value.
+# In PCR, nothing detected is the highest value.
+_CYCLES = re.compile(r"(?i)(?<![a-z])(c[tq]|cycles?)(?![a-z])")
 
 
 class AmbiguousNumber(InputError):
@@ -44,9 +43,7 @@ class Table:
         None  # Each row's number as a spreadsheet shows it, if the file is text or a workbook.
     )
     own_lines: dict[str, Ints] = field(default_factory=dict)  # The same by column, where rows were joined.
-    repeated: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # What each repeated name in the header became.
+    repeated: dict[str, list[str]] = field(default_factory=dict)  # What each repeated header became.
     remarks: dict[str, str] = field(default_factory=dict)  # How a column was changed. They quote no cell.
 
     def __len__(self) -> int:

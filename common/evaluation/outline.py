@@ -61,26 +61,38 @@ class Outline(Record):
 
     edges: Floats  # One more than there are cells.
     counts: Floats  # (sides, cells): controls and cases, or in a regression everyone.
+    tied: list[int] = []  # Cells whose rows share one score, as where a model has only a few levels to go by.
+
+    def snapped(self, scores: Floats, within: float = 0.5) -> Floats:
+        """Scores in a tied cell all move to one place `within` it."""
+        cells = self.edges[1:-1].searchsorted(scores)
+        places = self.edges[:-1] + within * np.diff(self.edges)
+        return np.where(np.isin(cells, self.tied), places[cells], scores) if self.tied else scores
 
     @cached_property
     def points(self) -> Floats:
         within = (np.arange(POINTS_A_CELL) + 0.5) / POINTS_A_CELL
-        return np.ravel(self.edges[:-1, None] + np.diff(self.edges)[:, None] * within)
+        return self.snapped(np.ravel(self.edges[:-1, None] + np.diff(self.edges)[:, None] * within))
 
     def at_points(self, counts: Floats) -> Floats:
         return np.repeat(counts, POINTS_A_CELL, axis=-1) / POINTS_A_CELL
 
     @cached_property
     def ranking(self) -> Ranking:
-        return Ranking(self.points, *self.at_points(self.counts))
+        return Ranking.of(self.points, *self.at_points(self.counts))
 
     @cached_property
     def _influence(self) -> dict[str, Floats]:
         return self.ranking.influence()
 
     def influence(self, metric: str, scores: Floats, case: Floats) -> Floats:
-        as_control, as_case = (np.interp(scores, self.points, side) for side in self._influence[metric])
+        scores, known = self.snapped(scores), self.ranking.scores
+        as_control, as_case = (np.interp(scores, known, side) for side in self._influence[metric])
         return np.asarray(np.where(case, as_case, as_control))
+
+    def moved_by(self, metric: str, rows: Floats) -> float:
+        """The influence of (sides, points) of rows, in all."""
+        return float((rows * self.influence(metric, self.points, np.array([[0.0], [1.0]]))).sum())
 
     def upto(self, scores: Floats) -> Floats:
         """(sides, scores): the rows up to each score."""

@@ -54,7 +54,7 @@ class OwnMetrics(RelayStep):
 
     def _own_pairs(self, rows: Scored, output: int, outline: Outline) -> dict[str, float]:
         """What the terms miss, where the site's patients are ranked among each other and not in the outline."""
-        score, case = logit(rows.predictions[0, :, output]), rows.events(output)
+        score, case = outline.snapped(logit(rows.predictions[0, :, output])), rows.events(output)
         own = np.array([count_cells(score[side], outline.edges[1:-1]) for side in (~case, case)])
         others = np.maximum(outline.counts - own, 0) + 1e-12
         theirs = np.maximum(outline.counts.sum(axis=1) - own.sum(axis=1), 0) * (not self.alone)
@@ -62,13 +62,9 @@ class OwnMetrics(RelayStep):
         mixed = Ranking.of(np.append(outline.points, score), *np.hstack([others, [~case, case]]))
         before, missed = outline.ranking.metrics(), {}
         for name, value in mixed.metrics().items():
-            removed = (outline.at_points(outline.counts) - others) * outline.ranking.influence()[name]
-            missed[name] = (
-                value
-                - before[name]
-                - outline.influence(name, score, case.astype(float)).sum()
-                + removed.sum()
-            )
+            added = outline.influence(name, score, case.astype(float)).sum()
+            removed = outline.moved_by(name, outline.at_points(outline.counts) - others)
+            missed[name] = value - before[name] - added + removed
         return missed
 
     def check(self, reply: SiteScores, view: Scoring) -> None:

@@ -18,7 +18,6 @@ from wardround.common.records import Flags, Floats, Record
 from wardround.common.rows import Rows, View
 
 STEP_SIZES = np.array([1, 0.5, 1.6])  # Tried side by side, since a second try would cost a round.
-LEAST_REACH, MOST_REACH = 2, 8
 
 
 class Scaling(Record):
@@ -32,12 +31,9 @@ class Scaling(Record):
     @classmethod
     def of(cls, examples: Floats, job: Job) -> "Scaling":
         """`examples` has the parts for `Layout.examples`, as (parts, rows, outputs)."""
-        centres, outcome = examples.mean(axis=1, keepdims=True), job.layout.outcome
+        centres = examples.mean(axis=1, keepdims=True)
         spreads = np.sqrt(((examples - centres) ** 2).mean(axis=(1, 2), keepdims=True))
-        # The more patients there are, the more noise their sums can bear, and the more extreme scores can count.
-        chance = np.sqrt(job.rows.sum() * (1 - outcome.shares.max(initial=0)))
-        reach = np.clip(chance / job.layout.most_residual / 4, LEAST_REACH, MOST_REACH)
-        return cls(centres=centres, spreads=np.where(spreads > 1e-9, spreads, 1), reach=reach)
+        return cls(centres=centres, spreads=np.where(spreads > 1e-9, spreads, 1), reach=job.reach)
 
     def standardize(self, parts: Floats) -> Floats:
         return (parts - self.centres) / self.spreads
@@ -82,8 +78,13 @@ class CalibrationSums(SumStep):
         counts, sums = patients.weights(layout.most_rows)[:, None], []
         for point in self.guesses.points:
             mean = mean_of(task, np.tensordot(point, design, 1))
-            residuals = mean - as_target(task, y, outputs)
-            gradient = np.tensordot(weights, patients.limit(residuals, layout.most_residual), 2)
+            residuals = patients.limit(mean - as_target(task, y, outputs), layout.most_residual)
+            if (
+                task == "multiclass"
+            ):  # One row's residuals add up to 2 at most, and so must a patient's, in scale.
+                sizes = np.abs(residuals).sum(axis=1, keepdims=True) + 1e-12
+                residuals *= patients.limit(sizes, 2 * layout.most_residual) / sizes
+            gradient = np.tensordot(weights, residuals, 2)
             curvature = counts * {"binary": mean * (1 - mean), "multiclass": mean}.get(task, 1)
             derivatives = np.tensordot(weights * curvature, scores, ((1, 2), (1, 2)))
             if task == "multiclass":

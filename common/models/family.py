@@ -11,6 +11,8 @@ from wardround.common.records import Floats, Record
 from wardround.common.rows import View
 from wardround.common.variables import Settings, Task
 
+LEAST_REACH, MOST_REACH = 2, 8
+
 
 class ModelSettings(Settings):
     """The [model] section of a study."""
@@ -47,6 +49,12 @@ class Job:
     evidence: Floats  # How much each site can teach: its patients outside its commonest class.
     visited: tuple[str, ...]  # The sites that meet their floor, and so may take a turn.
     saved: bool  # Whether this fit becomes the study's model.
+
+    @property
+    def reach(self) -> float:
+        """Up to how many standard deviations a value weighs a residual. More patients can bear more noise."""
+        rarer = self.rows.sum() * (1 - self.layout.outcome.shares.max(initial=0))
+        return float(min(max(rarer**0.5 / self.layout.most_residual / 4, LEAST_REACH), MOST_REACH))
 
     @property
     def noise(self) -> float:

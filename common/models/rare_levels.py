@@ -34,7 +34,8 @@ class UntaughtLevels(SumStep):
             if not levels:  # A number that differs for only a few patients is a rare level by another name.
                 codes = (codes > 0) * (1 + (codes != 1 + scale.shares[1:].argmax()))
             patients = rows.patients.by_cell(codes, self._width)
-            untaught = patients * (patients < max(self.least, rows.floor))
+            # Past the limit the count fades out. Were it to drop at once, one patient could move it by many.
+            untaught = np.minimum(patients, 2 * (max(self.least, rows.floor) - 1) - patients).clip(min=0)
             untaught[1] *= bool(levels)
             sums.append(np.append(patients, untaught))
         return [np.array([sums])]
@@ -45,5 +46,5 @@ def untaught_variables(layout: Layout, sites: tuple[str, ...], least: int) -> Pl
     [(sums,)] = yield [Sum(UntaughtLevels(layout=layout, least=least), Whole(), sites)]
     patients, untaught = (each[:, 1:] for each in np.split(sums[0], 2, axis=1))
     many = DEFAULT_FLOOR + 2 * noise_of(len(sites))
-    blocked = ((untaught > many) & (2 * untaught > patients)).any(axis=1)
+    blocked = ((untaught > many) & (3 * untaught > 2 * patients)).any(axis=1)
     return [j for j in np.flatnonzero(blocked).tolist() if j not in layout.unused]

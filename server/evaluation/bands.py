@@ -21,12 +21,14 @@ SPARE = 2  # Patients over the floor that a band is expected to have, so that mo
 BEYOND = 1e9  # Pads the edges of a run that has fewer bands.
 
 
-def calibration_bands(trial: Trial, outlines: list[list[Outline]], bounds: Floats) -> Plan[list[list[Json]]]:
+def calibration_bands(
+    trial: Trial, outlines: list[list[Outline]], bounds: Floats, uplift: float
+) -> Plan[list[list[Json]]]:
     """For each run. A band of events only, or of none, would tell each of its patients' outcome."""
     views, outcome, floor, noise = trial.views, trial.layout.outcome, trial.floor, noise_of(len(trial.views))
     regression = outcome.task == "regression"
     scores = [own[PREDICTED if regression else -1] for own in outlines]
-    edges = np.array([_edges(each, floor + SPARE) for each in scores])
+    edges = np.array([_edges(each, uplift * (floor + SPARE)) for each in scores])
     sides = len(bounds)
     if regression:
         reach = max(np.abs(own[ERROR].ends).max() for own in outlines)
@@ -36,16 +38,15 @@ def calibration_bands(trial: Trial, outlines: list[list[Outline]], bounds: Float
         Sum(step, views, tuple(views)) for step in (test, BandCounts(edges=edges, bounds=bounds))
     ]
     enough = (test.read(tested) == Size.ENOUGH).reshape(len(edges), sides, BANDS)
-    return [
-        _bands(outcome, *run, (noise * bounds) ** 2) for run in zip(scores, edges, sums, enough, strict=True)
-    ]
+    runs = zip(scores, edges, uplift * sums, enough, strict=True)
+    return [_bands(outcome, *run, (uplift * noise * bounds) ** 2) for run in runs]
 
 
 def _edges(scores: Outline, least: float) -> Floats:
     """Deciles, without those that would leave a band short of either class."""
     edges: list[float] = []
     before, total = np.zeros(len(scores.counts)), scores.counts.sum(axis=1)
-    deciles = scores.quantile(np.arange(1, BANDS) / BANDS)
+    deciles = scores.snapped(scores.quantile(np.arange(1, BANDS) / BANDS), 0)
     for edge, upto in zip(deciles, scores.upto(deciles).T, strict=True):
         if min(*(upto - before), *(total - upto)) >= least:
             edges.append(edge)

@@ -12,7 +12,8 @@ def curves(scores: Outline) -> dict[str, dict[str, list[float]]]:
     """ROC (which is also the DET curve), precision-recall and net benefit."""
     sizes = scores.counts.sum(axis=1, keepdims=True)
     shares = (1 - np.cos(np.linspace(0, np.pi, CURVE_POINTS))) / 2  # Denser at the ends, for the log scale.
-    thresholds = np.unique([*scores.quantile(shares), *scores.quantile(shares[::3], 1)])[::-1]
+    thresholds = np.append(scores.quantile(shares), scores.quantile(shares[::3], 1))
+    thresholds = np.unique(scores.snapped(thresholds, 0))[::-1]
     false, true = np.maximum(sizes - scores.upto(thresholds), 0)
     shown = false + true >= 1
     false, true = false[shown], true[shown]

@@ -13,7 +13,7 @@ ANY = np.log(2)  # Under so many expected errors, none is likelier than not.
 def det_score(scores: Outline) -> float:
     """Where each count of errors leaves 0 turns on one patient, so noise lets that be known to a few percentiles."""
     controls, cases = scores.counts.sum(axis=1)
-    true_negatives, false_negatives = scores.upto(scores.quantile(PERCENTILES))
+    true_negatives, false_negatives = scores.upto(scores.snapped(scores.quantile(PERCENTILES), 0))
     false_positives = controls - true_negatives
     kept = np.minimum(false_positives, false_negatives) >= ANY
     ratios = false_positives[kept] / controls / (false_negatives[kept] / cases)

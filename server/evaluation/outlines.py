@@ -15,6 +15,7 @@ LOG_ODDS_EDGES = np.r_[-20:-8:1.5, -8:5:0.25, 5:21:1.5]
 VALUE_EDGES = np.sinh(np.linspace(-9, 9, 73)) / 20  # In standard deviations of the outcome: finest around 0.
 BEYOND, FAINT = 3, 0.2  # Cells past those that were found, and the rows that any cell may hold unseen.
 PATIENTS_A_THRESHOLD, AT_THE_TOP = 3, 12
+TIE_SURE = 3
 NEWTON_STEPS = 25
 
 
@@ -52,14 +53,28 @@ def threshold_count(rows: float) -> int:
 def outline(rough: Outline, edges: Floats, beyond: Floats, noise: Floats) -> Outline:
     """The counts in each cell that best fit both the rough outline and the noisy counts `beyond` each edge."""
     edges, sizes = np.r_[rough.edges[0], edges, rough.edges[-1]], rough.counts.sum(axis=1)
-    adds_up = np.vstack([tails(len(edges) - 2), np.ones(len(edges) - 1)])
-    counts = []
-    for expected, seen, size, spread in zip(np.diff(rough.upto(edges)), beyond, sizes, noise, strict=True):
-        chance = expected + (expected / 2) ** 2  # A count's variance, and more for the outline's roughness.
-        both = (adds_up * chance) @ adds_up.T + spread**2 * np.eye(len(adds_up))
-        surprise = np.linalg.solve(both, np.append(seen, size) - adds_up @ expected)
-        counts.append(without_negatives(expected + chance * (surprise @ adds_up)))
-    return _scaled(edges, np.array(counts), sizes)
+    expected, seen, spread = (
+        np.diff(rough.upto(edges)) + 1e-9,
+        np.column_stack([beyond, sizes]),
+        np.linalg.norm(noise),
+    )
+    # The rough outline is smooth. Ties show as a cell that holds its neighbours' rows too.
+    usual = expected.sum(axis=0)
+    found = _fitted(usual, (usual + TIE_SURE * spread) ** 2 * 10, seen.sum(axis=0), float(spread))
+    tied = found > 2 * usual + TIE_SURE * (spread + np.sqrt(usual))
+    if tied.any():
+        expected *= (found + FAINT) / usual
+    counts = [_fitted(e, e + (e / 2) ** 2, *side) for e, *side in zip(expected, seen, noise, strict=True)]
+    return _scaled(edges, np.array(counts), sizes).replace(tied=np.flatnonzero(tied).tolist())
+
+
+def _fitted(expected: Floats, variance: Floats, seen: Floats, noise: float) -> Floats:
+    """Counts in cells, from how far they may be from the `expected` ones, and from their noisy tails and total."""
+    adds_up = np.vstack([tails(len(expected) - 1), np.ones(len(expected))])
+    both = (adds_up * variance) @ adds_up.T + noise**2 * np.eye(len(adds_up))
+    return without_negatives(
+        expected + variance * (np.linalg.solve(both, seen - adds_up @ expected) @ adds_up)
+    )
 
 
 def _scaled(edges: Floats, counts: Floats, sizes: Floats) -> Outline:
@@ -129,8 +144,7 @@ def _mean(outline: Outline, values: Floats) -> float:
 
 def _from_ranking(outline: Outline, metric: str) -> float:
     """Less what the outline's own rows would add to it, so that the real rows' terms can take their place."""
-    own = outline.at_points(outline.counts) * outline.ranking.influence()[metric]
-    return outline.ranking.metrics()[metric] - float(own.sum())
+    return outline.ranking.metrics()[metric] - outline.moved_by(metric, outline.at_points(outline.counts))
 
 
 def _calibration_line(outline: Outline) -> CalibrationLine | None:

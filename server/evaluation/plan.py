@@ -9,7 +9,7 @@ from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.own import SiteScores
 from wardround.common.evaluation.terms import Reference
 from wardround.common.floor import Size
-from wardround.common.histograms import share_out
+from wardround.common.histograms import SURE, share_out
 from wardround.common.layout import Layout, TargetScale
 from wardround.common.moves import Plan, Sum, both
 from wardround.common.noise import noise_of
@@ -34,6 +34,8 @@ class Evaluation:
     counts: Floats  # (1 + subgroups, classes): rows, overall first. Each variable's subgroups add up to that.
     enough: Flags  # Likewise: whether they meet the floor.
     sizes: Ints  # The `Size` of all test patients, and of each subgroup.
+    # The test rows for each one that a masked count takes in. Over 1 where some patients have unusually many.
+    uplift: float
     outlines: list[list[Outline]] = field(default_factory=list)  # By run. Empty if every metric is hidden.
     references: list[Reference] = field(default_factory=list)  # Of the runs that differ.
     contrasts: list[Measures] = field(default_factory=list)
@@ -59,6 +61,7 @@ def evaluate(trial: Trial) -> Plan[Evaluation]:
     if not judgeable[0]:
         return result
 
+    counts, noise = result.uplift * counts, result.uplift * noise
     groups, rough = [0] * runs + list(range(1, len(judgeable))), []  # Each slice's subgroup, or 0.
     for own, group in zip(counts, groups, strict=True):
         sizes = _side_sizes(result.counts[group], own, layout.outcome)
@@ -67,7 +70,7 @@ def evaluate(trial: Trial) -> Plan[Evaluation]:
         )
     cuts = threshold_count(result.counts[0].sum())
     edges = np.array([[thresholds(each, cuts) for each in own] for own in rough])
-    beyond = yield from count(TailCounts(edges=edges, bounds=bounds))
+    beyond = result.uplift * (yield from count(TailCounts(edges=edges, bounds=bounds)))
 
     outlines = [
         [outline(each, e, b, noise * bounds) for each, e, b in zip(*own, strict=True)]
@@ -81,8 +84,8 @@ def evaluate(trial: Trial) -> Plan[Evaluation]:
         for own, group in zip(outlines, groups, strict=True)
     ]
     (measures, result.sites), bands = yield from both(
-        add_up(trial, references, outlines[0]),
-        calibration_bands(trial, outlines[:runs], bounds),
+        add_up(trial, references, outlines[0], result.uplift),
+        calibration_bands(trial, outlines[:runs], bounds, result.uplift),
     )
     result.references = list(filter(None, references[:runs]))
     result.outlines = [outlines[i] for i in trial.runs]
@@ -108,6 +111,12 @@ def _count_classes(trial: Trial) -> Plan[Evaluation]:
     (tested,), (sized,), (counts,) = yield [Sum(step, trial.views, tuple(trial.views)) for step in steps]
     enough, sizes = (by_class.read(tested) == Size.ENOUGH).reshape(groups, classes), in_all.read(sized)
 
+    rows, counted = sum(trial.rows.values()), max(counts[0, 0].sum(), 1)
+    uplift = (
+        rows / counted if rows - counted > SURE * noise_of(len(trial.views)) * np.linalg.norm(bounds) else 1
+    )
+    counts = uplift * counts
+
     # A hidden count is taken to be half the floor, so that the others, which add up to the total, do not tell it.
     assumed = np.where(sizes[:, None] == Size.NONE, 0, trial.floor // 2) * ~enough
     assumed[sizes == Size.FEW] //= classes
@@ -117,13 +126,13 @@ def _count_classes(trial: Trial) -> Plan[Evaluation]:
         own[shown] = np.maximum(share_out(own[shown], total - assumed[cells].sum()), trial.floor)
         own[~shown] = assumed[cells][~shown]
 
-    fit((0, slice(None)), round(sum(trial.rows.values())))
+    fit((0, slice(None)), round(rows))
     if trial.classes is not None:
         counts[0, 0] = trial.classes
     for end, size in zip(np.cumsum(trial.subgroups) + 1, trial.subgroups, strict=True):
         for k in range(classes):
             fit((slice(end - size, end), k), counts[0, 0, k])
-    return Evaluation(layout.outcome, counts[0], enough, sizes)
+    return Evaluation(layout.outcome, counts[0], enough, sizes, uplift)
 
 
 def _judged(enough: Flags, outcome: TargetScale) -> list[int]:

@@ -32,14 +32,14 @@ Measures = dict[str, Measure]
 
 
 def add_up(
-    trial: Trial, references: list[Reference | None], outlines: list[Outline]
+    trial: Trial, references: list[Reference | None], outlines: list[Outline], uplift: float
 ) -> Plan[tuple[list[Measures], dict[str, SiteScores]]]:
     """The measures of each contrast and each subgroup, and the sites' own figures."""
     views, contrasts, examples, layout = trial.views, trial.contrasts, trial.examples, trial.layout
     runs, names, first = contrasts.shape[1], NAMES[examples.task], references[0]
     assert first is not None
     bounds = _bounds(_extremes(examples, outlines, len(references) - runs), references, contrasts)
-    bounds *= layout.most_losses
+    bounds *= layout.most_losses * uplift
     step = MetricSums(references=references, contrasts=contrasts, bounds=bounds)
     own = OwnMetrics(reference=first, alone=len(views) == 1)
     (sums, rest), *replies = yield [

@@ -98,3 +98,53 @@ def test_a_held_out_sites_columns_have_no_say_in_the_overlap():
     lacking["s2"] = lacking["s2"].drop(columns="marker")
     one, other = (wardround.run(content, tables).model.predictor for tables in (whole, lacking))
     assert one.encoded.digest == other.encoded.digest
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_numbers_around_zero_pass_at_many_tiny_sites(seed):
+    tables = sites([7, 12] * 30, seed=seed)
+    assert "unit may differ" not in notes(run(tables, model={"kind": "naive_bayes"}))
+
+
+def measured(tables, mean, spread):
+    return {name: frame.assign(marker=mean + spread * frame.noise) for name, frame in tables.items()}
+
+
+@pytest.mark.parametrize(
+    ("mean", "spread", "factor", "offset"), [(37.2, 0.7, 1.8, 32), (78, 14, 2.2046, 0), (170, 9, 1 / 2.54, 0)]
+)
+def test_a_unit_that_differs_by_a_small_factor_is_found_in_training_and_in_prediction(
+    mean, spread, factor, offset
+):
+    tables = measured(sites([150] * 4), mean, spread)
+    other = tables["s2"].assign(marker=tables["s2"].marker * factor + offset)
+    with pytest.raises(wardround.InputError, match=r"site s2, `marker`"):
+        run(tables | {"s2": other})
+    result = run(tables)
+    assert len(result.predict(tables["s2"])) == 150
+    with pytest.raises(wardround.InputError, match=r"`marker` is typically.*--trust-scale"):
+        result.predict(other)
+
+
+def test_part_of_a_column_in_another_unit_is_named():
+    tables = measured(sites([200] * 4), 1, 0.2)
+    tables["s1"].loc[:60, "marker"] *= 88
+    assert "at s1, `marker` is partly around" in notes(run(tables))
+
+
+def test_swapped_codes_are_named_with_their_site():
+    tables = sites([300] * 4)
+    for frame in tables.values():
+        frame["y"] |= (frame.smoker == "yes") & (frame.noise > 0)
+    assert "swapped" not in notes(run(tables))
+    tables["s2"]["smoker"] = tables["s2"].smoker.map({"yes": "no", "no": "yes"})
+    assert "TOML: `smoker` at s2." in notes(run(tables))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_clinics_where_a_weak_sign_differs_are_not_stopped_for_a_reversed_outcome(seed):
+    rng, tables = np.random.default_rng(seed), sites([120] * 10, seed=seed)
+    for frame in tables.values():
+        slopes = rng.normal(0.3, 0.35, 2)
+        frame["y"] = 1 * (slopes @ [(frame.age - 60) / 10, frame.noise] + rng.logistic(size=120) > 0.5)
+    assert (run(tables, model={"kind": "naive_bayes"}).sites.role == "trained").all()

@@ -2,12 +2,22 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from simulated import MART, QUICK_TREES, drive, risks, sites, study, table, with_events
+from simulated import (
+    MART,
+    QUICK_TREES,
+    drive,
+    fitted_view,
+    risks,
+    sites,
+    study,
+    table,
+    unblurred,
+    with_events,
+)
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import wardround
-from wardround.client.encode import training_rows
 from wardround.common.layout import Grid
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.boosting.shapes import Shapes
@@ -17,22 +27,8 @@ from wardround.common.models.mart.settings import MartSettings
 from wardround.common.models.mart.steps import Boost, Draft
 from wardround.common.models.trees import additive, steps
 from wardround.common.moves import Sum, once
-from wardround.common.rows import View
-from wardround.common.study import Arm, Study
-from wardround.server.folds import design
-from wardround.server.profile import profile
-from wardround.simulations.tables import prepare_sites
 
 EMPTY = Draft(batches=[], weights=[])
-
-
-def fitted_view(content, tables, **options):
-    """The view that a fit on all sites gets, and each site's rows under it."""
-    loaded = Study.load(content)
-    arm, chosen = Arm("", loaded), design(loaded, {name: len(frame) for name, frame in tables.items()})
-    described = drive(content, tables, lambda greetings: profile(loaded, chosen, greetings, [arm]))
-    view = View(layout=described.layout(chosen.folds[0], arm), seed=0, **options)
-    return view, [training_rows(data, view) for data in prepare_sites(tables, loaded)]
 
 
 @pytest.mark.parametrize("delta", [0.1, 0.4, 3])
@@ -59,11 +55,12 @@ def test_delta_passes_through_the_papers_two_points():
     assert MartSettings(delta=2).huber_delta == 2
 
 
-def test_one_site_without_dropout_is_lightgbm_on_the_same_bins():
+def test_one_site_without_dropout_or_noise_is_lightgbm_on_the_same_bins(noiseless, monkeypatch):
+    monkeypatch.setattr("wardround.common.models.mart.steps._against_noise", lambda *_: 0)
     numbers = {name: {"type": "number"} for name in ("age", "marker", "noise")}
     view, [rows] = fitted_view(study(variables=numbers, scheme="none"), sites([1500]))
     settings = MartSettings(loss="logistic", dropout=0, feature_fraction=1, min_leaf=30)
-    update = Boost(settings=settings, draft=EMPTY, count=25, seed=0).answer(rows).record
+    update = Boost(settings=settings, draft=EMPTY, count=25, seed=0).answer(rows, unblurred).record
     ours = update.batch.scaled(update.weights).add_up(update.batch.shapes.leaves(rows.codes))
 
     bins = np.where(rows.codes == 0, np.nan, rows.codes - 1.0).T
@@ -78,9 +75,9 @@ def test_one_site_without_dropout_is_lightgbm_on_the_same_bins():
 def test_dropout_reaches_the_trees_of_earlier_sites(dropout):
     _, (first, second) = fitted_view(study(scheme="none"), sites((300, 300)))
     settings = MartSettings(dropout=dropout)
-    before = Boost(settings=settings, draft=EMPTY, count=10, seed=0).answer(first).record
+    before = Boost(settings=settings, draft=EMPTY, count=10, seed=0).answer(first, unblurred).record
     draft = Draft(batches=[before.batch], weights=before.weights)
-    after = Boost(settings=settings, draft=draft, count=10, seed=0).answer(second).record
+    after = Boost(settings=settings, draft=draft, count=10, seed=0).answer(second, unblurred).record
     assert len(after.weights) == 20
     assert (after.weights[:10] < before.weights).tolist() == [bool(dropout)] * 10
 
@@ -91,18 +88,19 @@ def test_every_leaf_holds_the_floor_of_distinct_real_patients(train_on, balance)
     frame = table(60, 0).assign(id=range(60))
     tables = {"a": pd.concat([frame] * 3).assign(noise=np.arange(180.0))}
     view, [rows] = fitted_view(study(id="id", scheme="none"), tables, augmentation={"train_on": train_on})
+    assert rows.patients.count == 60
     settings = MartSettings(leaves=30, min_leaf=1, balance=balance, loss="logistic", l2=0.01)
     start = steps.Additive(table=np.zeros((5, view.layout.grid.width, 1)))
     growing = steps.GrowShapes(
         draft=steps.Draft(additive=start, batches=[]), count=8, leaves=40, output=0, seed=1
     )
     for shapes in (
-        Boost(settings=settings, draft=EMPTY, count=8, seed=0).answer(rows).record.batch.shapes,
-        growing.answer(rows).record,
+        Boost(settings=settings, draft=EMPTY, count=8, seed=0).answer(rows, unblurred).record.batch.shapes,
+        growing.answer(rows, unblurred).record,
     ):
         assert len(shapes) > 0
         for leaves, exists in zip(shapes.leaves(rows.codes[:, rows.real]), shapes.has_leaf, strict=True):
-            patients = tables["a"].id.groupby(leaves).nunique()
+            patients = pd.Series(rows.patients.index[rows.real]).groupby(leaves).nunique()
             assert len(patients) == exists.sum()
             assert patients.min() >= 5
 
@@ -135,14 +133,14 @@ def test_leaves_match_walking_each_row_down_each_tree(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_leaf_sums_equal_the_pooled_rows_for_any_partition(seed):
+def test_leaf_sums_equal_the_pooled_rows_for_any_partition(seed, noiseless):
     everyone = table(2400, seed)
-    cuts = np.sort(np.random.default_rng(seed).choice(range(200, 2300, 200), 4, replace=False))
+    cuts = np.sort([2, *np.random.default_rng(seed).choice(range(200, 2300, 200), 4, replace=False)])
     tables = {f"s{i}": part for i, part in everyone.groupby(np.digitize(everyone.index, cuts))}
     view, _ = fitted_view(study(), tables)
     candidates = Shapes.of([[(0, 3, 1, 1), (1, 4, 2, 2)]])
     start = steps.Additive(table=np.zeros((5, view.layout.grid.width, 1)))
-    step = steps.LeafSums(draft=steps.Draft(additive=start, batches=[]), candidates=candidates)
+    step = steps.LeafSums(draft=steps.Draft(additive=start, batches=[]), candidates=candidates, most_change=4)
     [(sums, _)] = drive(study(model={}), tables, lambda _: once([Sum(step, view, tuple(tables))]))
     leaf = np.where(everyone.smoker == "no", 0, np.where(everyone.stage == "B", 1, 2))
     assert sums[0, :, 0] == pytest.approx(
@@ -150,17 +148,17 @@ def test_leaf_sums_equal_the_pooled_rows_for_any_partition(seed):
     )
 
 
-def test_the_additive_start_nears_scikit_learns_pooled_fit():
+def test_the_additive_start_nears_scikit_learns_pooled_fit(noiseless, monkeypatch):
     tables, categories = sites((900, 700, 400)), {"stage": {"type": "category", "levels": list("ABC")}}
     content = study(
         model={}, variables=categories | {"smoker": {"type": "category", "levels": ["no", "yes", "ex"]}}
     )
     view, rows = fitted_view(content, tables)
+    monkeypatch.setattr(additive, "PENALTIES", np.full(len(additive.PENALTIES), additive.PENALTIES[1]))
     [effects] = drive(content, tables, lambda _: additive.fit_additive([view], tuple(tables), 2000))
-    everyone = pd.concat(tables.values())
-    design = pd.get_dummies(everyone[["stage", "smoker"]])
-    pooled = LogisticRegression(C=1 / additive.PENALTIES[1], tol=1e-10).fit(design, everyone.y)
-    codes = np.hstack([own.codes for own in rows])
+    codes, y = np.hstack([own.codes for own in rows]), np.concatenate([own.y for own in rows])
+    design = pd.get_dummies(pd.DataFrame(codes.T).astype(str))
+    pooled = LogisticRegression(C=1 / additive.PENALTIES[1], tol=1e-10).fit(design, y)
     ours = view.layout.outcome.start + effects[0, codes[0], 0] + effects[1, codes[1], 0]
     assert ours == pytest.approx(pooled.decision_function(design), abs=0.002)
 

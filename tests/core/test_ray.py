@@ -76,9 +76,8 @@ def test_joining_a_cluster_of_two_nodes_on_loopback():
             joined = wardround.run(study(), sites(), engine="ray", ray_address=address)
             assert cluster.poll() is None
             logs = [path.read_text() for path in home.glob("ray/session_latest/logs/worker-*.out")]
-            assert (
-                sum("actor_name:ClientAppActor" in log for log in logs) == 2
-            )  # One for each node's one CPU.
+            # One for each node's one CPU.
+            assert sum("actor_name:ClientAppActor" in log for log in logs) == 2
         finally:
             _end_group(cluster)
     assert joined.model.to_json() == wardround.run(study(), sites()).model.to_json()

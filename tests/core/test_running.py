@@ -5,14 +5,25 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from simulated import MART, QUICK_TREES, cli, journal_lines, notes, on_disk, sites, study, table, with_events
+from simulated import (
+    MART,
+    QUICK_TREES,
+    cli,
+    forget_between_messages,
+    journal_lines,
+    notes,
+    on_disk,
+    sites,
+    study,
+    table,
+    with_events,
+)
 
 import wardround
-from wardround.client.site import Site
 from wardround.common.errors import StudyStopped
 from wardround.common.rows import Part
 from wardround.common.study import Study
-from wardround.server.folds import design
+from wardround.server.folds import Member, design
 from wardround.simulations import local
 from wardround.simulations.tables import prepare_sites
 
@@ -42,13 +53,7 @@ def test_a_validated_default_study_takes_sixty_rounds_at_most(count):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_site_that_forgets_everything_between_messages_gives_the_same_model(model, monkeypatch):
     cached = wardround.run(study(model=model), sites())
-    respond = Site.respond
-
-    def afresh(site, *message):
-        return respond(Site(site.name, site._prepare, site._gate.key, site._gate.record), *message)
-
-    monkeypatch.setattr(Site, "respond", afresh)
-    monkeypatch.setattr(local.LocalCourier, "sites_remember", False)
+    forget_between_messages(monkeypatch)
     fresh = wardround.run(study(model=model), sites())
     assert fresh.model.to_json() == cached.model.to_json()
     assert fresh.results["metrics"] == cached.results["metrics"]
@@ -64,15 +69,15 @@ def interrupted(content, tables, folder, after):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("after", [1, 2, 7, 13, 19])
+@pytest.mark.parametrize("after", [1, 2, 3, 7, 13, 18])
 def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, model, after):
-    whole = wardround.run(study(model=model), sites(), tmp_path / "whole")
+    whole = wardround.run(study(model=model), sites(), tmp_path / "whole", keep_journal=True)
     interrupted(study(model=model), sites(), tmp_path / "run", after)
     journal = tmp_path / "run/journal.jsonl"
     journal.write_bytes(journal.read_bytes()[:-40])  # The last reply was only half written.
     with pytest.raises(wardround.InputError, match="--resume"):
         wardround.run(study(model=model), sites(), tmp_path / "run")
-    resumed = wardround.run(study(model=model), sites(), tmp_path / "run", resume=True)
+    resumed = wardround.run(study(model=model), sites(), tmp_path / "run", resume=True, keep_journal=True)
     assert (tmp_path / "run/model.json").read_bytes() == (tmp_path / "whole/model.json").read_bytes()
     assert [resumed.results[key] for key in ("metrics", "rounds")] == [
         whole.results[key] for key in ("metrics", "rounds")
@@ -110,7 +115,7 @@ def test_test_rows_shape_nothing(model):
 
 def test_kfold_never_trains_on_the_rows_that_it_tests():
     rng = np.random.default_rng(0)
-    patients = table(250, 0).assign(id=range(250), y=rng.integers(2, size=250))
+    patients = table(250, 0).assign(who=range(250), y=rng.integers(2, size=250))
     memorizing = {
         "kind": "mart",
         "loss": "logistic",
@@ -119,11 +124,16 @@ def test_kfold_never_trains_on_the_rows_that_it_tests():
         "learning_rate": 0.5,
         "trees": 40,
     }
-    visits = {"a": pd.concat([patients] * 4)}
-    assert wardround.run(study(model=memorizing, id="id"), visits).metrics.value.auc < 0.6
-    assert (
-        wardround.run(study(model=memorizing), visits).metrics.value.auc > 0.85
-    )  # The leak that `id` prevents.
+    visits = pd.concat([patients.assign(noise=patients.noise + i / 1000) for i in range(4)])
+
+    def run(frame, **more):
+        return wardround.run(study(model=memorizing, **more), {"a": frame})
+
+    assert run(visits, id="who").metrics.value.auc < 0.6
+    assert run(visits.drop(columns="who")).metrics.value.auc > 0.8  # The leak that `id` prevents.
+    duplicated = run(pd.concat([patients] * 4).drop(columns="who"))
+    assert duplicated.metrics.value.auc < 0.6
+    assert "duplicates of others at: a" in notes(duplicated)
 
 
 @pytest.mark.parametrize("key", [None, "id"])
@@ -135,7 +145,8 @@ def test_parts_divide_the_rows(key):
 
 
 def test_leave_site_out_groups_many_sites_and_falls_back_for_two():
-    chosen = design(Study.load(study()), {f"s{i}": 20 + i for i in range(37)} | {"tiny": None})
+    members = {f"s{i}": Member(20 + i, 5) for i in range(36)} | {"tiny": Member(None, 5)}
+    chosen = design(Study.load(study()), members)
     final, *folds = chosen.folds
     assert (len(folds), len(final.train)) == (10, 37)
     assert sorted(site for fold in folds for site in fold.test) == sorted(final.train)
@@ -159,10 +170,12 @@ def test_site_order_is_by_name_or_as_the_study_says():
 def test_a_site_never_misses_its_turn_silently(monkeypatch):
     result = wardround.run(study(scheme="none"), sites((300, 7, 3)))
     assert "on their turn: s1." in notes(result)
-    assert "Left out, with fewer patients than the floor: s2." in notes(result)
+    assert "Under the floor, so counted only in sums with other sites: s2." in notes(result)
 
     def losing(self, grid, messages):
-        return grid.send_and_receive([m for m in messages if m.metadata.group_id != "4"])
+        return grid.send_and_receive(
+            [m for m in messages if (m.metadata.group_id, m.metadata.dst_node_id) != ("3", 3)]
+        )
 
     monkeypatch.setattr(local.LocalCourier, "deliver", losing)
     with pytest.raises(StudyStopped, match="No reply came from s1"):
@@ -200,10 +213,10 @@ def test_the_commands_run_a_study_and_refuse_bad_input(tmp_path):
         "run", study_file, "--sites", folder, "--out", tmp_path / "run", "--set", "seed=3", "--baselines"
     )
     assert done.returncode == 0, done.stderr
-    for expected in ("AUC", "than the floor: s3", "Pooled LightGBM", "s0 alone"):
+    for expected in ("AUC", "with other sites: s3", "Pooled LightGBM", "s0 alone"):
         assert expected in done.stdout
     files = {path: path.read_bytes() for path in (tmp_path / "run").glob("*.*")}
-    assert {path.name for path in files} == {"model.json", "results.json", "report.html", "journal.jsonl"}
+    assert {path.name for path in files} == {"model.json", "results.json", "report.html"}
 
     def refused(*options, out="new"):
         done = cli("run", study_file, "--sites", folder, "--out", tmp_path / out, *options)
@@ -239,8 +252,8 @@ def test_patients_at_two_sites_are_reported():
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e12])
-def test_an_outcomes_unit_changes_nothing(unit):
-    tables = sites(task="regression")
+def test_an_outcomes_unit_changes_only_the_noise(unit):
+    tables = sites((3000, 2000, 1500), "regression")
     plain = wardround.run(study("regression"), tables)
     scaled = wardround.run(study("regression"), {name: f.assign(y=f.y * unit) for name, f in tables.items()})
     assert scaled.metrics.value.r2 == pytest.approx(plain.metrics.value.r2, abs=0.005)

@@ -7,17 +7,15 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from simulated import sites, study, table, with_events
+from simulated import forget_between_messages, sites, study, table, with_events
 
 import wardround
-from wardround.client.site import Site
 from wardround.common.errors import InputError
 from wardround.common.messages import allowed_steps
 from wardround.common.model_file import Model
 from wardround.common.models.registry import KINDS, family
 from wardround.common.moves import RelayStep, SumStep
 from wardround.common.study import Study
-from wardround.simulations import local
 
 TASKS = ("binary", "multiclass", "regression")
 UNSUPPORTED = [("naive_bayes", "regression")]
@@ -104,13 +102,8 @@ def test_contributions_and_a_constant_give_the_score(kind, task):
 
 @every_pair
 def test_a_site_needs_to_remember_nothing(kind, task, monkeypatch):
-    expected, respond = trained(kind, task).model.to_json(), Site.respond
-
-    def afresh(site, *message):
-        return respond(Site(site.name, site._prepare, site._gate.key, site._gate.record), *message)
-
-    monkeypatch.setattr(Site, "respond", afresh)
-    monkeypatch.setattr(local.LocalCourier, "sites_remember", False)
+    expected = trained(kind, task).model.to_json()
+    forget_between_messages(monkeypatch)
     assert wardround.run(content(kind, task), sites(task=task)).model.to_json() == expected
 
 
@@ -121,9 +114,8 @@ def test_folds_add_no_rounds_and_leave_the_model_as_it_is(kind):
         content(kind, scheme="leave-site-out"), sites(), progress=lambda _, n: expected.append(n)
     )
     folded = trained(kind, "binary", "kfold")
-    assert (
-        left_out.results["rounds"] == folded.results["rounds"] == alone.results["rounds"] + 2
-    )  # Evaluation's.
+    evaluation = 2
+    assert left_out.results["rounds"] == folded.results["rounds"] == alone.results["rounds"] + evaluation
     assert left_out.results["rounds"] <= expected[-1]
     assert left_out.model.to_json() == alone.model.to_json()
     assert min(left_out.metrics.value["auc"], folded.metrics.value["auc"]) > 0.72
@@ -136,7 +128,7 @@ def test_tiny_one_class_and_variable_lacking_sites_do_no_harm(kind, task):
     if task != "regression":
         tables["s2"] = tables["s2"][tables["s2"].y == tables["s2"].y.mode()[0]]
     result = wardround.run(content(kind, task, sites={"order": ["s2", "s3"]}), tables)
-    assert result.sites.role["s4"] == "left out"
+    assert result.results["flow"]["trained"]["rows"] == sum(map(len, tables.values()))
     assert skill(result, task) > 0.8 * ENOUGH_SKILL[task]
 
 

@@ -125,7 +125,8 @@ def test_the_gradient_is_that_of_equation_7_with_missing_labels():
         return binary @ known[0] + omega * (classes @ known[1] + (scores[:, 4] - ys[2]) ** 2 @ known[2])
 
     pace = Pace(epochs=1, batch=None, rate=1, decay=0, noise=0, auxiliary_noise=0)
-    found = training.total_gradient(MIXED, flat, Lesson(x, y, weight, start, [45] * 3), pace, rng)
+    lesson = Lesson(x, y, weight, start, np.array([1, *[omega] * 4]), [45] * 3)
+    found = training.total_gradient(MIXED, flat, lesson, pace, rng, residuals=np.full(5, 1e3))
     nudges = 0.01 * np.eye(MIXED.size, dtype=np.float32)
     assert found == pytest.approx(
         [(objective(flat + d) - objective(flat - d)) / 0.02 for d in nudges], abs=0.05, rel=0.01
@@ -135,7 +136,9 @@ def test_the_gradient_is_that_of_equation_7_with_missing_labels():
 def learner(architecture, seed, rows=100, adam=True, **changes):
     rng, outputs = np.random.default_rng(seed), len(architecture.tower)
     x, y = rng.normal(size=(rows, architecture.columns)), rng.random((rows, outputs))
-    lesson = Lesson(*(a.astype(np.float32) for a in (x, y, np.ones_like(y), np.zeros(outputs))), [rows])
+    lesson = Lesson(
+        *(a.astype(np.float32) for a in (x, y, np.ones_like(y), np.zeros(outputs), np.ones(outputs))), [rows]
+    )
     pace = Pace(epochs=2, batch=64, rate=0.01, decay=0.5, noise=0.3, auxiliary_noise=0.3).replace(**changes)
     weights = random_weights(architecture, seed) / 4
     return training.Learner(architecture, adam, lesson, pace, rng, weights, np.zeros_like(weights), 0)
@@ -201,13 +204,14 @@ def test_a_site_with_auxiliary_labels_only_teaches_through_the_link():
     assert wide_auc(helped) > wide_auc(control) + 0.03
     assert helped.model.predictor.fitted.mix[1, 0] < 0
     assert "showed a gain" in helped.results["model"]["method"]
-    assert control.model.predictor.fitted.network.weights[0].shape == (1, 20, 80)
+    assert control.model.predictor.fitted.network.weights[0].shape[::2] == (1, 80)  # One tower.
     assert not wardround.run(wide_study(link=False), tables).model.predictor.fitted.mix[1, 0]
 
     tables["other"]["measure"] = np.random.default_rng(0).permutation(tables["other"].measure)
     shuffled = wardround.run(wide_study(), tables)
     assert "were left out" in shuffled.results["model"]["method"]
-    assert shuffled.model.to_json() == control.model.to_json()
+    assert len(shuffled.model.predictor.fitted.network.weights[0]) == 1
+    assert wide_auc(shuffled) == pytest.approx(wide_auc(control), abs=0.03)
 
 
 def test_the_link_stays_off_for_an_auxiliary_target_that_is_noise():
@@ -271,9 +275,11 @@ def spy_on_updates(monkeypatch):
     seen, answer_all = {}, TrainNetwork.answer_all
 
     def spy(work):
-        for step, rows in work:
+        for step, rows, _ in work:
             lesson = Lesson.of(step.settings, rows, masked=False)
-            seen.setdefault(rows.site, []).append(int((lesson.y * lesson.weight)[:, 0].sum()))
+            seen.setdefault("large" if len(rows.y) == 400 else "small", []).append(
+                int((lesson.y * lesson.weight)[:, 0].sum())
+            )
         return answer_all(work)
 
     monkeypatch.setattr(TrainNetwork, "answer_all", spy)
@@ -281,7 +287,7 @@ def spy_on_updates(monkeypatch):
 
 
 def test_a_site_whose_update_would_span_its_rows_does_not_train():
-    tables = {"large": wide(400, 0), "small": wide(24, 1), "just enough": wide(25, 2)}
+    tables = {"large": wide(400, 0), "small": wide(44, 1), "just enough": wide(45, 2)}
     result = wardround.run(wide_study(laps=1), tables)
     assert "turn: small." in notes(result)
 
@@ -290,8 +296,8 @@ def test_a_class_under_the_floor_stays_out_of_a_sites_update(monkeypatch):
     tables, events = sites((400, 200)), spy_on_updates(monkeypatch)
     tables["s1"] = with_events(tables["s1"], 4)
     wardround.run(gatan(laps=1, epochs=1), tables)
-    assert set(events["s1"]) == {0}
-    assert min(events["s0"]) > 50
+    assert set(events["small"]) == {0}
+    assert min(events["large"]) > 50
 
 
 def test_sites_that_are_all_too_small_teach_by_masked_gradients():

@@ -3,14 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from simulated import notes, sites, study, table, with_events
+from simulated import fitted_view, notes, sites, study, table, with_events
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import LinearSVC
 
 import wardround
 from wardround.common.errors import InputError
-from wardround.common.models.linear.steps import Descend
+from wardround.common.models.dense import Encoding, may_relay
+from wardround.common.models.family import Job
 
 ROWS = 650
 
@@ -27,14 +28,15 @@ def encoded(result, frame):
 @pytest.mark.parametrize(
     ("task", "settings", "reference"),
     [
-        ("binary", {}, LogisticRegression(tol=1e-8)),
+        ("binary", {"alpha": 1 / ROWS}, LogisticRegression(tol=1e-8)),
         ("binary", {"alpha": 0.05}, LogisticRegression(C=1 / (0.05 * ROWS), tol=1e-8)),
-        ("multiclass", {}, LogisticRegression(tol=1e-8)),
-        ("regression", {}, Ridge()),
+        ("multiclass", {"alpha": 1 / ROWS}, LogisticRegression(tol=1e-8)),
+        ("regression", {"alpha": 1 / ROWS}, Ridge()),
         ("regression", {"penalty": "l1", "alpha": 0.05}, Lasso(0.05, tol=1e-8)),
     ],
 )
-def test_the_weights_are_those_of_the_pooled_optimum(task, settings, reference):
+def test_the_weights_are_those_of_the_pooled_optimum(task, settings, reference, noiseless, monkeypatch):
+    monkeypatch.setattr(Job, "reach", 10)
     tables = sites(task=task)
     result, rows = wardround.run(linear(task, **settings), tables), pd.concat(tables.values())
     predictor = result.model.predictor
@@ -69,7 +71,7 @@ def test_the_laps_alone_come_close():
     assert roc_auc_score(new.y, laps) == pytest.approx(roc_auc_score(new.y, closed), abs=0.005)
 
 
-def test_sites_too_small_for_a_turn_still_count_in_the_sums():
+def test_sites_too_small_for_a_turn_still_count_in_the_sums(noiseless):
     rows, new = table(420, 0).assign(marker=lambda frame: frame.marker.fillna(0)), table(3000, 9)
     content = linear() | {"variables": {name: {"type": "number"} for name in ("age", "marker", "noise")}}
     small, pooled = (wardround.run(content, {f"s{i}": rows[i::n] for i in range(n)}) for n in (60, 1))
@@ -78,19 +80,18 @@ def test_sites_too_small_for_a_turn_still_count_in_the_sums():
     assert np.abs(small.predict(new).prediction - pooled.predict(new).prediction).max() < 0.02
 
 
-def test_a_lone_event_leaves_no_trace_in_its_sites_update(monkeypatch):
-    updates, answer = [], Descend.answer
+def test_noise_keeps_the_default_fit_near_the_pooled_one():
+    tables, new = sites((900, 700, 400)), table(3000, 9)
+    result, rows = wardround.run(linear(), tables), pd.concat(tables.values())
+    pooled = LogisticRegression().fit(encoded(result, rows), rows.y).predict_proba(encoded(result, new))[:, 1]
+    assert np.abs(result.predict(new).prediction - pooled).mean() < 0.015
 
-    def spy(step, rows):
-        release = answer(step, rows)
-        if rows.site == "s0":
-            updates.append(release.record)
-        return release
 
-    monkeypatch.setattr(Descend, "answer", spy)
-    tables = sites()
-    wardround.run(linear(laps=1), tables | {"s0": with_events(tables["s0"], 1)})
-    assert [update.rows for update in updates] == [299]
+def test_a_lone_event_leaves_no_trace_in_its_sites_update():
+    view, [rows] = fitted_view(linear(), {"a": with_events(table(300, 0), 1)}, binned=False)
+    x = Encoding.of(view.layout).encode(rows.values)
+    teach, patients = may_relay(rows, x, rows.y, view.layout.outcome)
+    assert (patients, teach.sum(), rows.y[teach].sum()) == (299, 299, 0)
 
 
 def test_what_cannot_work_is_refused():

@@ -7,7 +7,7 @@ from simulated import sites, study
 from sklearn.naive_bayes import MultinomialNB
 
 import wardround
-from wardround.common.models.naive_bayes.steps import blur_small_counts
+from wardround.common.models.family import Job
 
 
 def words(result, frame):
@@ -19,7 +19,8 @@ def words(result, frame):
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 @pytest.mark.parametrize("sizes", [(4000,), (2500, 3000, 2000)])
-def test_it_is_scikit_learns_where_no_count_is_small(task, sizes):
+def test_it_is_scikit_learns_but_for_the_noise(task, sizes, noiseless, monkeypatch):
+    monkeypatch.setattr(Job, "noise", 0)
     tables, settings = sites(sizes, task), {"bins": 4, "smoothing": 0.5, "recalibrate": False}
     result = wardround.run(study(task, {"kind": "naive_bayes", **settings}, "none"), tables)
     rows = pd.concat(tables.values(), ignore_index=True)
@@ -30,17 +31,6 @@ def test_it_is_scikit_learns_where_no_count_is_small(task, sizes):
     found = result.predict(rows).rename(columns={"prediction": "p_1"} if task == "binary" else {})
     found = found.filter(regex="^p_")
     assert found.to_numpy() == pytest.approx(expected[found.columns].to_numpy(), abs=1e-9)
-
-
-def test_small_counts_cannot_be_told_apart_and_the_total_stays():
-    tables = np.array([[0, 1, 4, 30, 9], [0, 4, 2, 29, 9], [0, 5, 5, 25, 9]], float)
-    assert blur_small_counts(tables, tables, 5).tolist() == [[0, 2.5, 2.5, 30, 9]] * 2 + [tables[2].tolist()]
-
-
-def test_copies_of_a_few_patients_are_a_small_count():
-    patients = np.array([[1.0, 39], [4, 36]])
-    shown = blur_small_counts(3 * patients, patients, 5)
-    assert shown.tolist() == [[7.5, 112.5]] * 2
 
 
 def test_recalibration_undoes_evidence_that_is_counted_twice():

@@ -93,9 +93,8 @@ class Architecture:
         limits = [np.abs(signed).sum(axis=1, keepdims=True)]
         for weight in layers[2::2][::-1]:
             signed = signed @ weight.swapaxes(1, 2)
-            uneven = (
-                np.sqrt(limits[0] ** 2 @ (weight**2).swapaxes(1, 2)) / 2
-            )  # Not all units are equally steep.
+            # Not all units are equally steep.
+            uneven = np.sqrt(limits[0] ** 2 @ (weight**2).swapaxes(1, 2)) / 2
             limits.insert(0, np.abs(signed).sum(axis=1, keepdims=True) + uneven)
         return limits
 

@@ -42,9 +42,7 @@ class CountTeachers(SumStep):
         return [Cells((1, 1, 3), np.array([view.copies * view.layout.most_rows] * 2 + [1]))]
 
     def answer(self, rows: Rows) -> list[Floats]:
-        _load_torch(
-            self.settings
-        )  # Now, when all sites can wait for torch at once, and not each in its turn.
+        _load_torch(self.settings)  # Now, when all sites can wait for it at once, not each in its turn.
         outcome, y = rows.layout.outcome, rows.y[rows.train]
         lesson = Lesson.of(self.settings, rows, masked=False)
         evidence = lesson.patients[0]

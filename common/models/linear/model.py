@@ -39,7 +39,7 @@ class Objective(Record):
     outcome: TargetScale
     loss: Loss
     penalty: Penalty
-    alpha: float = Field(ge=0)
+    alpha: Floats  # (columns, 1)
 
     def losses(self, scores: Floats, y: Floats) -> Floats:
         """h of each row. Scores are (rows, outputs), with any leading axes."""
@@ -80,9 +80,8 @@ class Objective(Record):
     def cost(self, weights: Floats) -> Floats:
         """α·r(w). Weights may have leading axes."""
         own = weights[..., :-1, :]
-        return np.asarray(
-            self.alpha * (np.abs(own) if self.penalty == "l1" else own**2 / 2).sum(axis=(-2, -1))
-        )
+        sizes = np.abs(own) if self.penalty == "l1" else own**2 / 2
+        return np.asarray((self.alpha * sizes).sum(axis=(-2, -1)))
 
     def step(self, weights: Floats, gradient: Floats, rate: Floats) -> Floats:
         """Eq. 2, with a rate for each column. The penalty's part stops at 0, so that L1 gives exact zeros."""

@@ -1,5 +1,6 @@
 """The coordinator's side of `linear`: laps of Eq. 2, closing steps on all sites' gradient, recalibration."""
 
+from collections.abc import Callable
 from itertools import product
 from math import ceil
 
@@ -12,10 +13,11 @@ from wardround.common.models.linear.model import Linear, LinearSettings, Objecti
 from wardround.common.models.linear.steps import Descend, LinearCalibration, LinearGradient
 from wardround.common.moves import Plan, Relay, Sum
 from wardround.common.records import Floats, derive_seed
-from wardround.common.rows import View
 
 CALIBRATION_ROUNDS = 2
 STEPS_A_LAP = 300
+# The default penalty, in units of the noise on a column's gradient, which would else move correlated weights far.
+FIRMNESS = 2.5
 # Tried side by side in each closing round, since a second try would cost a round.
 STRIDES, MOMENTA = (0.3, 1, 3), (0, 0.5, 1, 2)
 
@@ -28,8 +30,11 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     view, outcome, encoding = job.view.replace(binned=False), job.layout.outcome, Encoding.of(job.layout)
     patients, loss = float(job.patients.sum()), settings.loss_for(outcome.task)
     require_enough_patients(patients, encoding, outcome)
-    alpha = 1 / patients if settings.alpha is None else settings.alpha
-    objective = Objective(outcome=outcome, loss=loss, penalty=settings.penalty, alpha=alpha)
+    reach = np.append(np.minimum(encoding.reach(job.layout), job.reach), 1)
+    alpha = np.full(encoding.width, settings.alpha)
+    if settings.alpha is None:
+        alpha = _default_penalty(job, encoding, reach[:-1]) / patients
+    objective = Objective(outcome=outcome, loss=loss, penalty=settings.penalty, alpha=alpha[:, None])
 
     # A flag varies little, and would learn slowly at the rate that suits a number.
     scale = np.append(1 / np.maximum(encoding.variance, 0.05), 1)[:, None]
@@ -61,9 +66,13 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
                 busy.add(site)
     if path:  # The mean along the last lap leans towards no one site.
         weights = np.average([each for each, _ in path], 0, [size for _, size in path])
-    weights = yield from _close(
-        objective, weights, 4 * rate * scale, view, job.sites, rows, settings.closing_rounds
-    )
+
+    def gradients(candidates: Floats) -> Plan[Floats]:
+        step = LinearGradient(objective=objective, candidates=candidates, reach=reach)
+        [(totals,)] = yield [Sum(step, view, job.sites)]
+        return np.asarray(totals / rows)
+
+    weights = yield from _close(objective, weights, 4 * rate * scale, gradients, settings.closing_rounds)
 
     def ask(guesses: Guesses) -> list[Sum]:
         return [Sum(LinearCalibration(weights=weights[:-1], guesses=guesses), view, job.sites)]
@@ -78,9 +87,10 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     fitted = Linear(
         encoding=encoding, weights=calibration.slopes[0] * weights[:-1], intercept=calibration.intercept
     )
+    strength = " to ".join(dict.fromkeys(f"{each:.3g}" for each in (alpha.min(), alpha.max())))
     method = (
         f"The model is linear in standardized inputs, with the {loss} loss and an {settings.penalty.upper()} "
-        f"penalty (α = {alpha:.3g}). It was fitted by stochastic gradient descent at one site after another in "
+        f"penalty (α = {strength}). It was fitted by stochastic gradient descent at one site after another in "
         f"{settings.laps} lap(s), then by {settings.closing_rounds} step(s) on all sites' masked gradient. "
         f"Its {'intercept was set' if natural else 'scores were recalibrated'} on the real training patients."
     )
@@ -91,21 +101,24 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     )
 
 
+def _default_penalty(job: Job, encoding: Encoding, reach: Floats) -> Floats:
+    """For each column. A rare level is held less, since few patients must outweigh the penalty."""
+    rarity = np.where(encoding.holds >= 0, 2 * np.sqrt(encoding.variance), 1)
+    return np.asarray(np.maximum(FIRMNESS * job.noise * job.layout.most_gradient * reach * rarity, 1))
+
+
 def _close(
     objective: Objective,
     weights: Floats,
     rate: Floats,
-    view: View,
-    sites: tuple[str, ...],
-    rows: float,
+    ask: Callable[[Floats], Plan[Floats]],
     rounds: int,
 ) -> Plan[Floats]:
     """Eq. 2 on all patients at once. It removes the trace of the sites' order, and lets small sites count."""
     candidates, tried = weights[None], [(1.0, 0.0)]
     moved, gradient = 0 * weights, 0 * weights
     for turn in range(rounds):
-        [(totals,)] = yield [Sum(LinearGradient(objective=objective, candidates=candidates), view, sites)]
-        gradients = totals / rows
+        gradients = yield from ask(candidates)
         # The change in the loss follows from the gradients at both ends, with far less noise than a sum of it.
         changes = ((candidates - weights) * (gradients + gradient) / 2).sum(axis=(1, 2))
         changes += objective.cost(candidates) - objective.cost(weights)

@@ -24,10 +24,6 @@ def _design(values: Floats, layout: Layout) -> Floats:
     return np.column_stack([x, np.ones(len(x))])
 
 
-def _reach(layout: Layout) -> Floats:
-    return np.append(Encoding.of(layout).reach(layout), 1)
-
-
 class Descent(Record):
     weights: Floats
     loss: float  # The mean loss that the model had here on arrival.
@@ -77,6 +73,7 @@ class LinearGradient(SumStep):
 
     objective: Objective
     candidates: Floats  # (candidates, columns + 1, outputs)
+    reach: Floats  # A residual is weighed by each column only up to here, which bounds a patient's part.
 
     def cells(self, view: View) -> list[Cells]:
         variants, size, outputs = self.candidates.shape
@@ -85,20 +82,20 @@ class LinearGradient(SumStep):
         sparse = (layout.most_known < layout.most_rows)[encoding.variable] & (encoding.holds != MISSING)
         known = layout.most_known[encoding.variable] * layout.most_error / layout.most_gradient
         shares = np.append(np.where(sparse, np.minimum(known, 1), 1), 1)
-        bounds = view.copies * self.objective.most_slope(layout) * shares * _reach(layout)
+        bounds = view.copies * self.objective.most_slope(layout) * shares * self.reach
         return [Cells((variants, size, outputs), bounds[:, None])]
 
     def answer(self, rows: Rows) -> list[Floats]:
-        x, reach = _design(rows.values, rows.layout), rows.last("reach", None, lambda: _reach(rows.layout))
+        x = _design(rows.values, rows.layout)
         slopes = self.objective.slopes(np.tensordot(x, self.candidates, (1, 1)).swapaxes(0, 1), rows.y)
         slopes = slopes.swapaxes(0, 1).reshape(len(x), self.candidates[:, 0].size) * rows.weight[:, None]
         most = self.objective.most_slope(rows.layout)
         of_a_row = most * rows.layout.most_error / rows.layout.most_gradient
-        x = x.clip(-reach, reach, out=x)
+        x = x.clip(-self.reach, self.reach, out=x)
         if rows.patients.repeat:
             x[:, :-1] *= rows.known_weights(~np.isnan(rows.values.T))[Encoding.of(rows.layout).variable].T
         gradients = x.T @ rows.patients.limit(slopes.clip(-of_a_row, of_a_row), most)
-        return [gradients.reshape(len(reach), len(self.candidates), -1).swapaxes(0, 1)]
+        return [gradients.reshape(len(self.reach), len(self.candidates), -1).swapaxes(0, 1)]
 
 
 class LinearCalibration(CalibrationSums):

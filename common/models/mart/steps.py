@@ -63,8 +63,11 @@ class Boost(RelayStep):
     seed: int
 
     def answer(self, rows: Rows, blur: Blur) -> Release:
-        outcome, rng, settings = rows.layout.outcome, rows.rng(self.seed), self.settings
-        balance = _balance(settings.balance, rows, rng)
+        outcome, settings = rows.layout.outcome, self.settings
+        rng = np.random.default_rng(
+            [self.seed, len(self.draft.weights)]
+        )  # Only the choice of rows is secret.
+        balance = _balance(settings.balance, rows, rows.rng(self.seed))
         weight = rows.weight * balance
         patients = Patients(np.where(balance > 0, rows.patients.index, VIRTUAL), rows.patients.repeat)
         most_loss, most = self._bounds(rows.layout)
@@ -98,7 +101,7 @@ class Boost(RelayStep):
                 noise = most * np.sqrt(np.average(weight**2, weights=np.abs(both[:, 0]) + 1e-12))
                 gradient, curvature = np.split(blur(shapes.sum_by_leaf(leaves, both), noise), 2, axis=2)
                 curvature = np.maximum(curvature, 0)
-                ridge = settings.l2 * (1 + noise[0] ** 2 / (curvature + 1e-9)) + noise[-1]
+                ridge = settings.l2 + _against_noise(curvature, noise, settings.l2)
                 tree = Forest(shapes=shapes, values=-gradient / (curvature + ridge))  # Eq. 4's minimum
                 grown.append(tree.with_means(curvature.sum(axis=2)))
                 trees.append((tree.values[0], leaves[0]))
@@ -145,6 +148,11 @@ class Boost(RelayStep):
             or ((reply.weights < 0) | (reply.weights > 1)).any()
         ):
             raise ValueError("its weights or values do not fit the model")
+
+
+def _against_noise(curvature: Floats, noise: Floats, l2: float) -> Floats:
+    """More ridge for a leaf whose gradient is mostly noise, or whose curvature is too."""
+    return np.asarray(l2 * noise[0] ** 2 / (curvature + 1e-9) + noise[-1])
 
 
 def _grow_one(grower: Grower, both: Floats, output: int) -> Shapes:

@@ -23,9 +23,8 @@ from wardround.common.records import Floats
 from wardround.common.scales import doubt_about
 from wardround.common.spreadsheet import write_csv
 
-NORMAL_SCORES = [
-    NormalDist().inv_cdf(i / 100) for i in range(1, 100)
-]  # Fill in between a model's three percentiles.
+# These fill in between a model's three percentiles.
+NORMAL_SCORES = [NormalDist().inv_cdf(i / 100) for i in range(1, 100)]
 
 
 def predict(
