@@ -33,7 +33,7 @@ class SiteSettings(Settings):
     min_partners: int = Field(0, ge=0, description="The fewest other sites in any masked sum.")
     secret: str = Field("", repr=False, description="Mixed into the key of this site's noise.")
     data: Path | None = None
-    id: Label | None = Field(None, description='The patient column; "" if each row is another patient.')
+    id: Label | None = Field(None, description='The patient column; "" to guess none.')
 
     sheet: Label | None = None
     header_row: int | None = Field(None, ge=1)

@@ -4,6 +4,7 @@ Noise of one patient's worth would move the AUC of a few hundred patients in its
 come from these figures as far as they go, and from masked sums only for the sites that are too small.
 """
 
+from math import exp, lgamma
 from typing import ClassVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from wardround.common.records import Floats, Record, Shared
 # An exact figure is a sum over some patients, and its last digits would tell which. These are in standard errors.
 SHARE_NOISE, METRIC_NOISE = 0.01, 0.04
 VARIANCE_NOISE = 0.05  # Of itself.
+MOST_NOISE, FIGURES = 1.3, 5  # With so much noise a figure says next to nothing, and so many tell of outcomes.
 
 
 class SiteScores(Record):
@@ -46,9 +48,12 @@ class OwnMetrics(RelayStep):
                     sums[names.index(name)] += change / len(self.reference.outputs)
         own = _own_metrics(rows)
         values, variances = np.array(list(own.values())).T
-        values = blur(values, METRIC_NOISE * np.sqrt(variances))
+        least = _least_noise(rows)
+        # An AUC of 1 has no variance, and would give every outcome. So one pair of patients is always in doubt.
+        pair = (np.array(list(own)) == "auc") / max(rows.y.sum() * (1 - rows.y).sum(), 1)
+        values = blur(values, np.maximum(max(METRIC_NOISE, least) * np.sqrt(variances), pair))
         variances = blur(variances, VARIANCE_NOISE * variances)
-        shares = [blur(sums, SHARE_NOISE * np.sqrt(squares)), blur(squares, VARIANCE_NOISE * squares)]
+        shares = [blur(sums, max(SHARE_NOISE, least) * np.sqrt(squares)), blur(squares, VARIANCE_NOISE * squares)]
         metrics = dict(zip(own, zip(values.tolist(), variances.tolist(), strict=True), strict=True))
         return Release(SiteScores(metrics=metrics, shares=np.column_stack(shares)), rows.patients.count)
 
@@ -70,6 +75,15 @@ class OwnMetrics(RelayStep):
     def check(self, reply: SiteScores, view: Scoring) -> None:
         if reply.shares.shape != (OPEN[view.runs[0][0].predictor.outcome.task], 2):
             raise ValueError("it has other metrics than were asked for")
+
+
+def _least_noise(rows: Scored) -> float:
+    """In standard errors. The fewer ways there are to deal out a site's outcomes, the sooner figures tell which."""
+    if rows.task == "regression":
+        return 0
+    sizes = rows.patients.by_cell(rows.classes, rows.classes.max() + 1)
+    ways = lgamma(sizes.sum() + 1) - sum(lgamma(size + 1) for size in sizes)  # Their logarithm.
+    return MOST_NOISE * exp(-ways / FIGURES)
 
 
 def _own_metrics(rows: Scored) -> dict[str, tuple[float, float]]:

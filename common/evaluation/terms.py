@@ -16,6 +16,7 @@ NAMES: dict[Task, tuple[str, ...]] = {
     "binary": (
         *("auc", "average_precision", "brier", "mean_risk"),
         *("accuracy", "sensitivity", "specificity", "log_loss", "calibration_slope", "calibration_intercept"),
+        "event_rate",
     ),
     "multiclass": ("auc", "accuracy", "brier", "balanced_accuracy", "log_loss"),
     "regression": ("mse", "bias", "mean", "scatter", "r2"),
@@ -67,6 +68,7 @@ class Reference(Record):
         terms = self._means(
             brier=(risk - y) ** 2,
             mean_risk=risk,
+            event_rate=y,
             accuracy=1.0 * (called == y),
             log_loss=np.logaddexp(0, score) - y * score,
         )

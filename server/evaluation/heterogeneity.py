@@ -11,11 +11,8 @@ def summarize(metric: str, sites: list[Estimate]) -> dict[str, Any] | None:
     """On the log odds of an AUC or an accuracy, and on the logarithm of a squared error."""
     from scipy.special import expit, logit, stdtrit
 
-    usable = [
-        site
-        for site in sites
-        if site.variance > 1e-12 and 0 < site.value < (np.inf if metric == "mse" else 1)
-    ]
+    usable = [site if metric == "mse" else _off_the_ends(site) for site in sites]
+    usable = [site for site in usable if site.variance > 1e-12 and site.value > 0]
     if len(usable) < 2:
         return None
     values, variances = np.array([site[:2] for site in usable], dtype=float).T
@@ -39,3 +36,11 @@ def summarize(metric: str, sites: list[Estimate]) -> dict[str, Any] | None:
         "tau2": float(tau2),
         "i2": float(max(0, 1 - degrees / q)) if q else 0.0,
     }
+
+
+def _off_the_ends(site: Estimate) -> Estimate:
+    """A value of 0 or 1 has no log odds. Half a patient on each side gives it some, with little weight."""
+    if 0 < site.value < 1:
+        return site
+    value = (site.value * site.size + 0.5) / (site.size + 1)
+    return Estimate(value, value * (1 - value) / (site.size + 1))

@@ -24,6 +24,7 @@ KINDS: dict[str, Kind] = {
     **dict.fromkeys(["brier", "log_loss", "mse", "mean_risk"], "positive"),
 }
 UNITS = {"mse": 2, "bias": 1}  # The power of the outcome's unit.
+CLUSTERED = 1.2  # Times the binomial variance, from which patients' several rows show in a rate's.
 FLAT = 10  # The standard error from which a calibration slope says nothing, as where all risks are the same.
 
 
@@ -42,7 +43,8 @@ def estimates(measures: Measures, outcome: TargetScale, classes: Floats) -> dict
         variances["explained_variance"] = variances["r2"]
     elif measures and outcome.task == "binary":
         rate = values["event_rate"] = classes[1] / classes.sum()
-        variances["event_rate"] = rate * (1 - rate) / classes.sum()
+        binomial, measured = rate * (1 - rate) / classes.sum(), measures["event_rate"].variance
+        variances["event_rate"] = measured if measured > CLUSTERED * binomial else binomial
         hits = np.clip([values["specificity"], values["sensitivity"]], 0, 1)
         values["accuracy"] = float(hits @ [1 - rate, rate])
         if variances.get("calibration_slope", 0) > FLAT**2:

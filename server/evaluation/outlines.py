@@ -126,6 +126,7 @@ def reference(task: Task, outlines: list[Outline], judged: list[int], threshold:
     under = scores.upto(logit(np.array([threshold])))[:, 0] / scores.counts.sum(axis=1)
     guesses |= {
         "average_precision": _from_ranking(scores, "average_precision"),
+        "event_rate": _mean(scores, y),
         "mean_risk": _mean(scores, sigmoid(scores.points)),
         "log_loss": _mean(scores, np.logaddexp(0, scores.points) - y * scores.points),
         "specificity": under[0],

@@ -125,6 +125,8 @@ def _count_classes(trial: Trial) -> Plan[Evaluation]:
         own, shown = counts[0][cells], enough[cells]
         own[shown] = np.maximum(share_out(own[shown], total - assumed[cells].sum()), trial.floor)
         own[~shown] = assumed[cells][~shown]
+        if not shown.any() and own.any():  # The total is itself a guess, and its parts must not exceed it.
+            own[own > 0] = share_out(own[own > 0], total)
 
     fit((0, slice(None)), round(rows))
     if trial.classes is not None:

@@ -22,10 +22,10 @@ from wardround.server.evaluation.intervals import Estimate
 
 class GivenScores(Fitted):
     def scores(self, values):
-        return values[:, :1]
+        return np.nan_to_num(values[:, :1])
 
     def contributions(self, values):
-        return values[:, :1, None]
+        return self.scores(values)[..., None]
 
 
 def hand_on(settings, job):
