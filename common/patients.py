@@ -27,13 +27,13 @@ class Patients:
     @cached_property
     def count(self) -> int:
         real = self.index[self.real]
-        return len(np.unique(real) if self.repeat else real)
+        return int(np.count_nonzero(np.bincount(real))) if self.repeat else len(real)
 
     @cached_property
     def _dense(self) -> Ints:
         """`index` without gaps, and with a number of its own for each virtual row."""
-        index = np.where(self.real, self.index, -1 - np.arange(len(self.index)))
-        return np.unique(index, return_inverse=True)[1]
+        index = np.where(self.real, self.index + len(self.index), np.arange(len(self.index)))
+        return np.cumsum(np.bincount(index) > 0)[index] - 1
 
     @cached_property
     def rows_each(self) -> Floats:
@@ -46,7 +46,8 @@ class Patients:
         """How many patients have a row in each of `size` cells."""
         found = cells[self.real]
         if self.repeat:
-            found = np.unique(self.index[self.real] * size + found) % size
+            pairs = np.sort(self.index[self.real] * size + found)
+            found = pairs[np.diff(pairs, prepend=-1) > 0] % size
         return np.bincount(found, minlength=size).astype(float)
 
     def totals(self, terms: Floats) -> Floats:

@@ -20,7 +20,10 @@ from wardround.common.records import Floats, Record, Shared
 # An exact figure is a sum over some patients, and its last digits would tell which. These are in standard errors.
 SHARE_NOISE, METRIC_NOISE = 0.01, 0.04
 VARIANCE_NOISE = 0.05  # Of itself.
-MOST_NOISE, FIGURES = 1.3, 5  # With so much noise a figure says next to nothing, and so many tell of outcomes.
+MOST_NOISE, FIGURES = (
+    1.3,
+    5,
+)  # With so much noise a figure says next to nothing, and so many tell of outcomes.
 
 
 class SiteScores(Record):
@@ -53,7 +56,10 @@ class OwnMetrics(RelayStep):
         pair = (np.array(list(own)) == "auc") / max(rows.y.sum() * (1 - rows.y).sum(), 1)
         values = blur(values, np.maximum(max(METRIC_NOISE, least) * np.sqrt(variances), pair))
         variances = blur(variances, VARIANCE_NOISE * variances)
-        shares = [blur(sums, max(SHARE_NOISE, least) * np.sqrt(squares)), blur(squares, VARIANCE_NOISE * squares)]
+        shares = [
+            blur(sums, max(SHARE_NOISE, least) * np.sqrt(squares)),
+            blur(squares, VARIANCE_NOISE * squares),
+        ]
         metrics = dict(zip(own, zip(values.tolist(), variances.tolist(), strict=True), strict=True))
         return Release(SiteScores(metrics=metrics, shares=np.column_stack(shares)), rows.patients.count)
 

@@ -107,7 +107,9 @@ class Grower:
         return _Node(variable, low, high, (left, right), self._count(rows))
 
     def _count(self, rows: Ints) -> int:
-        return self._patients[rows].count if self._patients.repeat else len(rows)
+        if not self._patients.repeat:
+            return len(rows)
+        return int(np.count_nonzero(np.bincount(self._patients.index.take(rows))))
 
     def _above_floor(self, root: _Node | int) -> list[Split]:
         """List the splits, leaving out each one that cuts off too few patients.

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 ADDITIVE_ROUNDS = 7
 # Ridge strengths, fitted side by side for the held-out rows to choose from. Squared loss curves more.
-PENALTIES = np.array([1.25, 7.5, 50])
+PENALTIES = np.array([2.0, 10, 50])
 REGRESSION_FACTOR = 8
 PRIOR_ODDS = np.array([1, 2, 1])
 MOST_LOSS_GAP = 1  # By which a held-out patient's loss counts as differing between two penalties.

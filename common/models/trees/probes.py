@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wardround.common.layout import Layout
+from wardround.common.layout import Layout, blocks
 from wardround.common.models.boosting.shapes import Shapes, Split, stack_padded
 from wardround.common.models.trees.leaves import LeafRule
 from wardround.common.records import Codes, Floats, Ints, Record
@@ -28,23 +28,21 @@ class Probes(Record):
     high: Codes
 
     @cached_property
-    def _first_leaf(self) -> Ints:
-        sizes = self.trees.has_leaf.sum(axis=1, keepdims=True)
-        return np.asarray(np.cumsum(sizes, axis=0) - sizes)
+    def _places(self) -> tuple[Ints, Codes]:
+        """Each leaf's tree, and its number there."""
+        tree, leaf = np.nonzero(self.trees.has_leaf)
+        return tree, leaf.astype(np.uint8)[:, None]
 
     def sums(self, codes: Codes, statistics: Floats) -> Floats:
         """(leaves * tries, statistics), of the rows that each split would keep."""
-        leaf, (leaves, tries) = self.trees.leaves(codes) + self._first_leaf, self.variable.shape
-        row = np.arange(codes.shape[1])[:, None]
-        found = codes[self.variable.take(leaf, axis=0), row]  # (trees, rows, tries)
-        kept = np.flatnonzero(
-            (found >= self.low.take(leaf, axis=0)) & (found <= self.high.take(leaf, axis=0))
-        )
-        place, attempt = np.divmod(kept, tries)
-        cells, rows = leaf.take(place) * tries + attempt, place % max(len(row), 1)
-        return np.array(
-            [np.bincount(cells, each.take(rows), leaves * tries) for each in statistics.T], float
-        ).T
+        (tree, leaf), sums = self._places, np.zeros((self.variable.size, statistics.shape[1]))
+        for rows in blocks(len(statistics), 2048):
+            found = codes[:, rows][self.variable]  # (leaves, tries, rows)
+            found -= self.low[..., None]  # Codes under `low` wrap around, so one comparison tests both ends.
+            kept = found <= (self.high - self.low)[..., None]
+            kept &= (self.trees.leaves(codes[:, rows])[tree] == leaf)[:, None]
+            sums += kept.reshape(len(sums), -1).view(np.uint8).astype(float) @ statistics[rows]
+        return sums
 
 
 class Prober:
