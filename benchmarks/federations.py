@@ -65,7 +65,7 @@ def _make(table, inputs, outcome, site, categories=(), **options) -> Federation:
     return Federation(pd.DataFrame(columns)[known], outcome[known].astype(float), site[known], **options)
 
 
-def _data(path: str) -> Path:
+def data_file(path: str) -> Path:
     return Path(os.environ["WARDROUND_DATA"]) / path
 
 
@@ -74,32 +74,32 @@ def _stack(paths, read) -> pd.DataFrame:
 
 
 def heart() -> Federation:
-    table = _stack(_data("heart").glob("*.csv"), lambda path: pd.read_csv(path, na_values="?"))
+    table = _stack(data_file("heart").glob("*.csv"), lambda path: pd.read_csv(path, na_values="?"))
     table["chol"] = table.chol.replace(0, np.nan)
     return _make(table, table.columns[:13], table.num > 0, table.site, ["cp", "restecg", "slope", "thal"])
 
 
 def stroke(by: str = "HOSPNUM") -> Federation:
-    table = pd.read_csv(_data("ist/ist.csv"), encoding="latin-1", low_memory=False)
+    table = pd.read_csv(data_file("ist/ist.csv"), encoding="latin-1", low_memory=False)
     return _make(table, STROKE_INPUTS, table.ID14, table[by], training_sites=10)
 
 
 def eicu() -> Federation:
-    table = pd.read_csv(_data("eicu/eicu_demo.csv"), na_values=[-1])
+    table = pd.read_csv(data_file("eicu/eicu_demo.csv"), na_values=[-1])
     table["age"] = table.age.replace("> 89", "90").astype(float)
     inputs = [*table.loc[:, "intubated":"readmit"], "age", "gender", "admissionweight"]
     return _make(table, inputs, table.hospital_death, table.region.fillna("Unknown"), patient=table.uniquepid)
 
 
 def birthweight() -> Federation:
-    table = pd.read_csv(_data("opt/opt.csv"), na_values=".")
+    table = pd.read_csv(data_file("opt/opt.csv"), na_values=".")
     inputs = [*table.loc[:, "Group":"N.living.kids"], *table.loc[:, "N.qualifying.teeth":"BL.Pl.I"]]
     return _make(table, inputs, table.Birthweight, table.Clinic, task="regression")
 
 
 def nhanes() -> Federation:
     renames = {"LBDHDL": "HDL", "LBXHDD": "HDL", "LBDHDD": "HDL", "LBDSCR": "LBXSCR", "LBDSAPSI": "LBXSAPSI"}
-    table = _stack(_data("nhanes").glob("*.csv"), lambda path: pd.read_csv(path).rename(columns=renames))
+    table = _stack(data_file("nhanes").glob("*.csv"), lambda path: pd.read_csv(path).rename(columns=renames))
     inputs = [
         *["RIAGENDR", "RIDAGEYR", "RIDRETH1", "DMDEDUC2", "INDFMPIR", "SMQ020", "BPXPLS", "BPXSY1", "BPXDI1"],
         *["BMXWT", "BMXHT", "BMXBMI", "BMXLEG", "BMXARMC", "BMXWAIST", "LBXTC", "HDL", "LBXSAL", "LBXSATSI"],
@@ -110,7 +110,7 @@ def nhanes() -> Federation:
 
 
 def ctg() -> Federation:
-    table = pd.read_excel(_data("files/CTG.xls"), "Raw Data", engine="calamine").dropna(subset="NSP")
+    table = pd.read_excel(data_file("files/CTG.xls"), "Raw Data", engine="calamine").dropna(subset="NSP")
     table = table.reset_index(drop=True)
     block = table.index.to_series() * 6 // len(table)
     return _make(table, table.loc[:, "LB":"Tendency"].columns, table.NSP > 1, block)

@@ -152,7 +152,7 @@ def speed(models: int = 24, rows: int = 640, columns: int = 32) -> None:
 
     def together() -> None:
         lesson, zeros = (
-            Lesson(x, y, np.ones_like(y), np.zeros(2, "f"), [rows] * 2),
+            Lesson(x, y, np.ones_like(y), np.zeros(2, "f"), np.ones(2), [rows] * 2),
             np.zeros(architecture.size, "f"),
         )
         train(

@@ -151,10 +151,10 @@ def everyone(folder: Path) -> Iterator[str]:
     runs = {"One fit": [], "11 fits": VALIDATED}
     runs |= {f"`{kind}`, one fit": ["--set", f"model.kind={kind}"] for kind in KINDS[1:]}
     for name, options in runs.items():
-        cost, found = study_run(folder, *options), results(folder)
+        cost, found = study_run(folder, "--keep-journal", *options), results(folder)
         journal = f"{(folder / 'run/journal.jsonl').stat().st_size / 1e6:.0f} MB"
         rows.append((name, cost, found["rounds"], journal))
-    title = f"Stroke, {len(found['sites'])} hospitals, of which {len(found['model']['sites'])} train"
+    title = f"Stroke, {len(found['model']['sites'])} hospitals"
     yield table([title, "Time", "Memory", "Rounds", "Journal"], rows)
 
 
