@@ -55,7 +55,7 @@ def time_peer(deployment, trees):
     study, folder = wardround.Study.load(deployment.study), deployment.folder / "peer"
     (folder / "sites").mkdir(parents=True)
     for site in prepare_sites(deployment.tables, study):
-        inputs = site.values[site.labelled, : len(study.variables)]
+        inputs = site.values[site.labelled, study.places.inputs]
         np.savez(folder / "sites" / site.name, x=inputs, y=site.y[site.labelled])
     path = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
     with ExitStack() as stack:

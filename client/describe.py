@@ -41,12 +41,12 @@ def greet(data: Prepared, key: MaskingKey) -> Release:
 def describe(step: Describe, data: Prepared, blur: Blur) -> Release:
     inputs, labelled = len(data.study.variables), data.sample(Whole(labelled=True))
     events, rate = None, 0.0
-    if data.study.outcome.type == "binary" and data.rare_class is None:
+    if data.study.outcome.outcome_type.has_events and data.rare_class is None:
         noisy = round(float(blur(np.array(np.nansum(data.y)), 1)))
         events = round(np.nansum(data.y)) if step.exact_events else noisy
         rate = float(np.clip(noisy / (data.rough_sizes[0] or 1), 0, 1))
     values, is_number = summaries.one_row_each(data), np.array(data.levels) == 0
-    y = values[:, inputs] + (np.nan if data.study.outcome.type == "multiclass" else 0)
+    y = values[:, data.study.places.predicted] + (0 if data.study.outcome.outcome_type.ordered else np.nan)
     associations, evidence = summaries.links(values[:, :inputs], y, data.floor, blur)
     groups = iter(summaries.sorted_groups(values[:, is_number], data.floor, blur))
     description = Description(
@@ -68,7 +68,7 @@ def describe(step: Describe, data: Prepared, blur: Blur) -> Release:
 def correlated(rows: Sample, data: Prepared) -> Release:
     from wardround.client.quality import correlated_pairs
 
-    ordered = np.flatnonzero(np.array(data.levels[: len(data.study.variables)]) <= 2).tolist()
+    ordered = np.flatnonzero(np.array(data.levels[data.study.places.inputs]) <= 2).tolist()
     # A pair that varies together through a few patients would tell what those few have in common.
     varied = [j for j in ordered if _unusual(rows, j) >= rows.floor]
     pairs = [(varied[a], varied[b]) for a, b in correlated_pairs(rows.values[:, varied])]

@@ -10,7 +10,7 @@ from wardround.common.rows import Rows, View
 
 def training_rows(data: Prepared, view: View, key: bytes | None) -> Rows:
     """`key` is the one that all sites share."""
-    inputs, layout, seed = len(data.study.variables), view.layout, data.seed(view.seed) % 2**31
+    places, layout, seed = data.study.places, view.layout, data.seed(view.seed) % 2**31
     usable = ~data.in_part(view.test, key=key) & (data.labelled | view.auxiliary)
     aside = data.in_part(view.held, usable)
     teaching, held = np.flatnonzero(usable & ~aside), np.flatnonzero(usable & aside)
@@ -24,14 +24,15 @@ def training_rows(data: Prepared, view: View, key: bytes | None) -> Rows:
     if len(extra):
         values = np.asfortranarray(np.concatenate([real, extra, values[len(real) :]]))
     targets = [layout.outcome, *layout.auxiliary]
-    labels = (values[:, inputs:] - [t.mean for t in targets]) / [t.spread for t in targets]
+    labels = np.column_stack([values[:, places.predicted], values[:, places.auxiliary]])
+    labels = (labels - [t.mean for t in targets]) / [t.spread for t in targets]
     patient = np.concatenate([data.patient[teaching], np.full(len(extra), VIRTUAL), data.patient[held]])
     return Rows(
         floor=data.floor,
         layout=layout,
         size=len(real) + len(extra),
-        codes=layout.grid.encode(values) if view.binned else np.empty((inputs, 0), np.uint8),
-        values=np.empty((0, inputs)) if view.binned else values[:, :inputs],
+        codes=layout.grid.encode(values) if view.binned else np.empty((len(layout.scales), 0), np.uint8),
+        values=np.empty((0, len(layout.scales))) if view.binned else values[:, places.inputs],
         y=labels[:, 0].copy(),
         auxiliary=labels[:, 1:].copy(),
         weight=np.repeat(

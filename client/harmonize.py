@@ -220,9 +220,9 @@ def _name_it(name: str) -> str:
 
 
 def _outcome_cure(name: str, outcome: Target) -> str:
-    if outcome.type == "regression":
+    if not outcome.labels:
         return f"Correct it, or give its `unit` or `missing` codes under [columns.{name}] in the site's TOML."
-    declare = "`positive` and `negative` values" if outcome.type == "binary" else "`levels`"
+    declare = " and ".join(f"`{key}`" for key in outcome.outcome_type.keys)
     return (
         f"Declare the outcome's {declare} in the study, or say what each value means as `levels` "
         f"under [columns.{name}] in the site's TOML."

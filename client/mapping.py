@@ -172,8 +172,9 @@ def _rejected(settings: SiteSettings, name: str) -> Sequence[str]:
 
 
 def _study_term(name: str, column: Variable | Target) -> Term:
-    kind = {"regression": "number", "multiclass": "category"}.get(column.type, column.type)
-    return Term(name, column.description, column.aliases, column.levels, kind, study_unit(name, column))
+    return Term(
+        name, column.description, column.aliases, column.levels, column.value_type, study_unit(name, column)
+    )
 
 
 def _site_term(table: Table, name: str) -> Term:

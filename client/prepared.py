@@ -77,7 +77,7 @@ class Prepared:
                 unreadable=count(reading.unreadable) if reading and record.unreadable else 0,
                 impossible=count(reading.impossible) if reading and record.impossible else 0,
             )
-        unlabelled, hashes = np.isnan(values[:, len(study.variables) :]), row_hashes(values)
+        unlabelled, hashes = np.isnan(values[:, study.places.targets]), row_hashes(values)
         # The file's order must not matter, or saving it in another would give new noise to average.
         keys = hashes if ids is None else mixed(hashes + ids)
         kept = np.flatnonzero(~unlabelled.all(axis=1))
@@ -111,7 +111,7 @@ class Prepared:
 
     @cached_property
     def y(self) -> Floats:
-        return self.values[:, len(self.study.variables)]
+        return self.values[:, self.study.places.predicted]
 
     @cached_property
     def labelled(self) -> Flags:
@@ -134,7 +134,7 @@ class Prepared:
     @cached_property
     def rare_class(self) -> int | None:
         """The smaller class of a binary outcome, if it is under the floor. None at all would tell of everyone."""
-        if self.study.outcome.type != "binary" or self.under_floor or self.floor == 1:
+        if not self.study.outcome.outcome_type.has_events or self.under_floor or self.floor == 1:
             return None
         controls, cases = (self.patients[self.y == label].count for label in (0, 1))
         return int(cases <= controls) if min(controls, cases) < self.floor else None

@@ -15,10 +15,10 @@ def scored_rows(data: Prepared, view: Scoring, key: bytes | None) -> Scored:
     for run, models in enumerate(view.runs):
         for model in models:
             tested = rows & data.in_part(model.test, key=key) if model.test else rows
-            predictions[run, tested] = model.predictor.predict(data.take(tested)[:, : len(study.variables)])
+            predictions[run, tested] = model.predictor.predict(data.take(tested)[:, study.places.inputs])
             thresholds[run, tested] = model.predictor.threshold or 0
     return Scored(
-        task=study.outcome.type,
+        outcome_type=study.outcome.outcome_type,
         y=(data.y[rows] - view.centre) / view.unit,
         patients=data.patients[rows],
         predictions=(predictions[:, rows] - view.centre) / view.unit,

@@ -23,7 +23,7 @@ def one_row_each(data: Prepared) -> Floats:
 
 def missing_shares(data: Prepared, blur: Blur) -> list[float]:
     """Of the rows. 0 or 1 where one side is under the floor."""
-    missing = np.isnan(data.values[:, : len(data.study.variables)]).T
+    missing = np.isnan(data.values[:, data.study.places.inputs]).T
     shares = blur(missing.mean(axis=1), data.patients.rows_each.max() / len(data.values)).clip(0.001, 0.999)
     lacking, having = (np.count_nonzero(data.patients.totals(side), axis=1) for side in (missing, ~missing))
     return list(np.select([lacking < data.floor, having < data.floor], [0, 1], shares.round(3)))

@@ -5,8 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from wardround.common.groups import Groups, group_starts
+from wardround.common.outcomes import outcome_type
+from wardround.common.outcomes.base import OutcomeType
 from wardround.common.records import Codes, Floats, Record, Shared
-from wardround.common.variables import Task
+from wardround.common.variables import OutcomeTypeName
 
 MAX_BINS = 63
 KNOWN_ROOM = 2  # Times the usual number of rows.
@@ -56,22 +58,28 @@ class Scale(Record):
 
 
 class TargetScale(Record):
-    task: Task
+    task: OutcomeTypeName
     mean: float
     spread: float
     shares: Floats  # Of each class, never quite 0; empty for regression.
 
+    @cached_property
+    def outcome_type(self) -> OutcomeType:
+        return outcome_type(self.task)
+
     @property
     def outputs(self) -> int:
-        return len(self.shares) if self.task == "multiclass" else 1
+        return self.outcome_type.outputs(len(self.shares))
+
+    @property
+    def curvature(self) -> float:
+        """Of one row's loss at the best constant score, for the output where it is largest."""
+        return float(self.outcome_type.variance(self.shares if len(self.shares) else self.start).max())
 
     @property
     def start(self) -> Floats:
         """The best constant score."""
-        if self.task == "regression":
-            return np.zeros(1)
-        logs = np.log(self.shares)
-        return logs[1:] - logs[0] if self.task == "binary" else logs
+        return self.outcome_type.start(self.shares)
 
 
 class Layout(Record):
@@ -82,7 +90,7 @@ class Layout(Record):
     auxiliary: list[TargetScale]
     # What one patient may add to a sum. The few who would add more count for less, since noise must cover each.
     most_rows: float  # To a count of rows.
-    most_residual: float  # To a sum of residuals, as from `losses.derivatives`.
+    most_residual: float  # To a sum of residuals, as from `OutcomeType.derivatives`.
     most_gradient: float  # The same in training, which trades noise for a bias that calibration mends.
 
     @cached_property
@@ -100,12 +108,12 @@ class Layout(Record):
 
     @property
     def most_curvature(self) -> float:
-        return self.most_rows * (1 if self.outcome.task == "regression" else 0.25)
+        return self.most_rows * self.outcome.outcome_type.most_curvature
 
     @property
     def most_losses(self) -> float:
         """For how many rows one patient counts in a sum of losses, to which the rarer classes add most."""
-        return self.most_rows if self.outcome.task == "regression" else self.most_residual
+        return self.most_residual if self.outcome.outcome_type.has_classes else self.most_rows
 
     def examples(self, count: int = 400) -> Floats:
         """(rows, variables) of made-up patients, on whom the coordinator can see how far a model's scores reach."""

@@ -56,6 +56,19 @@ class Comparison(Settings):
     arms: dict[str, dict[str, Any]] = Field({}, max_length=20)
 
 
+class Places(NamedTuple):
+    """Where each role stands among `Study.columns`."""
+
+    inputs: slice
+    outcome: slice
+    auxiliary: slice
+    predicted: int  # The outcome's first column.
+
+    @property
+    def targets(self) -> slice:
+        return slice(self.predicted, None)
+
+
 class Study(Settings):
     """See docs/study-file.md for the meaning of each key."""
 
@@ -97,7 +110,7 @@ class Study(Settings):
 
     @model_validator(mode="after")
     def _model_fits_outcome(self) -> Self:
-        self.model.check(self.outcome.type)
+        self.model.check([target.outcome_type for target in (self.outcome, *self.auxiliary.values())])
         return self
 
     @model_validator(mode="after")
@@ -132,7 +145,12 @@ class Study(Settings):
     @property
     def columns(self) -> dict[str, Variable | Target]:
         """Inputs, then the outcome, then auxiliary targets: the order of a harmonized table."""
-        return {**self.variables, self.outcome.name: self.outcome, **self.auxiliary}
+        return {**self.variables, **self.outcome.outcome_type.columns(self.outcome), **self.auxiliary}
+
+    @property
+    def places(self) -> Places:
+        first, end = len(self.variables), len(self.columns) - len(self.auxiliary)
+        return Places(slice(first), slice(first, end), slice(end, None), first)
 
     @property
     def floor(self) -> int:

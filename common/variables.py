@@ -5,14 +5,17 @@ study's unit. A category is its position in `levels`, so that it means the same 
 value is 0 or 1.
 """
 
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from wardround.common.outcomes import outcome_type
+
+if TYPE_CHECKING:
+    from wardround.common.outcomes.base import OutcomeType
 
 DEFAULT_FLOOR = 5
 MAX_LEVELS = 200
-
-Task = Literal["binary", "multiclass", "regression"]
 
 
 def _as_text(value: object) -> object:
@@ -24,6 +27,7 @@ def _as_text(value: object) -> object:
 
 
 Label = Annotated[str, BeforeValidator(_as_text)]  # `levels = [1, 2]` means the same as ["1", "2"].
+OutcomeTypeName = Annotated[str, AfterValidator(lambda name: outcome_type(name).name)]
 
 
 class Settings(BaseModel):
@@ -55,9 +59,14 @@ class Column(Settings):
         return self
 
     @property
+    def value_type(self) -> str:
+        """How it is read: as a "number", "binary" or "category"."""
+        return self.type
+
+    @property
     def labels(self) -> list[str]:
         """The meaning of codes 0, 1, ...; empty for a number."""
-        return self.levels or (["no", "yes"] if self.type == "binary" else [])
+        return self.levels or (["no", "yes"] if self.value_type == "binary" else [])
 
 
 class Variable(Column):
@@ -79,26 +88,35 @@ class Variable(Column):
 class Target(Column):
     """Something to predict. A binary one without `positive` takes the usual spellings of no and yes."""
 
-    type: Task
+    type: OutcomeTypeName
     positive: list[Label] = Field([], description="The values that count as an event.")
     negative: list[Label] = Field([], description="The values that count as none; others become missing.")
 
     @model_validator(mode="after")
     def _values_fit_type(self) -> Self:
-        if self.type == "multiclass" and len(self.levels) < 2:
-            raise ValueError("a multiclass target needs two `levels` or more. List them.")
-        if self.type != "multiclass" and self.levels:
+        keys = self.outcome_type.keys
+        if "levels" in keys and len(self.levels) < 2:
+            raise ValueError(f"a {self.type} target needs two `levels` or more. List them.")
+        if "levels" not in keys and self.levels:
             raise ValueError("only a multiclass target has `levels`. A binary one has `positive`.")
-        if self.type != "binary" and (self.positive or self.negative):
+        if "positive" not in keys and (self.positive or self.negative):
             raise ValueError("only a binary target has `positive` and `negative`. Remove them.")
         if both := set(self.positive) & set(self.negative):
             raise ValueError(f"{sorted(both)} is both `positive` and `negative`. Keep it in one.")
         return self
 
     @property
+    def outcome_type(self) -> "OutcomeType":
+        return outcome_type(self.type)
+
+    @property
+    def value_type(self) -> str:
+        return self.outcome_type.value_type
+
+    @property
     def outputs(self) -> int:
         """How many scores a model gives a patient."""
-        return len(self.levels) or 1
+        return self.outcome_type.outputs(len(self.labels))
 
 
 class Outcome(Target):

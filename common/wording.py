@@ -22,7 +22,6 @@ METRICS = {
     "median_absolute_error": "Median absolute error",
     "bias": "Mean error",
 }
-SITE_METRIC = {"binary": "auc", "multiclass": "accuracy", "regression": "mse"}
 
 
 def number(value: float | None) -> str:

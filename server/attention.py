@@ -168,7 +168,7 @@ def _validation(found: Findings, results: Json) -> Iterator[Note]:
             "events",
             f"The rarer outcome occurs in only {fewest} test rows; validation usually needs {ENOUGH_EVENTS}.",
         )
-    if results["task"] == "multiclass" and found.evaluation.references:
+    if found.study.outcome.levels and found.evaluation.references:
         labels, judged = found.study.outcome.labels, found.evaluation.references[0].outputs
         if rare := [label for k, label in enumerate(labels) if k not in judged]:
             yield "events", f"Classes under the floor, left out of AUC and balanced accuracy: {brief(rare)}."
@@ -177,7 +177,7 @@ def _validation(found: Findings, results: Json) -> Iterator[Note]:
             yield "performance", "The model is not clearly better than one that ignores every variable."
     pooled = metrics.get("auc", {}).get("value")
     if found.design.scheme == "leave-site-out" and pooled is not None:
-        spread = results["task"] == "binary" and results["heterogeneity"]
+        spread = found.study.outcome.outcome_type.has_events and results["heterogeneity"]
         within = spread and spread["summary"]["value"]
         if pooled < 0.5 or (within and pooled < within - 0.05):
             yield (

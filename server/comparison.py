@@ -6,14 +6,13 @@ The first comes from per-patient differences, the second from repeats, and both 
 
 import numpy as np
 
+from wardround.common.evaluation.det import det_score, resampled
+from wardround.common.evaluation.intervals import Estimate, interval
+from wardround.common.evaluation.terms import Measure
 from wardround.common.records import Floats
 from wardround.common.study import Arm
-from wardround.server.evaluation.curves import curves
-from wardround.server.evaluation.det import det_score, resampled
-from wardround.server.evaluation.intervals import Estimate, interval
-from wardround.server.evaluation.metrics import NAMES, estimates
+from wardround.server.evaluation.metrics import estimates
 from wardround.server.evaluation.plan import Evaluation
-from wardround.server.evaluation.sums import Measure
 from wardround.server.results_file import Json
 
 POWER_Z = 0.8416  # For 80% power.
@@ -24,7 +23,7 @@ Named = dict[str, Estimate]
 
 
 def compare(evaluation: Evaluation, arms: list[Arm], repeats: int) -> Json:
-    judged_by, runs = NAMES[evaluation.outcome.task][0], len(arms) * repeats
+    judged_by, runs = evaluation.outcome.outcome_type.metrics[0], len(arms) * repeats
     by_run, means, paired = _estimates(evaluation, len(arms), runs)
     entries: list[Json] = []
     for i, arm in enumerate(arms):
@@ -40,8 +39,7 @@ def compare(evaluation: Evaluation, arms: list[Arm], repeats: int) -> Json:
                 of_seeds = _of_seeds(values[0] - first[0], values[1] + first[1])
                 entry["differences"][name] = _difference(name, difference, of_seeds, repeats, len(arms) - 1)
         if evaluation.references:
-            binary = evaluation.outcome.task == "binary"
-            drawn = curves(evaluation.outlines[i * repeats][0]) if binary else {}
+            drawn = evaluation.outcome.outcome_type.curves(evaluation.outlines[i * repeats])
             entry["curves"] = drawn | {"calibration": evaluation.bands[i * repeats]}
         if i:
             entry |= _verdict(arm.name, arms[0].name, judged_by, entry["differences"].get(judged_by))
@@ -108,7 +106,7 @@ def _estimates(evaluation: Evaluation, arms: int, runs: int) -> tuple[list[Named
         for own, gap in zip(absolute, [None, *paired], strict=True)
     ]
     differences = [named(start, {n: gap[n].variance + gap[n].noise for n in names}) for gap in paired]
-    if evaluation.outcome.task == "binary":
+    if "det_score" in evaluation.outcome.outcome_type.metrics:
         _add_det_scores(evaluation, by_run, means, differences)
     return by_run, means, differences
 

@@ -40,7 +40,8 @@ class Profile:
     def layout(self, fold: Fold, arm: Arm) -> Layout:
         """From the fold's training rows alone."""
         study, known = self.study, self.surveyed(fold.train, fold.part)
-        inputs, targets = known.columns[: len(study.variables)], known.columns[len(study.variables) :]
+        inputs = known.columns[study.places.inputs]
+        targets = [known.columns[study.places.predicted], *known.columns[study.places.auxiliary]]
         if not targets[0].total:
             raise InputError(
                 f"The sites that train in the {fold.name} fit have too few patients with an outcome. "
@@ -135,7 +136,7 @@ def profile(study: Study, design: Design, greetings: dict[str, Greeting], arms: 
 
 def _most_residual(outcome: TargetScale, values: Groups, rows: float, rarer_rows: float) -> float:
     """Of a patient with so many rows, of which so many are outside the commonest class."""
-    if outcome.task == "regression":
+    if not outcome.outcome_type.has_classes:
         farthest = np.abs(values.means - outcome.mean).max() / outcome.spread
         return float(rows * max(RESIDUAL_ROOM * farthest, LEAST_RESIDUAL))
     # A row of the commonest class leaves about as much as the other classes' share.
@@ -143,7 +144,7 @@ def _most_residual(outcome: TargetScale, values: Groups, rows: float, rarer_rows
 
 
 def target_scale(target: Target, groups: Groups) -> TargetScale:
-    if target.type == "regression":
+    if not target.labels:
         mean, spread = moments(groups)
         return TargetScale(task=target.type, mean=mean, spread=spread, shares=np.empty(0))
     # A class that the survey did not find has a few patients at most.

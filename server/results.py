@@ -6,6 +6,7 @@ from importlib.metadata import version
 import numpy as np
 
 from wardround import __version__
+from wardround.common.evaluation.curves import curves
 from wardround.common.fidelity import pool
 from wardround.common.floor import Size
 from wardround.common.messages import allowed_steps
@@ -13,7 +14,6 @@ from wardround.server.attention import attention
 from wardround.server.characteristics import Column
 from wardround.server.comparison import compare
 from wardround.server.courier import Traffic
-from wardround.server.evaluation.curves import curves
 from wardround.server.evaluation.metrics import class_auc, estimates, pooled_metrics
 from wardround.server.evaluation.plan import Evaluation
 from wardround.server.results_file import FORMAT, Json
@@ -71,22 +71,25 @@ def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: s
 
 
 def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
-    task, counts, judged = evaluation.outcome.task, evaluation.counts[0], bool(evaluation.references)
+    outcome_type, counts, judged = (
+        evaluation.outcome.outcome_type,
+        evaluation.counts[0],
+        bool(evaluation.references),
+    )
     content: Json = {
         "metrics": pooled_metrics(evaluation),
         "tested": {
             "sites": len(found.design.tested),
             "rows": round(counts.sum()),
-            "events": round(counts[1]) if task == "binary" and judged else None,
+            "events": round(counts[1]) if outcome_type.has_events and judged else None,
             "approximate": _is_approximate(found, found.design.tested),
         },
         "subgroups": _subgroups(found, evaluation),
     }
     if judged:
         content["curves"] = {"calibration": evaluation.bands[0]}
-        if task == "binary":
-            content["curves"] |= curves(evaluation.outlines[0][0])
-        elif task == "multiclass":
+        content["curves"] |= outcome_type.curves(evaluation.outlines[0])
+        if found.study.outcome.levels:
             labels, outputs = found.study.outcome.labels, evaluation.references[0].outputs
             content["tested"]["classes"] = {
                 name: round(n) if shown else None
@@ -103,7 +106,7 @@ def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
 
 def _is_approximate(found: Findings, sites: tuple[str, ...]) -> bool:
     """Whether these sites' rows and events together may be off by a few."""
-    if found.study.outcome.type == "multiclass":
+    if found.study.outcome.levels:
         return sites != found.design.sites or found.characteristics.columns[-1].approximate is not None
     counts = [found.counts[site] for site in sites]
     hidden = any(each.rows is None or (found.study.outcome.labels and each.events is None) for each in counts)
@@ -147,7 +150,7 @@ def _known_rows(rows: int, column: Column) -> int | None:
 
 
 def _subgroups(found: Findings, evaluation: Evaluation) -> list[Json]:
-    entries, group, binary = [], 0, evaluation.outcome.task == "binary"
+    entries, group, has_events = [], 0, evaluation.outcome.outcome_type.has_events
     everyone = found.design.tested == found.design.sites
     for name, levels in found.study.subgroup_levels().items():
         column = found.characteristics.columns[list(found.study.variables).index(name)]
@@ -156,7 +159,7 @@ def _subgroups(found: Findings, evaluation: Evaluation) -> list[Json]:
             rows = round(counts.sum()) if evaluation.sizes[group + code] != Size.FEW else None
             exact = everyone and not found.study.subgroups[name]
             rows = column.counts[code] if exact else rows  # The same number as among the characteristics.
-            if rows and binary:
+            if rows and has_events:
                 events = min(counts[1], rows - found.floor)
                 counts = np.array([rows - events, events])
             metrics = estimates(measures, evaluation.outcome, counts)
@@ -165,7 +168,7 @@ def _subgroups(found: Findings, evaluation: Evaluation) -> list[Json]:
                     "variable": name,
                     "level": level,
                     "rows": rows,
-                    "events": round(counts[1]) if binary and measures else None,
+                    "events": round(counts[1]) if has_events and measures else None,
                     "approximate": not exact or column.approximate == code,
                     "metrics": {metric: estimate.interval() for metric, estimate in metrics.items()},
                 }

@@ -49,7 +49,7 @@ def _shields(study: Study, greetings: dict[str, Greeting]) -> tuple[str | None, 
     def largest(names: list[str]) -> str | None:
         return max(sorted(names), key=lambda name: greetings[name].patients or 0, default=None)
 
-    hides_events = study.outcome.type == "binary" and (small or shown != large)
+    hides_events = study.outcome.outcome_type.has_events and (small or shown != large)
     return largest(large) if small else None, largest(shown) if hides_events else None
 
 

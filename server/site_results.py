@@ -1,9 +1,8 @@
 """Each site's line in the results, and the flow of patients."""
 
-from wardround.common.wording import SITE_METRIC
+from wardround.common.evaluation.intervals import Estimate
 from wardround.server.courier import Traffic
 from wardround.server.evaluation.heterogeneity import summarize
-from wardround.server.evaluation.intervals import Estimate
 from wardround.server.evaluation.metrics import estimate, estimates
 from wardround.server.results_file import Json
 from wardround.server.site_counts import SiteCount, totals_at
@@ -40,7 +39,7 @@ def site_results(found: Findings, traffic: dict[str, Traffic]) -> Json:
                 "traffic": vars(traffic[name]),
             }
         )
-    main = SITE_METRIC[found.study.outcome.type]
+    main = found.study.outcome.outcome_type.report.site_metric
     heterogeneity = summarize(main, [own[main] for own in metrics.values() if main in own])
     return {"sites": sites, "flow": _flow(found, sites), "heterogeneity": heterogeneity}
 

@@ -69,11 +69,11 @@ def _sizes(
     teaching = 1 - 1 / fold.part.count if fold.part else 1
     evidence = np.zeros(len(patients))
     # In kfold, a site's event rate would give its test rows a say.
-    if layout.outcome.task == "multiclass" or (layout.outcome.task == "binary" and fold.part):
-        evidence = patients * (1 - layout.outcome.shares.max())
-    elif layout.outcome.task == "binary":
+    if layout.outcome.outcome_type.has_events and not fold.part:
         rates = [described[site].event_rate if site in described else 0 for site in fold.train]
         evidence = patients * np.minimum(rates, np.subtract(1, rates))
+    elif layout.outcome.outcome_type.has_classes:
+        evidence = patients * (1 - layout.outcome.shares.max())
     # Every site teaches a little. In a regression that is all there is to go by.
     return teaching * patients, teaching * rows, teaching * (evidence + 0.01 * patients)
 
@@ -86,7 +86,7 @@ def train(planned: Planned) -> Plan[Trained]:
     run, fold, study, job = planned
     fit = yield from family(study.model.kind).plan(study.model, job)
     outcome, threshold = job.layout.outcome, None
-    if outcome.task == "binary":
+    if outcome.outcome_type.has_events:
         # For calibrated risks, the training event rate is where sensitivity plus specificity is highest.
         threshold = study.validation.threshold or float(outcome.shares[1])
     predictor = Predictor(

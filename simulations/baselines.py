@@ -76,7 +76,7 @@ def baselines(study: Study, sites: Sequence[Prepared], results: dict[str, Any]) 
         untested = sum(published[site] or 0 for site in set(chosen.tested) - set(home[tested]))
         return {"name": name, "group": group, "rows": results["tested"]["rows"] - untested, "metrics": found}
 
-    linear = "ridge regression" if study.outcome.type == "regression" else "logistic regression"
+    linear = "logistic regression" if study.outcome.labels else "ridge regression"
     entries = [score("Pooled LightGBM", "pooled", _lightgbm), score(f"Pooled {linear}", "pooled", _linear)]
     large = [site.name for site in sites if not site.under_floor]
     for name in sorted(home[home.isin(large)].value_counts().index[:MOST_SITES_ALONE]):
@@ -89,7 +89,12 @@ def _categories(study: Study) -> list[int]:
 
 
 def _lightgbm(study: Study, x: Floats, y: Floats) -> Callable[[Floats], Floats]:
-    options = {"objective": study.outcome.type, "num_class": study.outcome.outputs, "seed": study.seed}
+    objective = study.outcome.outcome_type.lightgbm_objective
+    options = {
+        "objective": objective,
+        "num_class": study.outcome.outputs,
+        "seed": study.seed,
+    }
     data = lightgbm.Dataset(x, y, categorical_feature=_categories(study))
     booster = lightgbm.train(POOLED_LIGHTGBM | options, data, TREES)
     return lambda rows: np.asarray(booster.predict(rows))
@@ -100,7 +105,7 @@ def _linear(study: Study, x: Floats, y: Floats) -> Callable[[Floats], Floats]:
     encode = make_column_transformer(
         (OneHotEncoder(handle_unknown="ignore"), _categories(study)), remainder=numbers
     )
-    if study.outcome.type == "regression":
+    if not study.outcome.labels:
         ridge = make_pipeline(encode, RidgeCV(np.logspace(-1, 4, 11))).fit(x, y)
         return lambda rows: np.asarray(ridge.predict(rows))
     model = make_pipeline(encode, LogisticRegression(max_iter=1000)).fit(x, y.astype(int))
@@ -115,11 +120,11 @@ def _linear(study: Study, x: Floats, y: Floats) -> Callable[[Floats], Floats]:
 
 def _metrics(study: Study, y: Floats, predicted: Floats) -> dict[str, float]:
     classes, counts = np.unique(y, return_counts=True)
-    if len(classes) < 2 or (study.outcome.type == "binary" and counts.min() < study.floor):
+    if len(classes) < 2 or (study.outcome.outcome_type.has_events and counts.min() < study.floor):
         return {}
-    if study.outcome.type == "regression":
+    if not study.outcome.labels:
         return {"mse": metrics.mean_squared_error(y, predicted), "r2": metrics.r2_score(y, predicted)}
-    if study.outcome.type == "binary":
+    if study.outcome.outcome_type.has_events:
         return {"auc": metrics.roc_auc_score(y, predicted), "brier": metrics.brier_score_loss(y, predicted)}
     aucs = [metrics.roc_auc_score(y == k, predicted[:, int(k)]) for k in classes[counts >= study.floor]]
     return {"auc": float(np.mean(aucs)), "accuracy": metrics.accuracy_score(y, predicted.argmax(axis=1))}

@@ -17,7 +17,7 @@ MAX_BANDS = 16
 
 def class_codes(values: Floats, study: Study) -> Ints:
     """Each row's class. A regression has the one class 0, and rows without an outcome are a class apart."""
-    outcome = values[:, len(study.variables)]
+    outcome = values[:, study.places.predicted]
     return np.where(np.isnan(outcome), UNLABELLED, outcome if study.outcome.labels else 0).astype(np.intp)
 
 
@@ -69,7 +69,7 @@ class Classes:
             rows, bands = self.rows[code], 1
             if not study.outcome.labels and code != UNLABELLED:
                 # Bands of a regression's outcome serve as classes, or the trees would mostly overlook it.
-                rows = rows[np.argsort(self.values[rows, len(study.variables)], kind="stable")]
+                rows = rows[np.argsort(self.values[rows, study.places.predicted], kind="stable")]
                 bands = max(1, min(min(self.count_patients(rows), count) // BAND_PATIENTS, MAX_BANDS))
             cuts = np.arange(bands + 1) * len(rows) // bands
             counts = np.diff(cuts * count // len(rows)).tolist()

@@ -51,7 +51,7 @@ def make_deck(
     repeats = count_patients(patient) < len(patient)
     measured = []
     for column, declared in enumerate(study.columns.values()):
-        is_outcome = column == len(study.variables)
+        is_outcome = column == study.places.predicted
         is_held = real[column] > MISSING
         if declared.labels and not is_outcome:
             deck[column] = _levels(Tally.of(real[column], patient if repeats else None), floor, count)

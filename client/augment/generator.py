@@ -81,7 +81,7 @@ def imitate(
     patient = classes.patient[rows]
     _check_size(max(sum(counts), len(rows)) * len(real))
 
-    outcome = len(study.variables)
+    outcome = study.places.predicted
     labels = np.repeat([real[outcome, stratum.real.start] for stratum in strata], counts)
     deck = make_deck(
         real,
@@ -161,7 +161,7 @@ def _mending_order(rules: Rules, deck: Floats, study: Study) -> Ints:
     """Columns with few values lead. Among flags the rarest leads, so that the commonest takes up the rest."""
     columns = rules.columns
     if study.outcome.labels:
-        columns = columns[columns != len(study.variables)]
+        columns = columns[columns != study.places.predicted]
     cards = deck[columns]
     values = (cards[:, 1:] != cards[:, :-1]).sum(axis=1)
     unusual = (cards != cards[:, [deck.shape[1] // 2]]).sum(axis=1)

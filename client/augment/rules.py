@@ -60,7 +60,7 @@ class Rules:
         is_apart = cells @ cells.T == 0
         is_apart &= states.column[:, None] != states.column
         patients = count_patients(patient)
-        is_class = (states.column == len(study.variables)) & bool(study.outcome.labels)
+        is_class = (states.column == study.places.predicted) & bool(study.outcome.labels)
         # A column that the floor has made constant binds no other, or it would erase that one's levels too.
         in_deck = states.membership(deck)
         is_dealt = (in_deck.any(axis=1) & ~in_deck.all(axis=1)) | is_class

@@ -43,7 +43,7 @@ class Trial:
         self.columns = by_column(classes.values[rows])
         self.features = Features.of(self.columns, study)
         self.inputs = np.flatnonzero(self.features.column < len(study.variables))
-        outcome = classes.values[:, len(study.variables)]
+        outcome = classes.values[:, study.places.predicted]
         # LightGBM holds labels in single precision, and R² does not depend on their unit.
         self.unit = 1 if study.outcome.labels else np.abs(np.nan_to_num(outcome)).max() or 1
         self.truth = outcome / self.unit
@@ -78,7 +78,7 @@ class Trial:
         tested, from_virtual, from_real = [], [], []
         for fold in self.folds:
             seen, unseen = (rows[self.codes[rows] != UNLABELLED] for rows in (fold.seen, fold.unseen))
-            labels = fold.virtual[:, len(self.study.variables)] / self.unit
+            labels = fold.virtual[:, self.study.places.predicted] / self.unit
             known = ~np.isnan(labels)
             if not (len(seen) and len(unseen) and len(self.inputs) and known.any()):
                 return None, None
@@ -94,7 +94,7 @@ class Trial:
 
         outcome = self.study.outcome
         settings = {
-            "objective": outcome.type,
+            "objective": outcome.outcome_type.lightgbm_objective,
             "num_class": outcome.outputs,
             "num_leaves": 6,
             "learning_rate": 0.15,
@@ -117,7 +117,7 @@ class Trial:
             with np.errstate(all="ignore"):
                 r2 = 1 - np.mean((truth - predicted[:, 0]) ** 2) / truth.var()
             return float(r2) if self._meets_floor(rows) and np.ptp(truth) and np.isfinite(r2) else None
-        codes = [1] if self.study.outcome.type == "binary" else range(predicted.shape[1])
+        codes = range(len(self.study.outcome.labels))[-predicted.shape[1] :]
         aucs = [
             auc(truth == code, risk)
             for code, risk in zip(codes, predicted.T, strict=True)

@@ -47,7 +47,7 @@ def find_leaks(
             classes=bool(study.outcome.labels),
             about=" ".join([name, variable.description, *variable.levels]),
         )
-        events = outcome if study.outcome.type == "binary" else None
+        events = outcome if study.outcome.outcome_type.has_events else None
         timed = "" if variable.labels else timing(name, variable.description, values, events)
         if name not in kept and (verdict == "leak" or (timed == "follow-up" and study.outcome.labels)):
             leaks[name] = FOLLOW_UP if timed == "follow-up" else LEAK

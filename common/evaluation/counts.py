@@ -125,7 +125,7 @@ class BandCounts(SumStep):
         for part, edges in zip(islice(rows.slices(), len(self.edges)), self.edges, strict=True):
             score, side = part.banded()
             band = edges.searchsorted(score)
-            if rows.task == "regression":
+            if not rows.outcome_type.has_classes:
                 terms = rows.patients.limit(part.scores()[ERROR][0][:, None] ** np.arange(3), self.bounds)
                 sums.append(np.array([np.bincount(band, term, size) for term in terms.T], float))
             else:

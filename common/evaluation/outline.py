@@ -94,6 +94,15 @@ class Outline(Record):
         """The influence of (sides, points) of rows, in all."""
         return float((rows * self.influence(metric, self.points, np.array([[0.0], [1.0]]))).sum())
 
+    def mean(self, values: Floats) -> float:
+        """Over all rows, of values for each side and point."""
+        rows = self.at_points(self.counts)
+        return float((rows * values).sum() / rows.sum())
+
+    def guess(self, metric: str) -> float:
+        """Less what the outline's own rows would add to it, so that the real rows' terms can take their place."""
+        return self.ranking.metrics()[metric] - self.moved_by(metric, self.at_points(self.counts))
+
     def upto(self, scores: Floats) -> Floats:
         """(sides, scores): the rows up to each score."""
         return np.array(

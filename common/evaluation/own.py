@@ -11,9 +11,8 @@ import numpy as np
 
 from wardround.common.evaluation.outline import Outline, Ranking
 from wardround.common.evaluation.scored import Scored, Scoring
-from wardround.common.evaluation.terms import NAMES, OPEN, Reference
+from wardround.common.evaluation.terms import Reference
 from wardround.common.histograms import count_cells
-from wardround.common.models.losses import logit
 from wardround.common.moves import Blur, RelayStep, Release
 from wardround.common.records import Floats, Record, Shared
 
@@ -42,14 +41,14 @@ class OwnMetrics(RelayStep):
     def answer(self, rows: Scored, blur: Blur) -> Release:
         if not rows.open:
             return Release(SiteScores(metrics={}, shares=np.empty(0)), 0)
-        names = NAMES[rows.task][: OPEN[rows.task]]
+        names = rows.outcome_type.summed[: rows.outcome_type.open_count]
         terms = rows.patients.totals(self.reference.terms(rows)[: len(names)])
         sums, squares = terms.sum(axis=1), (terms**2).sum(axis=1)
         for output, outline in self.reference.outputs.items():
             for name, change in self._own_pairs(rows, output, outline).items():
                 if name in names:
                     sums[names.index(name)] += change / len(self.reference.outputs)
-        own = _own_metrics(rows)
+        own = rows.outcome_type.site_metrics(rows)
         values, variances = np.array(list(own.values())).T
         least = _least_noise(rows)
         # An AUC of 1 has no variance, and would give every outcome. So one pair of patients is always in doubt.
@@ -65,7 +64,8 @@ class OwnMetrics(RelayStep):
 
     def _own_pairs(self, rows: Scored, output: int, outline: Outline) -> dict[str, float]:
         """What the terms miss, where the site's patients are ranked among each other and not in the outline."""
-        score, case = outline.snapped(logit(rows.predictions[0, :, output])), rows.events(output)
+        score, sides = rows.scores()[output]
+        score, case = outline.snapped(score), sides == 1
         own = np.array([count_cells(score[side], outline.edges[1:-1]) for side in (~case, case)])
         others = np.maximum(outline.counts - own, 0) + 1e-12
         theirs = np.maximum(outline.counts.sum(axis=1) - own.sum(axis=1), 0) * (not self.alone)
@@ -79,40 +79,14 @@ class OwnMetrics(RelayStep):
         return missed
 
     def check(self, reply: SiteScores, view: Scoring) -> None:
-        if reply.shares.shape != (OPEN[view.runs[0][0].predictor.outcome.task], 2):
+        if reply.shares.shape != (view.runs[0][0].predictor.outcome.outcome_type.open_count, 2):
             raise ValueError("it has other metrics than were asked for")
 
 
 def _least_noise(rows: Scored) -> float:
     """In standard errors. The fewer ways there are to deal out a site's outcomes, the sooner figures tell which."""
-    if rows.task == "regression":
+    if not rows.outcome_type.has_classes:
         return 0
     sizes = rows.patients.by_cell(rows.classes, rows.classes.max() + 1)
     ways = lgamma(sizes.sum() + 1) - sum(lgamma(size + 1) for size in sizes)  # Their logarithm.
     return MOST_NOISE * exp(-ways / FIGURES)
-
-
-def _own_metrics(rows: Scored) -> dict[str, tuple[float, float]]:
-    y, predicted = rows.y, rows.predictions[0]
-
-    def estimate(value: float, terms: Floats) -> tuple[float, float]:
-        return float(value), float((rows.patients.totals(terms[None]) ** 2).sum())
-
-    def mean(values: Floats) -> tuple[float, float]:
-        return estimate(values.mean(), (values - values.mean()) / len(values))
-
-    if rows.task == "multiclass":
-        return {"accuracy": mean(1.0 * (predicted.argmax(axis=1) == y))}
-    errors = predicted[:, 0] - y
-    if rows.task == "regression":
-        metrics, scatter = {"mse": mean(errors**2), "bias": mean(errors)}, (y - y.mean()) ** 2
-        if np.ptp(y):
-            unexplained = (errors**2).sum() / scatter.sum()
-            metrics["r2"] = estimate(1 - unexplained, (errors**2 - unexplained * scatter) / scatter.sum())
-        return metrics
-    metrics = {"brier": mean(errors**2), "mean_risk": mean(predicted[:, 0])}
-    if np.ptp(y):
-        ranking = Ranking.of(predicted[:, 0], 1 - y, y)
-        placements = ranking.influence()["auc"][rows.classes, ranking.scores.searchsorted(predicted[:, 0])]
-        metrics["auc"] = estimate(ranking.metrics()["auc"], placements)
-    return metrics

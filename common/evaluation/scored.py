@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wardround.common.models.losses import logit
 from wardround.common.models.predictor import Predictor
+from wardround.common.outcomes.base import OutcomeType
 from wardround.common.patients import Patients
 from wardround.common.records import Flags, Floats, Ints, Record, Shared
 from wardround.common.rows import Part
-from wardround.common.variables import Task
 
 PREDICTED, ERROR, DISTANCE, OBSERVED = range(4)  # The scores of a regression.
 
@@ -30,7 +29,7 @@ class Scoring(Record):
 
 @dataclass
 class Scored:
-    task: Task
+    outcome_type: OutcomeType
     y: Floats
     patients: Patients
     predictions: Floats  # (runs, rows, outputs)
@@ -40,11 +39,15 @@ class Scored:
 
     @property
     def classes(self) -> Ints:
-        return np.zeros(len(self.y), int) if self.task == "regression" else self.y.astype(int)
+        return self.y.astype(int) if self.outcome_type.has_classes else np.zeros(len(self.y), int)
 
-    def events(self, output: int) -> Flags:
-        """Each output is judged as one class against the rest."""
-        return np.asarray(self.y == (1 if self.task == "binary" else output))
+    def variance(self, terms: Floats) -> float:
+        """Of a metric that each row moves by its term."""
+        return float((self.patients.totals(terms[None]) ** 2).sum())
+
+    def mean(self, values: Floats) -> tuple[float, float]:
+        """With its variance."""
+        return float(values.mean()), self.variance((values - values.mean()) / len(values))
 
     def slices(self) -> Iterator["Scored"]:
         """What is evaluated, one run at a time: each run on all rows, then the first on each subgroup."""
@@ -62,16 +65,8 @@ class Scored:
             )
 
     def scores(self) -> list[tuple[Floats, Ints]]:
-        """Of the first run: each score whose distribution is needed, and whether each row is a case to it."""
-        predicted = self.predictions[0]
-        if self.task == "regression":
-            error = predicted[:, 0] - self.y
-            return [(score, self.classes) for score in (predicted[:, 0], error, np.abs(error), self.y)]
-        found = [(logit(risk), self.events(k).astype(int)) for k, risk in enumerate(predicted.T)]
-        if self.task == "multiclass":  # How sure the model is, against how often it is right.
-            found.append((logit(predicted.max(axis=1)), (predicted.argmax(axis=1) == self.y).astype(int)))
-        return found
+        return self.outcome_type.scores(self)
 
     def banded(self) -> tuple[Floats, Ints]:
         """The score by which calibration is drawn."""
-        return self.scores()[PREDICTED if self.task == "regression" else -1]
+        return self.scores()[self.outcome_type.calibration_score]

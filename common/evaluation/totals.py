@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from wardround.common.evaluation.scored import Scored, Scoring
-from wardround.common.evaluation.terms import NAMES, Reference
+from wardround.common.evaluation.terms import Reference
 from wardround.common.moves import Cells, SumStep
 from wardround.common.records import Floats, Shared
 
@@ -16,7 +16,7 @@ def estimands(
     """The rows and their terms, as (names, rows), for each contrast of runs and then for each subgroup."""
     runs, parts = contrasts.shape[1], list(rows.slices())
     terms = [
-        reference.terms(part) if reference else np.zeros((len(NAMES[rows.task]), len(part.y)))
+        reference.terms(part) if reference else np.zeros((len(rows.outcome_type.summed), len(part.y)))
         for reference, part in zip(references, parts, strict=True)
     ]
     combined = np.tensordot(contrasts, terms[:runs], 1)

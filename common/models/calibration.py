@@ -11,7 +11,6 @@ import numpy as np
 
 from wardround.common.layout import TargetScale
 from wardround.common.models.family import Job
-from wardround.common.models.losses import as_target, mean_of
 from wardround.common.moves import Cells, Plan, Sum, SumStep
 from wardround.common.noise import noise_of
 from wardround.common.records import Flags, Floats, Record
@@ -58,9 +57,9 @@ class CalibrationSums(SumStep):
     def cells(self, view: View) -> list[Cells]:
         """For each candidate and equation: the gradient, and then its derivatives."""
         layout, (candidates, size) = view.layout, self.guesses.points.shape
-        task, is_slope = layout.outcome.task, np.arange(size) >= layout.outcome.outputs
+        is_slope = np.arange(size) >= layout.outcome.outputs
         weight, score = (np.where(is_slope, times * self.guesses.scaling.reach, 1) for times in (1, 2))
-        if task == "multiclass":  # A slope's terms add up over the classes.
+        if layout.outcome.outputs > 1:  # A slope's terms add up over the classes.
             weight, score = weight * (1 + is_slope), score * (1 + is_slope)
         bounds = np.column_stack(
             [layout.most_residual * weight, layout.most_curvature * np.outer(weight, score)]
@@ -70,24 +69,29 @@ class CalibrationSums(SumStep):
     def answer(self, rows: Rows) -> list[Floats]:
         parts, chosen = self.parts(rows)
         layout, y, patients = rows.layout, rows.y[chosen], rows.patients[chosen]
-        scaling, task, outputs = self.guesses.scaling, layout.outcome.task, layout.outcome.outputs
+        scaling, outcome_type, outputs = (
+            self.guesses.scaling,
+            layout.outcome.outcome_type,
+            layout.outcome.outputs,
+        )
         parts = scaling.standardize(parts[:, chosen])
         intercepts = np.broadcast_to(np.eye(outputs)[:, None], (outputs, len(y), outputs))
         design = np.concatenate([intercepts, parts])
         weights, scores = (design.clip(-reach, reach) for reach in (scaling.reach, 2 * scaling.reach))
         counts, sums = patients.weights(layout.most_rows)[:, None], []
         for point in self.guesses.points:
-            mean = mean_of(task, np.tensordot(point, design, 1))
-            residuals = patients.limit(mean - as_target(task, y, outputs), layout.most_residual)
+            score = np.tensordot(point, design, 1)
+            mean = outcome_type.mean(score)
+            residuals = patients.limit(outcome_type.derivatives(score, y)[0], layout.most_residual)
             if (
-                task == "multiclass"
-            ):  # One row's residuals add up to 2 at most, and so must a patient's, in scale.
+                outputs > 1
+            ):  # The softmax ties the classes together, and one row's residuals add up to 2 at most.
                 sizes = np.abs(residuals).sum(axis=1, keepdims=True) + 1e-12
                 residuals *= patients.limit(sizes, 2 * layout.most_residual) / sizes
             gradient = np.tensordot(weights, residuals, 2)
-            curvature = counts * {"binary": mean * (1 - mean), "multiclass": mean}.get(task, 1)
+            curvature = counts * (mean if outputs > 1 else outcome_type.variance(mean))
             derivatives = np.tensordot(weights * curvature, scores, ((1, 2), (1, 2)))
-            if task == "multiclass":
+            if outputs > 1:
                 derivatives -= (weights * curvature).sum(axis=2) @ (scores * mean).sum(axis=2).T
             sums.append(np.column_stack([gradient, derivatives]))
         return [np.array(sums)]

@@ -122,7 +122,7 @@ def may_relay(rows: Rows, x: Floats, y: Floats, target: TargetScale) -> tuple[Fl
     """
     y, teachers = y[rows.train], rows.teachers
     allowed = ~np.isnan(y)
-    if target.task != "regression":
+    if target.outcome_type.has_classes:
         classes = np.nan_to_num(y).astype(int)
         allowed &= teachers[allowed].by_cell(classes[allowed], len(target.shares))[classes] >= rows.floor
     patients = teachers[allowed].count

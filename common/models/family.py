@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from wardround.common.layout import Layout
 from wardround.common.moves import Plan, Step
 from wardround.common.noise import noise_of
+from wardround.common.outcomes.base import OutcomeType
 from wardround.common.records import Floats, Record
 from wardround.common.rows import View
-from wardround.common.variables import Settings, Task
+from wardround.common.variables import Settings
 
 LEAST_REACH, MOST_REACH = 2, 8
 
@@ -18,9 +19,15 @@ class ModelSettings(Settings):
     """The [model] section of a study."""
 
     kind: str
+    losses: ClassVar[tuple[str, ...]] = ("logistic", "softmax", "squared")  # Empty if any outcome's will do.
 
-    def check(self, task: Task) -> None:
-        """Raise ValueError, with the cure, if these settings cannot serve the task."""
+    def check(self, targets: list[OutcomeType]) -> None:
+        """Raise ValueError if this kind cannot serve the outcome, which comes first, or an auxiliary target."""
+        for target in targets:
+            if self.losses and target.loss_name not in self.losses:
+                raise ValueError(
+                    f"{self.kind} cannot learn a {target.name} outcome. Choose another `model.kind`."
+                )
 
     def check_installed(self) -> None:
         """Raise InputError, with the install command, if training needs a library that is absent."""

@@ -7,7 +7,6 @@ from pydantic import SerializeAsAny, ValidationInfo, field_validator
 
 from wardround.common.layout import TargetScale
 from wardround.common.models.family import Fitted
-from wardround.common.models.losses import mean_of
 from wardround.common.models.registry import family
 from wardround.common.records import Floats, Record
 
@@ -30,7 +29,7 @@ class Predictor(Record):
 
     def predict(self, values: Floats) -> Floats:
         """(rows, outputs): the risk, each class's probability, or the value."""
-        return mean_of(self.outcome.task, self.scores(values))
+        return self.outcome.outcome_type.mean(self.scores(values))
 
     def contributions(self, values: Floats) -> Floats:
         """(rows, variables, outputs), on the scale of `scores`."""

@@ -3,16 +3,16 @@
 import numpy as np
 
 from wardround.common.evaluation.counts import BandCounts, RareBands
+from wardround.common.evaluation.intervals import Estimate
 from wardround.common.evaluation.outline import Outline
-from wardround.common.evaluation.scored import ERROR, PREDICTED
+from wardround.common.evaluation.scored import ERROR
 from wardround.common.floor import Size
 from wardround.common.histograms import share_out
 from wardround.common.layout import TargetScale
-from wardround.common.models.losses import sigmoid
 from wardround.common.moves import Plan, Sum
 from wardround.common.noise import noise_of
+from wardround.common.outcomes.links import sigmoid
 from wardround.common.records import Flags, Floats, Ints
-from wardround.server.evaluation.intervals import Estimate
 from wardround.server.evaluation.trial import Trial
 from wardround.server.results_file import Json
 
@@ -26,11 +26,10 @@ def calibration_bands(
 ) -> Plan[list[list[Json]]]:
     """For each run. A band of events only, or of none, would tell each of its patients' outcome."""
     views, outcome, floor, noise = trial.views, trial.layout.outcome, trial.floor, noise_of(len(trial.views))
-    regression = outcome.task == "regression"
-    scores = [own[PREDICTED if regression else -1] for own in outlines]
+    scores = [own[outcome.outcome_type.calibration_score] for own in outlines]
     edges = np.array([_edges(each, uplift * (floor + SPARE)) for each in scores])
     sides = len(bounds)
-    if regression:
+    if not outcome.outcome_type.has_classes:
         reach = max(np.abs(own[ERROR].ends).max() for own in outlines)
         bounds = bounds * reach ** np.arange(3)
     test = RareBands(floor=floor, size=len(edges) * sides * BANDS, tells_none=False, edges=edges, sides=sides)
@@ -65,14 +64,14 @@ def _bands(
     sums = np.array([np.bincount(band, each[:count]) for each in sums])
     noise = noise[:, None] * np.bincount(band)
     place, rows = band[edges.searchsorted(scores.points)], scores.at_points(scores.counts).sum(axis=0) + 1e-9
-    values = scores.points if outcome.task == "regression" else sigmoid(scores.points)
+    values = sigmoid(scores.points) if outcome.outcome_type.has_classes else scores.points
     predicted = np.bincount(place, rows * values, size) / np.bincount(place, rows, size)
     counts = np.array(
         [share_out(side, total) for side, total in zip(sums, scores.counts.sum(axis=1), strict=False)]
     )
     found = []
     for i, n in enumerate(np.maximum(counts.sum(axis=0), 1)):
-        if outcome.task == "regression":
+        if not outcome.outcome_type.has_classes:
             error = sums[1, i] / n
             variance = max(sums[2, i] / n - error**2, np.sqrt(noise[2, i]) / n) * outcome.spread**2
             observed = outcome.mean + outcome.spread * (predicted[i] - error)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from wardround.server.evaluation.intervals import Estimate, Z, interval
+from wardround.common.evaluation.intervals import Estimate, Z, interval
 
 
 def summarize(metric: str, sites: list[Estimate]) -> dict[str, Any] | None:

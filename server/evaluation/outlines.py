@@ -1,26 +1,17 @@
-"""From noisy counts of scores to their pooled distributions, and first guesses at the metrics."""
+"""From noisy counts of scores to their pooled distributions."""
 
 import numpy as np
 
 from wardround.common.evaluation.counts import tails
 from wardround.common.evaluation.outline import Outline
-from wardround.common.evaluation.scored import ERROR, OBSERVED
-from wardround.common.evaluation.terms import CalibrationLine, Reference
 from wardround.common.histograms import occupied, without_negatives
-from wardround.common.models.losses import logit, sigmoid
+from wardround.common.outcomes.links import logit, sigmoid
 from wardround.common.records import Floats
-from wardround.common.variables import Task
 
-LOG_ODDS_EDGES = np.r_[-20:-8:1.5, -8:5:0.25, 5:21:1.5]
-VALUE_EDGES = np.sinh(np.linspace(-9, 9, 73)) / 20  # In standard deviations of the outcome: finest around 0.
 BEYOND, FAINT = 3, 0.2  # Cells past those that were found, and the rows that any cell may hold unseen.
 PATIENTS_A_THRESHOLD, AT_THE_TOP = 3, 12
 TIE_SURE = 3
 NEWTON_STEPS = 25
-
-
-def coarse_edges(task: Task) -> Floats:
-    return np.asarray(VALUE_EDGES if task == "regression" else LOG_ODDS_EDGES)
 
 
 def rough_outline(edges: Floats, counts: Floats, noise: Floats, sizes: Floats) -> Outline:
@@ -98,74 +89,3 @@ def _by_class(scores: Floats, counts: Floats, total: Floats, noise: Floats, size
         weights += step / max(1, np.abs(step).max())
     cases = (total * risk + trust * excess).clip(total * risk / 4, total * (1 - (1 - risk) / 4))
     return np.array([total - cases, cases])
-
-
-def reference(task: Task, outlines: list[Outline], judged: list[int], threshold: float) -> Reference:
-    """`judged` are the outputs that have enough cases and controls."""
-    rows = float(outlines[0].counts.sum())
-    if task == "regression":
-        errors, values = outlines[ERROR], outlines[OBSERVED]
-        mean = _mean(values, values.points)
-        guesses = {"mse": _mean(errors, errors.points**2), "bias": _mean(errors, errors.points), "mean": 0}
-        guesses["scatter"] = _mean(values, (values.points - mean) ** 2)
-        return Reference(
-            rows=rows,
-            centre=mean,
-            guesses=guesses | {"r2": 1 - guesses["mse"] / max(guesses["scatter"], 1e-9)},
-        )
-    y, outputs = np.array([[0.0], [1.0]]), {k: outlines[k] for k in judged}
-    by_output = outlines if task == "binary" else outlines[:-1]
-    guesses = {"brier": sum(_mean(each, (sigmoid(each.points) - y) ** 2) for each in by_output)}
-    if outputs:
-        guesses["auc"] = float(np.mean([_from_ranking(each, "auc") for each in outputs.values()]))
-    if task == "multiclass":
-        guesses["log_loss"] = sum(_mean(each, y * np.logaddexp(0, -each.points)) for each in by_output)
-        guesses["accuracy"] = guesses["balanced_accuracy"] = _mean(outlines[-1], y)
-        return Reference(rows=rows, guesses=guesses, outputs=outputs)
-    [scores] = outlines
-    under = scores.upto(logit(np.array([threshold])))[:, 0] / scores.counts.sum(axis=1)
-    guesses |= {
-        "average_precision": _from_ranking(scores, "average_precision"),
-        "event_rate": _mean(scores, y),
-        "mean_risk": _mean(scores, sigmoid(scores.points)),
-        "log_loss": _mean(scores, np.logaddexp(0, scores.points) - y * scores.points),
-        "specificity": under[0],
-        "sensitivity": 1 - under[1],
-        "accuracy": _mean(scores, np.array([[under[0]], [1 - under[1]]])),
-    }
-    if line := _calibration_line(scores):
-        guesses |= {"calibration_slope": line.slope, "calibration_intercept": line.offset}
-    return Reference(rows=rows, guesses=guesses, outputs=outputs, line=line)
-
-
-def _mean(outline: Outline, values: Floats) -> float:
-    rows = outline.at_points(outline.counts)
-    return float((rows * values).sum() / rows.sum())
-
-
-def _from_ranking(outline: Outline, metric: str) -> float:
-    """Less what the outline's own rows would add to it, so that the real rows' terms can take their place."""
-    return outline.ranking.metrics()[metric] - outline.moved_by(metric, outline.at_points(outline.counts))
-
-
-def _calibration_line(outline: Outline) -> CalibrationLine | None:
-    """None where the risks are as good as constant, or as good as perfect."""
-    score, controls, cases = outline.ranking
-
-    def fit(design: Floats, offset: Floats | float) -> tuple[Floats, Floats]:
-        weights = np.zeros(design.shape[1])
-        for _ in range(NEWTON_STEPS):
-            risk = sigmoid(design @ weights + offset)
-            curvature = (controls + cases) * risk * (1 - risk)
-            inverse = np.linalg.inv(design.T @ (design * curvature[:, None]) + 1e-6 * np.eye(len(weights)))
-            step = inverse @ design.T @ (cases - (controls + cases) * risk)
-            weights += step / max(1, np.abs(step).max())
-        return weights, np.asarray(inverse)
-
-    (intercept, slope), inverse = fit(np.column_stack([np.ones(len(score)), score]), 0)
-    (offset,), to_offset = fit(np.ones((len(score), 1)), score)
-    if to_offset.item() > 100:
-        return None
-    return CalibrationLine(
-        intercept=intercept, slope=slope, to_slope=inverse[1], offset=offset, to_offset=to_offset.item()
-    )

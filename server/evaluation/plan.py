@@ -7,23 +7,16 @@ import numpy as np
 from wardround.common.evaluation.counts import ClassRows, RareClasses, ScoreCounts, TailCounts
 from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.own import SiteScores
-from wardround.common.evaluation.terms import Reference
+from wardround.common.evaluation.terms import Measures, Reference
 from wardround.common.floor import Size
 from wardround.common.histograms import SURE, share_out
-from wardround.common.layout import Layout, TargetScale
+from wardround.common.layout import TargetScale
 from wardround.common.moves import Plan, Sum, both
 from wardround.common.noise import noise_of
 from wardround.common.records import Flags, Floats, Ints
 from wardround.server.evaluation.bands import calibration_bands
-from wardround.server.evaluation.outlines import (
-    coarse_edges,
-    outline,
-    reference,
-    rough_outline,
-    threshold_count,
-    thresholds,
-)
-from wardround.server.evaluation.sums import Measures, add_up
+from wardround.server.evaluation.outlines import outline, rough_outline, threshold_count, thresholds
+from wardround.server.evaluation.sums import add_up
 from wardround.server.evaluation.trial import Trial
 from wardround.server.results_file import Json
 
@@ -46,17 +39,19 @@ class Evaluation:
 
 def evaluate(trial: Trial) -> Plan[Evaluation]:
     layout, sites, runs = trial.layout, tuple(trial.views), trial.contrasts.shape[1]
-    task, noise = layout.outcome.task, noise_of(len(sites))
-    bounds = _side_bounds(layout)
+    outcome_type, noise = layout.outcome.outcome_type, noise_of(len(sites))
+    bounds = outcome_type.side_bounds(layout)
     scores = len(trial.examples.scores())
-    coarse = np.tile(coarse_edges(task), (runs + sum(trial.subgroups), scores, 1))
+    coarse = np.tile(outcome_type.score_edges, (runs + sum(trial.subgroups), scores, 1))
 
     def count(step: ScoreCounts) -> Plan[Floats]:
         [(counts,)] = yield [Sum(step, trial.views, sites)]
         return np.asarray(counts.reshape(len(coarse), scores, len(bounds), -1))
 
     counts, result = yield from both(count(ScoreCounts(edges=coarse, bounds=bounds)), _count_classes(trial))
-    judgeable = np.asarray(result.enough.all(axis=1) if task == "binary" else result.sizes == Size.ENOUGH)
+    judgeable = np.asarray(
+        result.enough.all(axis=1) if outcome_type.has_events else result.sizes == Size.ENOUGH
+    )
     result.subgroups = [{} for _ in judgeable[1:]]
     if not judgeable[0]:
         return result
@@ -64,7 +59,7 @@ def evaluate(trial: Trial) -> Plan[Evaluation]:
     counts, noise = result.uplift * counts, result.uplift * noise
     groups, rough = [0] * runs + list(range(1, len(judgeable))), []  # Each slice's subgroup, or 0.
     for own, group in zip(counts, groups, strict=True):
-        sizes = _side_sizes(result.counts[group], own, layout.outcome)
+        sizes = outcome_type.side_sizes(result.counts[group], own)
         rough.append(
             [rough_outline(coarse[0, 0], c, noise * bounds, n) for c, n in zip(own, sizes, strict=True)]
         )
@@ -78,7 +73,7 @@ def evaluate(trial: Trial) -> Plan[Evaluation]:
     ]
     threshold = float(trial.examples.thresholds.mean())
     references = [
-        reference(task, own, _judged(result.enough[group], layout.outcome), threshold)
+        outcome_type.reference(own, outcome_type.judged_outputs(result.enough[group]), threshold)
         if judgeable[group]
         else None
         for own, group in zip(outlines, groups, strict=True)
@@ -94,17 +89,10 @@ def evaluate(trial: Trial) -> Plan[Evaluation]:
     return result
 
 
-def _side_bounds(layout: Layout) -> Floats:
-    """How many rows one patient may count for among controls and among cases, or in a regression."""
-    if layout.outcome.task != "binary":
-        return np.full(1 if layout.outcome.task == "regression" else 2, layout.most_rows)
-    return np.where(np.arange(2) == layout.outcome.shares.argmax(), layout.most_rows, layout.most_residual)
-
-
 def _count_classes(trial: Trial) -> Plan[Evaluation]:
     layout, groups = trial.layout, 1 + sum(trial.subgroups)
     classes = len(layout.outcome.shares) or 1
-    bounds = _side_bounds(layout) if layout.outcome.task == "binary" else np.full(classes, layout.most_rows)
+    bounds = layout.outcome.outcome_type.class_bounds(layout)
     by_class = RareClasses(floor=trial.floor, size=groups * classes, tells_none=False, classes=classes)
     in_all = RareClasses(floor=trial.floor, size=groups, tells_none=True, classes=1)
     steps = by_class, in_all, ClassRows(subgroups=groups - 1, bounds=bounds)
@@ -135,21 +123,3 @@ def _count_classes(trial: Trial) -> Plan[Evaluation]:
         for k in range(classes):
             fit((slice(end - size, end), k), counts[0, 0, k])
     return Evaluation(layout.outcome, counts[0], enough, sizes, uplift)
-
-
-def _judged(enough: Flags, outcome: TargetScale) -> list[int]:
-    """The outputs whose class meets the floor, beside another that does."""
-    if outcome.task == "regression" or enough.sum() < 2:
-        return []
-    return [0] if outcome.task == "binary" else np.flatnonzero(enough).tolist()
-
-
-def _side_sizes(classes: Floats, counts: Floats, outcome: TargetScale) -> Floats:
-    """(scores, sides), from the rows of each class."""
-    rows = max(classes.sum(), 1.0)
-    if outcome.task == "regression":
-        return np.full((len(counts), 1), rows)
-    # How often a multiclass model is right is known from the counts of its confidence alone.
-    right = rows * np.clip(counts[-1, 1].sum() / max(counts[-1].sum(), 1), 0, 1)
-    cases = np.clip(classes[1:] if outcome.task == "binary" else np.append(classes, right), 0.25, rows - 0.25)
-    return np.column_stack([rows - cases, cases])

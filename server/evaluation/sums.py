@@ -2,16 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.own import OwnMetrics, SiteScores
-from wardround.common.evaluation.scored import ERROR, Scored
-from wardround.common.evaluation.terms import NAMES, OPEN, Reference
+from wardround.common.evaluation.scored import Scored
+from wardround.common.evaluation.terms import Measure, Measures, Reference
 from wardround.common.evaluation.totals import MetricSums, estimands
-from wardround.common.models.losses import sigmoid
 from wardround.common.moves import Plan, Relay, Sum
 from wardround.common.noise import noise_of
 from wardround.common.patients import Patients
@@ -22,21 +20,12 @@ from wardround.server.evaluation.trial import Trial
 BY_THRESHOLD = ("accuracy", "sensitivity", "specificity", "balanced_accuracy")
 
 
-class Measure(NamedTuple):
-    value: float
-    variance: float  # From which patients were tested,
-    noise: float  # and from the noise on the sum.
-
-
-Measures = dict[str, Measure]
-
-
 def add_up(
     trial: Trial, references: list[Reference | None], outlines: list[Outline], uplift: float
 ) -> Plan[tuple[list[Measures], dict[str, SiteScores]]]:
     """The measures of each contrast and each subgroup, and the sites' own figures."""
     views, contrasts, examples, layout = trial.views, trial.contrasts, trial.examples, trial.layout
-    runs, names, first = contrasts.shape[1], NAMES[examples.task], references[0]
+    runs, names, first = contrasts.shape[1], examples.outcome_type.summed, references[0]
     assert first is not None
     bounds = _bounds(_extremes(examples, outlines, len(references) - runs), references, contrasts)
     bounds *= layout.most_losses * uplift
@@ -52,7 +41,7 @@ def add_up(
     moved, variances = np.moveaxis(sums * scale, 2, 0)
     variances = np.maximum(variances, noise / 4)  # Noise can take a small sum of squares under 0.
     if sites:
-        count = OPEN[examples.task]
+        count = examples.outcome_type.open_count
         hidden = _hidden_shares(trial, sites, outlines[0])[:count]
         shares = np.sum([reply.shares for reply in sites.values()], axis=0)
         found = _with_the_rest(shares, (rest * scale[:1])[0, :count], noise[0, :count], hidden)
@@ -72,8 +61,8 @@ def add_up(
 def _hidden_shares(trial: Trial, sites: Collection[str], scores: Outline) -> Floats:
     """For each metric, about how much of its variance is from the sites that gave no figures."""
     hidden = [rows for site, rows in trial.rows.items() if site not in sites]
-    of_rows, names = sum(hidden) / sum(trial.rows.values()), NAMES[trial.examples.task]
-    if trial.examples.task != "binary":
+    of_rows, names = sum(hidden) / sum(trial.rows.values()), trial.examples.outcome_type.summed
+    if not trial.examples.outcome_type.has_events:
         return np.full(len(names), of_rows)
     # Such a site has few patients of one class, and the rarer class decides how patients are ranked.
     rarer = scores.counts.sum(axis=1).min()
@@ -104,20 +93,11 @@ def _with_the_rest(
 
 def _extremes(examples: Scored, outlines: list[Outline], subgroups: int) -> Scored:
     """The examples with each outcome, and two more at the ends of the real scores."""
-    predictions = examples.predictions
-    if examples.task != "multiclass":
-        ends = outlines[0].ends
-        ends = sigmoid(ends) if examples.task == "binary" else ends
-        predictions = np.hstack([predictions, np.broadcast_to(ends[:, None], (len(predictions), 2, 1))])
+    predictions, y = examples.outcome_type.extremes(examples.predictions, outlines)
     count = predictions.shape[1]
-    if examples.task == "regression":
-        errors = outlines[ERROR].ends
-        y = (predictions[0, :, 0] - errors[:, None]).ravel()
-    else:
-        y = (np.arange(count) + np.arange(2)[:, None]).ravel() % max(predictions.shape[2], 2)
     return replace(
         examples,
-        y=y.astype(float),
+        y=y,
         patients=Patients(np.arange(2 * count), False),
         predictions=np.tile(predictions, (1, 2, 1)),
         thresholds=np.tile(np.pad(examples.thresholds, ((0, 0), (0, count - len(examples.y))), "edge"), 2),
@@ -128,7 +108,7 @@ def _extremes(examples: Scored, outlines: list[Outline], subgroups: int) -> Scor
 def _bounds(examples: Scored, references: list[Reference | None], contrasts: Floats) -> Floats:
     """(estimands, names): the largest term of any example. A real patient's is cut off there."""
     bounds = np.array([np.abs(terms).max(axis=1) for _, terms in estimands(examples, references, contrasts)])
-    stepped = np.isin(NAMES[examples.task], BY_THRESHOLD)
+    stepped = np.isin(examples.outcome_type.summed, BY_THRESHOLD)
     least = bounds[0] * stepped * np.abs(contrasts).max(axis=1, keepdims=True)
     bounds[: len(contrasts)] = np.maximum(bounds[: len(contrasts)], least)
     return bounds

@@ -66,7 +66,7 @@ def trial_of(
     predictions = np.array([np.concatenate([each.predict(values) for each in own]) for own in predictors])
     count = predictions.shape[1]
     examples = Scored(
-        task=study.outcome.type,
+        outcome_type=study.outcome.outcome_type,
         y=np.zeros(count),
         patients=Patients(np.arange(count), False),
         predictions=(predictions - centre) / unit,

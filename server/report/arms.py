@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wardround.common.outcomes import report_parts
 from wardround.common.wording import METRICS
 from wardround.server.report.blocks import Block, Cell, Columns, Table, Text, forest_axis, mark
 from wardround.server.results_file import Json
@@ -56,7 +57,7 @@ def virtual_patients(results: Json) -> Iterator[Block]:
         rows = [row(*site) for site in sites]
         return Table(key, title, ["Site", *columns.values()], rows, note, [row("All sites", pooled)])
 
-    score = "R²" if results["task"] == "regression" else "AUC"
+    score = "AUC" if report_parts(results["task"]).has_classes else "R²"
     yield Text(
         [
             "Virtual patients are made and kept at each site. They are never evaluated, and they are not anonymous."

@@ -1,5 +1,6 @@
 """The curves of the pooled test patients, with a comparison's arms overlaid."""
 
+from wardround.common.outcomes import report_parts
 from wardround.common.wording import brief, number
 from wardround.server.report.blocks import Figure, Panel, counted, described, unit_of_count
 from wardround.server.report.plots import Series, plot
@@ -16,12 +17,12 @@ def curves(results: Json) -> Figure | None:
     if comparison := results["comparison"]:
         arms = {arm["name"]: arm["curves"] for arm in comparison["arms"]}
     unit, banded = unit_of_count(results), any(own["calibration"] for own in arms.values())
-    if results["task"] == "regression":
+    if report_parts(results["task"]).figure == "residuals":
         if not banded:
             return None
         panels = _residuals(arms, results["study"]["outcome"])
         note = f"{unit.capitalize()}s are pooled in bands of their prediction, since no single residual leaves a site."
-    elif results["task"] == "multiclass":
+    elif report_parts(results["task"]).figure == "classes":
         panels = _classes(results["curves"]["classes"])
         panels += [_calibration(arms, "Top class's probability", "Share correct")] if banded else []
         note = "Each ROC curve sets one class against the rest" + (

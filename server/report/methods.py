@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wardround.common.outcomes import report_parts
 from wardround.common.wording import METRICS, brief, number
 from wardround.server.report.blocks import Block, Text, counted, split_is_approximate, tested_size
 from wardround.server.results_file import Json
@@ -15,12 +16,12 @@ def methods(results: Json) -> Iterator[Block]:
 def _data(results: Json) -> Iterator[str]:
     study, flow, versions = results["study"], results["flow"], results["versions"]
     outcome, used = study["outcome"], sum(variable["used"] for variable in results["variables"])
-    kind = {"binary": "binary", "multiclass": f"{len(outcome['levels'])} classes", "regression": "continuous"}
+    kind = report_parts(results["task"]).description.format(classes=len(outcome["levels"]))
     event = f"; values counted as an event: {brief(outcome['positive'])}" if outcome["positive"] else ""
     rough = "about " * split_is_approximate(results)
     yield (
         f"We developed a model to predict “{outcome['description'] or outcome['name']}”"
-        f" ({kind[results['task']]}{event})"
+        f" ({kind}{event})"
         f" from {counted(used, 'variable')}, with {rough}{counted(flow['trained']['patients'], 'patient')} at"
         f" {counted(flow['trained']['sites'], 'site')}, by federated learning in wardround {versions['wardround']}"
         f" on Flower {versions['flwr']}."
@@ -101,13 +102,7 @@ def _validation(results: Json) -> Iterator[str]:
         yield "Training was repeated in full for each fold, and the saved model was trained on all sites."
     yield f"Metrics were pooled over {tested_size(results, 'real test')}, not averaged over sites."
     resampled = "the DET score" if results["privacy"]["noise"] else "average precision and the DET score"
-    yield {
-        "binary": "The 95% intervals are DeLong's on the log odds scale for the AUC, Wilson's for proportions, from"
-        f" resampling for {resampled}, and normal approximations otherwise.",
-        "multiclass": "The AUC is the mean of each class against the rest. Its 95% interval is a cautious one from"
-        " DeLong's variances; that of the accuracy is Wilson's.",
-        "regression": "The 95% intervals are normal approximations, on the log scale for the mean squared error.",
-    }[results["task"]]
+    yield report_parts(results["task"]).intervals.format(resampled=resampled)
     if spread := results["heterogeneity"]:
         extra = "" if spread["new_site"]["value"] is None else ", with a prediction interval"
         yield (

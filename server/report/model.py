@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wardround.common.outcomes import report_parts
 from wardround.server.report.blocks import Block, Cell, Columns, Figure, Panel, Table, percent, unit_of_count
 from wardround.server.report.plots import Series, bars, plot
 from wardround.server.report.strips import Mark
@@ -14,7 +15,7 @@ SMALL = 225, 112
 
 def model(results: Json) -> Iterator[Block]:
     outcome = results["study"]["outcome"]
-    scale = (outcome["unit"] or "the outcome's unit") if results["task"] == "regression" else "log odds"
+    scale = report_parts(results["task"]).score_scale or outcome["unit"] or "the outcome's unit"
     if importance := results["importance"]:
         axis = Axis.around("Importance", [0, importance[0]["importance"]])
         rows: list[list[Cell]] = [

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from wardround.common.outcomes import report_parts
 from wardround.server.report.blocks import (
     Block,
     Cell,
@@ -99,7 +100,7 @@ def _sites(results: Json) -> Table:
     if unit_of_count(results) == "patient":
         del columns["Rows"]
     note = "Sites stand in visiting order. A count under a site's floor is shown as that bound."
-    if results["task"] == "binary":
+    if report_parts(results["task"]).has_events:
         columns[events_heading(results)] = [site_count(site, "events", results) for site in sites]
         note += " Events are hidden where fewer patients than the floor have the event, or lack it."
     if any(site["patients"] is None and site["role"] != "left out" for site in sites):

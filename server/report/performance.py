@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from wardround.common.wording import METRICS, SITE_METRIC, number
+from wardround.common.outcomes import report_parts
+from wardround.common.wording import METRICS, number
 from wardround.server.report.blocks import (
     Block,
     Cell,
@@ -59,7 +60,7 @@ def performance(results: Json) -> Iterator[Block]:
         for name, metric in results["metrics"].items()
     ]
     note = f"On {tested_size(results)}, each scored by a model that had not seen it."
-    if results["task"] == "binary":
+    if report_parts(results["task"]).has_events:
         given = results["study"]["validation"]["threshold"]
         note += (
             f" The threshold is {given:g}."
@@ -99,12 +100,12 @@ def new_site_name(results: Json) -> str:
 
 
 def _too_few(results: Json) -> str:
-    where = "" if results["task"] == "regression" else " in an outcome class"
+    where = " in an outcome class" if report_parts(results["task"]).has_classes else ""
     return f"fewer patients than the floor{where}"
 
 
 def by_site(results: Json) -> Iterator[Block]:
-    metric, spread = SITE_METRIC[results["task"]], results["heterogeneity"]
+    metric, spread = report_parts(results["task"]).site_metric, results["heterogeneity"]
     tested = [site for site in results["sites"] if site["metrics"] or site["metrics_hidden"]]
     known = [site for site in tested if metric in site["metrics"]]
     listed = tested if len(tested) <= FEW_SITES else sorted(known, key=lambda site: -site["rows"])
@@ -146,9 +147,8 @@ def by_site(results: Json) -> Iterator[Block]:
 def subgroups(results: Json) -> Iterator[Block]:
     if not (groups := results["subgroups"]):
         return
-    metric = SITE_METRIC[results["task"]]
-    others = {"binary": ["event_rate", "mean_risk", "sensitivity", "specificity"], "regression": ["bias"]}
-    extra = others.get(results["task"], ["brier"])
+    metric = report_parts(results["task"]).site_metric
+    extra = report_parts(results["task"]).subgroup_metrics
     overall = results["metrics"][metric]
     axis = forest_axis(METRICS[metric], [g["metrics"].get(metric, {}) for g in groups], overall["value"])
     forest: list[list[Cell]] = []

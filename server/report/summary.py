@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from wardround.common.outcomes import report_parts
 from wardround.common.wording import METRICS, brief, number
 from wardround.server.report.blocks import (
     cell_text,
@@ -13,8 +14,6 @@ from wardround.server.report.blocks import (
     unit_of_count,
 )
 from wardround.server.results_file import Json
-
-HEADLINE = {"binary": "auc", "multiclass": "auc", "regression": "r2"}
 
 
 class Answer(NamedTuple):
@@ -57,29 +56,17 @@ def _how_good(results: Json) -> Answer:
     else:
         question = "How good is it at hospitals that it never saw?"
         how = "Each hospital was scored by a model trained without it."
-    name, unit = HEADLINE[results["task"]], unit_of_count(results)
+    name, unit = report_parts(results["task"]).headline, unit_of_count(results)
     if (value := metrics[name]["value"]) is None:
         return Answer(
             question, "Not known", ["The test patients are too few, or too alike in outcome, to say.", how]
         )
-    if results["task"] == "binary":
-        plain = (
-            f"Of two {unit}s, one with the outcome, it gives that one the higher risk {percent(value)}"
-            " of the time."
+    words = {key: percent(max(each["value"] or 0, 0)) for key, each in metrics.items()}
+    if error := metrics.get("median_absolute_error"):
+        words["median_absolute_error"] = (
+            f"{number(error['value'])} {results['study']['outcome']['unit']}".strip()
         )
-    elif results["task"] == "multiclass":
-        plain = (
-            "That is the mean over classes. It names the right class for"
-            f" {percent(metrics['accuracy']['value'])} of {unit}s."
-        )
-    else:
-        error = f"{number(metrics['median_absolute_error']['value'])} {results['study']['outcome']['unit']}".strip()
-        plain = (
-            f"It explains {percent(value)} of the variance"
-            if value > 0
-            else "It does no better than the mean"
-        )
-        plain += f", and half of its predictions are within {error} of the truth."
+    plain = report_parts(results["task"]).explanation.format(unit=unit, **words)
     if comparison := results["comparison"]:
         how += f" This is the arm “{comparison['reference']}”, first seed."
     return Answer(question, f"{METRICS[name]} {cell_text(value)}", [plain, how], True)
@@ -87,7 +74,7 @@ def _how_good(results: Json) -> Answer:
 
 def _how_sure(results: Json) -> Answer:
     question, tested = "How sure are we?", results["tested"]
-    metric = results["metrics"].get(HEADLINE[results["task"]])
+    metric = results["metrics"].get(report_parts(results["task"]).headline)
     if not metric or metric["low"] is None:
         cure = "More test patients are needed." if tested else "Choose a validation scheme to find out."
         return Answer(question, "No estimate", [cure])

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from wardround.common.models.losses import sigmoid
+from wardround.common.outcomes.links import sigmoid
 from wardround.common.records import Flags, Floats
 from wardround.simulations.demo.hospitals import HOSPITALS, Hospital
 

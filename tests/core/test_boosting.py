@@ -21,12 +21,12 @@ import wardround
 from wardround.common.layout import Grid
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.boosting.shapes import Shapes
-from wardround.common.models.losses import derivatives, loss
 from wardround.common.models.mart.hybrid import hybrid
 from wardround.common.models.mart.settings import MartSettings
 from wardround.common.models.mart.steps import Boost, Draft
 from wardround.common.models.trees import additive, steps
 from wardround.common.moves import Sum, once
+from wardround.common.outcomes.links import derivatives, loss
 
 EMPTY = Draft(batches=[], weights=[])
 

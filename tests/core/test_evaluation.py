@@ -13,11 +13,11 @@ from statsmodels.stats.meta_analysis import combine_effects
 from statsmodels.stats.proportion import proportion_confint
 
 import wardround
+from wardround.common.evaluation.intervals import Estimate
 from wardround.common.models import registry
 from wardround.common.models.family import Fit, Fitted
 from wardround.common.models.mart import FAMILY
 from wardround.server.evaluation.heterogeneity import summarize
-from wardround.server.evaluation.intervals import Estimate
 
 
 class GivenScores(Fitted):

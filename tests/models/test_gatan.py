@@ -17,7 +17,7 @@ from wardround.common.models.gatan.architecture import Architecture
 from wardround.common.models.gatan.lessons import Lesson, Pace
 from wardround.common.models.gatan.network import Network
 from wardround.common.models.gatan.steps import TrainNetwork
-from wardround.common.models.losses import loss
+from wardround.common.outcomes.links import loss
 
 MIXED = Architecture(4, (6, 3), (("binary", 1), ("multiclass", 3), ("regression", 1)))
 BINARY = {"type": "binary"}

@@ -12,7 +12,6 @@ from wardround.common.layout import Layout, TargetScale
 from wardround.common.models.gatan.network import Network
 from wardround.common.models.gatan.settings import GatanSettings
 from wardround.common.records import Floats, Singles
-from wardround.common.variables import Task
 
 # Training sees each hidden unit as GAIN * (sigmoid - 1/2), which is centred and has slope 1 at 0. That only
 # shifts and scales the next layer's weights, and `network` undoes it.
@@ -36,11 +35,11 @@ def targets(settings: GatanSettings, layout: Layout) -> list[TargetScale]:
 class Architecture:
     columns: int
     hidden: tuple[int, ...]
-    tasks: tuple[tuple[Task, int], ...]  # Each with its number of outputs.
+    tasks: tuple[tuple[str, int], ...]  # The name of each one's loss, and its number of outputs.
 
     @classmethod
     def of(cls, settings: GatanSettings, layout: Layout, columns: int) -> "Architecture":
-        tasks = tuple((target.task, target.outputs) for target in targets(settings, layout))
+        tasks = tuple((target.outcome_type.loss_name, target.outputs) for target in targets(settings, layout))
         found = cls(columns, tuple(settings.hidden), tasks)
         if found.size > MOST_WEIGHTS:
             raise Refusal(

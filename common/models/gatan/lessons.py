@@ -12,7 +12,6 @@ from wardround.common.models.dense import Encoding, may_relay, without_rare_valu
 from wardround.common.models.gatan.architecture import padded, targets
 from wardround.common.models.gatan.network import squash
 from wardround.common.models.gatan.settings import GatanSettings
-from wardround.common.models.losses import as_target
 from wardround.common.records import Flags, Floats, Ints, Record, Singles
 from wardround.common.rows import Rows
 
@@ -62,7 +61,7 @@ class Lesson:
                 teach, count = known * rows.weight[rows.train] * teachers.weights(layout.most_rows), 0.0
             else:
                 teach, count = may_relay(rows, x, y, target)
-            ys.append(as_target(target.task, np.nan_to_num(y[rows.train]), target.outputs))
+            ys.append(target.outcome_type.target(np.nan_to_num(y[rows.train]), target.outputs))
             weights += [teach * (settings.omega if k else 1.0)] * target.outputs
             patients.append(count if teach.any() else 0)
         weight = np.column_stack(weights)

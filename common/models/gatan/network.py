@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from wardround.common.layout import blocks
 from wardround.common.models.dense import Encoding
 from wardround.common.models.family import Fitted
-from wardround.common.models.losses import sigmoid
+from wardround.common.outcomes.links import sigmoid
 from wardround.common.records import Floats, Ints, Record, Singles
 
 CHUNK = 512  # Rows at a time, so that the activations stay in the processor's cache.

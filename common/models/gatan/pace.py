@@ -49,6 +49,5 @@ def starting_spread(pace: Pace) -> float:
 
 
 def _usual_noise(outcome: TargetScale, patients: float) -> float:
-    if outcome.task == "regression":
-        return float(min(REGRESSION_RIDGE / patients, 1) ** 0.5)
-    return float(min(RIDGE / (patients * (outcome.shares * (1 - outcome.shares)).max()), 1) ** 0.5)
+    ridge = RIDGE if outcome.outcome_type.has_classes else REGRESSION_RIDGE
+    return float(min(ridge / (patients * outcome.curvature), 1) ** 0.5)

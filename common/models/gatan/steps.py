@@ -14,7 +14,6 @@ from wardround.common.models.gatan.architecture import Architecture, targets
 from wardround.common.models.gatan.lessons import Lesson, Pace, importance, labels
 from wardround.common.models.gatan.network import Network, squash
 from wardround.common.models.gatan.settings import GatanSettings
-from wardround.common.models.losses import loss
 from wardround.common.moves import Blur, Cells, RelayStep, Release, SumStep
 from wardround.common.records import Codes, Flags, Floats, Record, Shared, Singles
 from wardround.common.rows import Rows, View
@@ -46,7 +45,7 @@ class CountTeachers(SumStep):
         outcome, y = rows.layout.outcome, rows.y[rows.train]
         lesson = Lesson.of(self.settings, rows, masked=False)
         evidence = lesson.patients[0]
-        if evidence and outcome.task != "regression":
+        if evidence and outcome.outcome_type.has_classes:
             counts = [rows.teachers[y == k].count for k in np.argsort(outcome.shares)[:-1]]
             evidence = sum(count for count in counts if count >= rows.floor)
         share = rows.teachers.weights(rows.layout.most_rows).mean() if rows.size else 0
@@ -139,7 +138,7 @@ class NetworkGradient(SumStep):
 
     def _residuals(self, layout: Layout) -> Floats:
         tasks = targets(self.settings, layout)
-        most = [2 * MOST_ERROR if target.task == "regression" else 1 for target in tasks]
+        most = [1 if target.outcome_type.has_classes else 2 * MOST_ERROR for target in tasks]
         by_output: Floats = np.repeat(most, [target.outputs for target in tasks])
         return by_output * importance(self.settings, layout)
 
@@ -184,7 +183,7 @@ class HeldOutFit(SumStep):
         for target, y in zip(targets(self.settings, rows.layout), labels(rows)[:, rows.held], strict=False):
             known = ~np.isnan(y)
             own, first = scores[known, first : first + target.outputs], first + target.outputs
-            trained, constant = loss(target.task, target.start + np.stack([own, 0 * own]), y[known])
+            trained, constant = target.outcome_type.loss(target.start + np.stack([own, 0 * own]), y[known])
             terms = np.column_stack([constant - trained, np.abs(own).max(axis=1) > ABSURD, np.ones(len(own))])
             sums.append(rows.judges[known].limit(terms, self._bounds(rows.layout)).sum(axis=0))
         return [np.array([sums])]

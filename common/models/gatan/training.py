@@ -4,7 +4,7 @@ Every array has the models along its first axis, and all towers of all models sh
 No number of one model ever meets another's, so a model's result is the same, to the bit, in any company.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -65,6 +65,14 @@ def forward(architecture: Architecture, flat: Tensor, x: Tensor, limits: Sequenc
     return GAIN * scores + head_bias[:, :, None]  # Eq. 6, before its link function
 
 
+# `OutcomeType.derivatives` in torch's single precision. Cross-entropy is -y·log ŷ, which the paper misprints.
+_SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "squared": lambda score, y: 2 * (score - y),
+    "logistic": lambda score, y: score.sigmoid() - y,
+    "softmax": lambda score, y: score.softmax(1) - y,
+}
+
+
 def gradient(
     architecture: Architecture,
     flat: Tensor,
@@ -77,12 +85,8 @@ def gradient(
     flat = flat.detach().requires_grad_()
     scores = forward(architecture, flat, x, limits)
     slopes = scores.detach() + start[:, :, None]
-    for (task, _), own in zip(architecture.tasks, architecture.outputs, strict=True):
-        if task == "regression":
-            slopes[:, own] = 2 * (slopes[:, own] - y[:, own])
-        else:  # Cross-entropy is -y·log ŷ, which the paper misprints.
-            risks = slopes[:, own].sigmoid() if task == "binary" else slopes[:, own].softmax(1)
-            slopes[:, own] = risks - y[:, own]
+    for (loss, _), own in zip(architecture.tasks, architecture.outputs, strict=True):
+        slopes[:, own] = _SLOPES[loss](slopes[:, own], y[:, own])
     slopes = (slopes * weight).clamp(-limits[-1], limits[-1]) if limits else slopes * weight
     return torch.autograd.grad((scores * slopes).sum(), flat)[0]
 

@@ -8,9 +8,8 @@ from pydantic import Field
 from wardround.common.layout import Layout, TargetScale
 from wardround.common.models.dense import Encoding
 from wardround.common.models.family import Fitted, ModelSettings
-from wardround.common.models.losses import as_target, loss, mean_of
+from wardround.common.outcomes.base import OutcomeType
 from wardround.common.records import Floats, Record
-from wardround.common.variables import Task
 
 Loss = Literal["logistic", "hinge", "squared"]
 Penalty = Literal["l2", "l1"]
@@ -25,12 +24,13 @@ class LinearSettings(ModelSettings):
     learning_rate: float | None = Field(None, gt=0)
     closing_rounds: int = Field(10, ge=0, le=200)
 
-    def check(self, task: Task) -> None:
-        if task == "regression" and self.loss not in (None, "squared"):
+    def check(self, targets: list[OutcomeType]) -> None:
+        super().check(targets[:1])
+        if not targets[0].has_classes and self.loss not in (None, "squared"):
             raise ValueError(f"a regression outcome cannot use the {self.loss} loss. Use squared.")
 
-    def loss_for(self, task: Task) -> Loss:
-        return self.loss or ("squared" if task == "regression" else "logistic")
+    def loss_for(self, outcome_type: OutcomeType) -> Loss:
+        return self.loss or ("logistic" if outcome_type.has_classes else "squared")
 
 
 class Objective(Record):
@@ -44,7 +44,7 @@ class Objective(Record):
     def losses(self, scores: Floats, y: Floats) -> Floats:
         """h of each row. Scores are (rows, outputs), with any leading axes."""
         if self.loss == "logistic":
-            return loss(self.outcome.task, scores, y)
+            return self.outcome.outcome_type.loss(scores, y)
         target = self._target(scores, y)
         if self.loss == "hinge":
             return np.asarray((self._balance(target) * np.maximum(1 - target * scores, 0)).sum(axis=-1))
@@ -53,7 +53,7 @@ class Objective(Record):
     def slopes(self, scores: Floats, y: Floats) -> Floats:
         """The derivative of h by each score."""
         if self.loss == "logistic":
-            return mean_of(self.outcome.task, scores) - as_target(self.outcome.task, y, scores.shape[-1])
+            return self.outcome.outcome_type.derivatives(scores, y)[0]
         target = self._target(scores, y)
         if self.loss == "hinge":
             return np.asarray(-self._balance(target) * target * (target * scores < 1))
@@ -64,7 +64,7 @@ class Objective(Record):
         if self.loss == "hinge":
             return layout.most_gradient * float(self._balance(np.array([[1], [-1]])).max())
         return layout.most_gradient * (
-            2 if self.loss == "squared" and self.outcome.task != "regression" else 1
+            2 if self.loss == "squared" and self.outcome.outcome_type.has_classes else 1
         )
 
     def _balance(self, target: Floats) -> Floats:
@@ -74,8 +74,8 @@ class Objective(Record):
 
     def _target(self, scores: Floats, y: Floats) -> Floats:
         """Each class is 1 against the rest's -1."""
-        target = as_target(self.outcome.task, y, scores.shape[-1])
-        return target if self.outcome.task == "regression" else 2 * target - 1
+        target = self.outcome.outcome_type.target(y, scores.shape[-1])
+        return 2 * target - 1 if self.outcome.outcome_type.has_classes else target
 
     def cost(self, weights: Floats) -> Floats:
         """α·r(w). Weights may have leading axes."""

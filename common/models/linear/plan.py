@@ -28,7 +28,7 @@ def rounds(settings: LinearSettings, job: Job) -> int:
 
 def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     view, outcome, encoding = job.view.replace(binned=False), job.layout.outcome, Encoding.of(job.layout)
-    patients, loss = float(job.patients.sum()), settings.loss_for(outcome.task)
+    patients, loss = float(job.patients.sum()), settings.loss_for(outcome.outcome_type)
     require_enough_patients(patients, encoding, outcome)
     reach = np.append(np.minimum(encoding.reach(job.layout), job.reach), 1)
     alpha = np.full(encoding.width, settings.alpha)
@@ -78,7 +78,7 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
         return [Sum(LinearCalibration(weights=weights[:-1], guesses=guesses), view, job.sites)]
 
     # The likelihood's own loss needs only its intercept set on real rows. Any other gives no log odds.
-    natural = loss == "logistic" or outcome.task == "regression"
+    natural = loss == "logistic" or not outcome.outcome_type.has_classes
     examples = (encoding.encode(job.layout.examples()) @ weights[:-1])[None]
     firmness, tries = (1e12, [1.0]) if natural else (0.1, [0.5, 1, 1.5, 2.2, 3.3, 5])
     calibration = yield from recalibrate(

@@ -66,7 +66,7 @@ def plan(settings: MartSettings, job: Job) -> Plan[Fit]:
 
 
 def _method(settings: MartSettings, job: Job, forest: Forest) -> str:
-    loss = settings.loss_for(job.layout.outcome.task)
+    loss = settings.loss_for(job.layout.outcome.outcome_type)
     if loss == "hybrid":
         loss = f"hybrid log-cosh × Huber (δ = {settings.huber_delta:.3g})"
     balance = {

@@ -4,12 +4,13 @@ from pydantic import Field
 
 from wardround.common.models.boosting.shapes import MAX_LEAVES
 from wardround.common.models.family import ModelSettings
-from wardround.common.variables import Task
+from wardround.common.outcomes.base import OutcomeType
 
-LOSSES: dict[Task, tuple[str, ...]] = {  # The first is the default.
-    "binary": ("hybrid", "logistic", "squared"),
-    "multiclass": ("softmax",),
-    "regression": ("squared", "hybrid"),
+# By the outcome's own loss. The first is the default.
+LOSSES = {
+    "logistic": ("hybrid", "logistic", "squared"),
+    "softmax": ("softmax",),
+    "squared": ("squared", "hybrid"),
 }
 
 
@@ -28,16 +29,18 @@ class MartSettings(ModelSettings):
     min_leaf: int = Field(10, ge=1)
     l2: float = Field(1, gt=0)
 
-    def check(self, task: Task) -> None:
-        if self.loss and self.loss not in LOSSES[task]:
+    def check(self, targets: list[OutcomeType]) -> None:
+        super().check(targets[:1])
+        outcome, losses = targets[0], LOSSES[targets[0].loss_name]
+        if self.loss and self.loss not in losses:
             raise ValueError(
-                f"a {task} outcome cannot use the {self.loss} loss. Use {' or '.join(LOSSES[task])}."
+                f"a {outcome.name} outcome cannot use the {self.loss} loss. Use {' or '.join(losses)}."
             )
-        if task == "regression" and self.balance != "none":
+        if not outcome.has_classes and self.balance != "none":
             raise ValueError("a regression has no classes to balance. Remove `model.balance`.")
 
-    def loss_for(self, task: Task) -> str:
-        return self.loss or LOSSES[task][0]
+    def loss_for(self, outcome_type: OutcomeType) -> str:
+        return self.loss or LOSSES[outcome_type.loss_name][0]
 
     @property
     def huber_delta(self) -> float:

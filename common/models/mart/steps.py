@@ -11,10 +11,10 @@ from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.boosting.grower import Grower, can_split
 from wardround.common.models.boosting.shapes import Shapes
 from wardround.common.models.calibration import CalibrationSums
-from wardround.common.models.losses import derivatives, loss
 from wardround.common.models.mart.hybrid import hybrid
 from wardround.common.models.mart.settings import MartSettings
 from wardround.common.moves import Blur, RelayStep, Release
+from wardround.common.outcomes import outcome_type
 from wardround.common.patients import VIRTUAL, Patients
 from wardround.common.records import Codes, Flags, Floats, Record, Shared
 from wardround.common.rows import Rows, View
@@ -117,7 +117,7 @@ class Boost(RelayStep):
 
     def _bounds(self, layout: Layout) -> tuple[float, Floats]:
         """What one patient may add to the loss, and to each output's gradient and curvature."""
-        outcome, name = layout.outcome, self.settings.loss_for(layout.outcome.task)
+        outcome, name = layout.outcome, self.settings.loss_for(layout.outcome.outcome_type)
         miss = layout.most_error
         loss, gradient, curvature = miss**2 / 2, miss, 1.0
         if name == "hybrid":
@@ -132,12 +132,12 @@ class Boost(RelayStep):
         return loss * layout.most_losses, most
 
     def _loss(self, outcome: TargetScale, scores: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
-        name = self.settings.loss_for(outcome.task)
+        name = self.settings.loss_for(outcome.outcome_type)
         if name == "hybrid":
             value, gradient, curvature = hybrid(scores - y[:, None], self.settings.huber_delta)
             return value, gradient, np.maximum(curvature, MIN_HYBRID_CURVATURE)
-        task = "regression" if name == "squared" else outcome.task
-        return loss(task, scores, y), *derivatives(task, scores, y)
+        own = outcome_type("regression") if name == "squared" else outcome.outcome_type
+        return own.loss(scores, y), *own.derivatives(scores, y)
 
     def check(self, reply: Update, view: View) -> None:
         reply.batch.shapes.check(len(view.layout.scales), self.count)
@@ -161,11 +161,11 @@ def _grow_one(grower: Grower, both: Floats, output: int) -> Shapes:
 
 def _start(settings: MartSettings, outcome: TargetScale) -> Floats:
     """The best constant for all training sites together, so that no first site sets it."""
-    if outcome.task == "regression":
-        return np.zeros(1)
+    if not outcome.outcome_type.has_classes:
+        return outcome.start
     if settings.balance != "none":
         outcome = outcome.replace(shares=np.full(len(outcome.shares), 1 / len(outcome.shares)))
-    name = settings.loss_for(outcome.task)
+    name = settings.loss_for(outcome.outcome_type)
     if name == "hybrid":
         scores = np.linspace(0, 1, 1001)
         expected = outcome.shares @ hybrid(scores - np.array([[0], [1]]), settings.huber_delta)[0]

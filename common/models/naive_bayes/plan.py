@@ -10,8 +10,8 @@ from wardround.common.models.calibration import Guesses, Scaling, recalibrate
 from wardround.common.models.family import Fit, Job, ModelSettings
 from wardround.common.models.naive_bayes.steps import ClassCounts, Evidence, EvidenceCalibration
 from wardround.common.moves import Plan, Sum
+from wardround.common.outcomes.base import OutcomeType
 from wardround.common.records import Flags
-from wardround.common.variables import Task
 
 CALIBRATION_ROUNDS = 3
 SLOPES_TRIED = (0.1, 0.25, 0.5, 1)  # Correlated variables make the raw scores too extreme.
@@ -23,10 +23,10 @@ class NaiveBayesSettings(ModelSettings):
     smoothing: float = Field(1, gt=0)
     recalibrate: bool = True
 
-    def check(self, task: Task) -> None:
-        if task == "regression":
+    def check(self, targets: list[OutcomeType]) -> None:
+        if not targets[0].has_classes:
             raise ValueError(
-                "naive_bayes needs classes, and this outcome is a regression. Choose another `model.kind`."
+                f"naive_bayes needs classes, and this outcome is a {targets[0].name}. Choose another `model.kind`."
             )
 
 
@@ -50,8 +50,7 @@ def plan(settings: NaiveBayesSettings, job: Job) -> Plan[Fit]:
     )
     smoothed, table = counts[words] + settings.smoothing + usual, np.zeros(counts.shape)
     table[words] = np.log(smoothed / smoothed.sum(axis=0))
-    table = table[..., 1:] - table[..., :1] if outcome.task == "binary" else table
-    table -= table.mean(axis=2, keepdims=True) * (outcome.task == "multiclass")
+    table = np.diff(table) if outcome.outputs == 1 else table - table.mean(axis=2, keepdims=True)
     # Centred on the training patients, so that a contribution says how a patient differs from them.
     means = np.einsum("vc,vck->vk", counts.sum(axis=2), table) / max(counts[0].sum(), 1)
     evidence = Evidence(grid=grid, table=table - means[:, None], intercept=np.zeros(outcome.outputs))

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wardround.common.models.losses import derivatives, loss
 from wardround.common.models.trees.basis import Basis
 from wardround.common.models.trees.search import Search
 from wardround.common.moves import Cells, Plan, Sum, SumStep
@@ -51,14 +50,14 @@ class AdditiveGradient(SumStep):
             self.memo[key] = self.basis.table(self.weights.reshape(size, -1), layout)
         design, weighted = rows.last("design", None, lambda: _design(rows))
         scores = layout.outcome.start + (design @ self.memo[key]).reshape(-1, *shape).swapaxes(0, 1)
-        slopes = derivatives(layout.outcome.task, scores, rows.y)[0] * rows.weight[:, None]
+        slopes = layout.outcome.outcome_type.derivatives(scores, rows.y)[0] * rows.weight[:, None]
         slopes[:, held] = 0
         slopes = slopes.swapaxes(0, 1).reshape(len(rows.y), self.weights[0].size)
         slopes = rows.patients.limit(slopes.clip(-layout.most_error, layout.most_error), layout.most_gradient)
         gradient = self.basis.gradient(weighted.T @ slopes, layout)
         gaps = np.empty(0)
         if self.judged:
-            losses = loss(layout.outcome.task, scores[:, held], rows.y[held])
+            losses = layout.outcome.outcome_type.loss(scores[:, held], rows.y[held])
             gaps = rows.judges.limit(np.diff(losses, axis=0).T, MOST_LOSS_GAP * layout.most_losses).sum(
                 axis=0
             )
@@ -84,8 +83,7 @@ def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan
 
     layout = views[0].layout
     outcome, (basis, blocks) = layout.outcome, Basis.of(layout)
-    regression = outcome.task == "regression"
-    curvature = rows * (1 if regression else float((outcome.shares * (1 - outcome.shares)).max()))
+    curvature = rows * outcome.curvature
     noise = noise_of(len(sites)) * views[0].copies * basis.bounds(layout)
     # Where a weight's gradient is mostly noise, as for a level that few patients have, the ridge holds it harder.
     doubt = 1 + noise**2 / (curvature * np.concatenate([np.diag(block) for block in blocks]) + 1)
@@ -94,7 +92,7 @@ def fit_additive(views: list[View], sites: tuple[str, ...], rows: float) -> Plan
     doubt *= np.repeat([1, *(scale.rows_each for scale in layout.scales)], sizes)
     ends = np.cumsum(sizes)[:-1]
     zero, starts = np.zeros((len(doubt), outcome.outputs)), []
-    for penalty in PENALTIES * (REGRESSION_FACTOR if regression else 1):
+    for penalty in PENALTIES * (1 if outcome.outcome_type.has_classes else REGRESSION_FACTOR):
         ridges = np.split(penalty * doubt, ends)
         inverses = [
             np.linalg.inv(curvature * b + np.diag(ridge)) for b, ridge in zip(blocks, ridges, strict=True)

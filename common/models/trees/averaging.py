@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from wardround.common.models.calibration import Calibration, Scaling
-from wardround.common.models.losses import derivatives
 from wardround.common.models.trees.steps import ADDITIVE_SHARE, Draft, members_parts
 from wardround.common.moves import Cells, SumStep
 from wardround.common.records import Floats, Shared
@@ -39,7 +38,9 @@ class MemberSpread(SumStep):
     def answer(self, rows: Rows) -> list[Floats]:
         parts = members_parts(self.drafts, rows)
         mean, outcome, reach = parts.mean(axis=0), rows.layout.outcome, self.scaling.reach
-        weight = derivatives(outcome.task, outcome.start + ADDITIVE_SHARE * mean[0] + mean[1], rows.y)[1]
+        weight = outcome.outcome_type.derivatives(outcome.start + ADDITIVE_SHARE * mean[0] + mean[1], rows.y)[
+            1
+        ]
         weight = weight * rows.patients.weights(rows.layout.most_rows)[:, None]
         average = np.concatenate([np.ones_like(mean[:1]), self.scaling.standardize(mean).clip(-reach, reach)])
         scatter = ((parts - mean) / self.scaling.spreads).clip(-SCATTER * reach, SCATTER * reach)

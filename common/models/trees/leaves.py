@@ -19,7 +19,7 @@ class LeafRule:
 
     @classmethod
     def of(cls, job: Job) -> "LeafRule":
-        ridge = REGRESSION_RIDGE if job.layout.outcome.task == "regression" else RIDGE
+        ridge = RIDGE if job.layout.outcome.outcome_type.has_classes else REGRESSION_RIDGE
         return cls(ridge, job.noise * job.layout.most_gradient)
 
     def values(self, sums: Floats) -> Floats:

@@ -4,7 +4,7 @@ A few members each hold out another part of every site's training patients. They
 and averaged, so every patient teaches, and every choice rests on patients that a member has not seen.
 """
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -39,6 +39,7 @@ GROWN_BY = (
 
 class TreesSettings(ModelSettings):
     kind: Literal["trees"] = "trees"
+    losses: ClassVar = ()
     rounds: int | None = Field(None, ge=1, le=500)
 
 

@@ -10,7 +10,6 @@ from wardround.common.models.boosting.ensemble import Ensemble
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.boosting.shapes import Shapes, Split
 from wardround.common.models.family import Job
-from wardround.common.models.losses import derivatives
 from wardround.common.moves import Cells, Plan, Sum, SumStep
 from wardround.common.noise import noise_of
 from wardround.common.records import Floats, Shared
@@ -74,7 +73,7 @@ class FactorSums(SumStep):
 
     def answer(self, rows: Rows) -> list[Floats]:
         layout, scores = rows.layout, self.model.scores_of(rows.codes)
-        gradient, curvature = derivatives(layout.outcome.task, scores, rows.y)
+        gradient, curvature = layout.outcome.outcome_type.derivatives(scores, rows.y)
         gradient = rows.patients.limit(gradient, layout.most_residual)
         curvature = rows.patients.limit(curvature, layout.most_curvature)
         has = np.vstack([np.ones(rows.size), self.stumps.leaves(rows.codes) == 0])

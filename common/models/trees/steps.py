@@ -12,7 +12,6 @@ from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.boosting.grower import Grower, can_split
 from wardround.common.models.boosting.shapes import MAX_LEAVES, Shapes
 from wardround.common.models.calibration import CalibrationSums
-from wardround.common.models.losses import derivatives, loss
 from wardround.common.models.trees.probes import Probes
 from wardround.common.moves import Blur, Cells, RelayStep, Release, SumStep
 from wardround.common.records import Codes, Flags, Floats, Record, Shared
@@ -86,7 +85,7 @@ class GrowShapes(RelayStep):
         if not can_split(rows, patients, self.variables):
             return Release(Shapes.of([]), patients.count)
         scores = self.draft.scores(rows)[rows.train]
-        both = derivatives(rows.layout.outcome.task, scores, rows.y[rows.train])
+        both = rows.layout.outcome.outcome_type.derivatives(scores, rows.y[rows.train])
         gradient, curvature = (array[:, self.output] * weight for array in both)
         # Splitting on plain residuals keeps a few badly predicted patients from taking over a tree.
         even = weight * curvature.sum() / max(weight.sum(), 1)
@@ -129,17 +128,22 @@ class LeafSums(SumStep):
 
     def answer(self, rows: Rows) -> list[Floats]:
         layout, scores, train, held = rows.layout, self.draft.scores(rows), rows.train, rows.held
-        task, bounds = layout.outcome.task, rows.last("bounds", None, lambda: leaf_bounds(layout))
-        statistics = np.hstack(derivatives(task, scores[train], rows.y[train])) * rows.weight[train, None]
+        outcome_type, bounds = (
+            layout.outcome.outcome_type,
+            rows.last("bounds", None, lambda: leaf_bounds(layout)),
+        )
+        statistics = (
+            np.hstack(outcome_type.derivatives(scores[train], rows.y[train])) * rows.weight[train, None]
+        )
         statistics = rows.teachers.limit(statistics, bounds)
         # One patient adds far less to a change in the loss than to the loss, so it needs far less noise.
         if self.draft.batches:
             latest = rows.memo["latest"][held]
             moves = np.stack([0 * latest, latest.clip(-self.most_change, self.most_change)])
-            before, after = loss(task, scores[held] - latest + moves, rows.y[held])
+            before, after = outcome_type.loss(scores[held] - latest + moves, rows.y[held])
             losses = after - before
         else:
-            losses = loss(task, scores[held], rows.y[held])
+            losses = outcome_type.loss(scores[held], rows.y[held])
         judged = rows.judges.limit(losses[:, None], self.most_change * layout.most_residual).sum()
         by_leaf = self.candidates.sum_by_leaf(_leaves(self.candidates, rows)[:, train], statistics)
         sums = [by_leaf, np.full((1, 1, 1), judged)]

@@ -17,7 +17,6 @@ from wardround.common.errors import InputError
 from wardround.common.files import refuse_existing
 from wardround.common.groups import Groups
 from wardround.common.model_file import Model
-from wardround.common.models.losses import mean_of
 from wardround.common.questions import DOUBT
 from wardround.common.records import Floats
 from wardround.common.scales import doubt_about
@@ -53,7 +52,7 @@ def predict(
 
     values = harmonized.values.to_numpy()
     scores = model.predictor.scores(values)
-    predicted, labels = mean_of(model.outcome.type, scores), model.outcome.levels
+    predicted, labels = model.outcome.outcome_type.mean(scores), model.outcome.levels
     columns: dict[str, object] = {"prediction": predicted[:, 0]}
     if labels:
         columns["prediction"] = _as_written(labels)[predicted.argmax(axis=1)]

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from wardround.api.result import Result
 from wardround.cli.terminal import say, show, show_table
-from wardround.common.wording import METRICS, SITE_METRIC, number, with_interval
+from wardround.common.outcomes import report_parts
+from wardround.common.wording import METRICS, number, with_interval
 from wardround.server.coordinator import REPORT, Progress
 from wardround.server.report.blocks import events_heading, site_count, tested_size, unit_of_count
 from wardround.server.report.patients import SHIELD
@@ -57,7 +58,7 @@ def show_result(result: Result) -> None:
 
 
 def _show_sites(results: Json) -> None:
-    sites, metric = results["sites"], SITE_METRIC[results["task"]]
+    sites, metric = results["sites"], report_parts(results["task"]).site_metric
     if len(sites) > MOST_SITES:
         show(f"The {MOST_SITES} largest of {len(sites)} sites:")
         sites = sorted(sites, key=lambda site: -(site["patients"] or 0))[:MOST_SITES]
@@ -68,7 +69,7 @@ def _show_sites(results: Json) -> None:
     }
     if unit_of_count(results) == "row":
         columns["Rows"] = [site_count(site, "rows", results) for site in sites]
-    if results["task"] == "binary":
+    if report_parts(results["task"]).has_events:
         columns[events_heading(results)] = [site_count(site, "events", results) for site in sites]
     if results["tested"]:
         columns[METRICS[metric]] = [_own_metric(site, metric) for site in sites]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardround.common.evaluation.outline import Outline
-from wardround.common.models.losses import logit
+from wardround.common.outcomes.links import logit
 
 CURVE_POINTS = 150
 

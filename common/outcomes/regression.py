@@ -1,0 +1,104 @@
+"""A number."""
+
+import numpy as np
+
+from wardround.common.evaluation.intervals import Interval, Z, interval
+from wardround.common.evaluation.outline import Outline
+from wardround.common.evaluation.scored import DISTANCE, ERROR, OBSERVED, PREDICTED, Scored
+from wardround.common.evaluation.terms import Measures, Reference, Terms, with_ends
+from wardround.common.layout import Layout, TargetScale
+from wardround.common.outcomes import register
+from wardround.common.outcomes.base import OutcomeType
+from wardround.common.outcomes.report_parts import BUILT_IN
+from wardround.common.records import Floats, Ints
+
+LEAST_VARIANCE = 1e-9
+
+
+class Regression(OutcomeType):
+    name = lightgbm_objective = "regression"
+    report = BUILT_IN[name]
+    value_type = "number"
+    loss_name = "squared"
+    most_curvature = 1
+    metrics = "mse", "r2", "explained_variance", "median_absolute_error", "bias"
+    summed = "mse", "bias", "mean", "scatter", "r2"  # `mean` and `scatter` are of the outcome about a centre.
+    open_count = 5
+    calibration_score = PREDICTED
+    score_edges = (
+        np.sinh(np.linspace(-9, 9, 73)) / 20
+    )  # In standard deviations of the outcome: finest around 0.
+
+    def start(self, shares: Floats) -> Floats:
+        return np.zeros(1)
+
+    def mean(self, scores: Floats) -> Floats:
+        return scores
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.ones_like(mean)
+
+    def loss(self, scores: Floats, y: Floats) -> Floats:
+        return (scores[..., 0] - y) ** 2 / 2
+
+    def scores(self, rows: Scored) -> list[tuple[Floats, Ints]]:
+        predicted = rows.predictions[0, :, 0]
+        error = predicted - rows.y
+        return [(score, rows.classes) for score in (predicted, error, np.abs(error), rows.y)]
+
+    def terms(self, reference: Reference, rows: Scored) -> Terms:
+        error = rows.predictions[0, :, 0] - rows.y
+        deviation = rows.y - reference.centre
+        terms = reference.of_means(mse=error**2, bias=error, mean=deviation, scatter=deviation**2)
+        scatter = max(reference.guesses["scatter"], LEAST_VARIANCE)
+        return terms | {
+            "r2": (reference.guesses["mse"] / scatter * terms["scatter"] - terms["mse"]) / scatter
+        }
+
+    def site_metrics(self, rows: Scored) -> dict[str, tuple[float, float]]:
+        errors = rows.predictions[0, :, 0] - rows.y
+        metrics = {"mse": rows.mean(errors**2), "bias": rows.mean(errors)}
+        if np.ptp(rows.y):
+            scatter = (rows.y - rows.y.mean()) ** 2
+            unexplained = float((errors**2).sum() / scatter.sum())
+            metrics["r2"] = (
+                1 - unexplained,
+                rows.variance((errors**2 - unexplained * scatter) / scatter.sum()),
+            )
+        return metrics
+
+    def side_bounds(self, layout: Layout) -> Floats:
+        return np.full(1, layout.most_rows)
+
+    def side_sizes(self, classes: Floats, counts: Floats) -> Floats:
+        return np.full((len(counts), 1), max(classes.sum(), 1.0))
+
+    def reference(self, outlines: list[Outline], judged: list[int], threshold: float) -> Reference:
+        errors, values = outlines[ERROR], outlines[OBSERVED]
+        centre = values.mean(values.points)
+        mse, scatter = errors.mean(errors.points**2), values.mean((values.points - centre) ** 2)
+        guesses = {"mse": mse, "bias": errors.mean(errors.points), "mean": 0, "scatter": scatter}
+        guesses["r2"] = 1 - mse / max(scatter, LEAST_VARIANCE)
+        return Reference(rows=outlines[0].counts.sum(), centre=centre, guesses=guesses)
+
+    def extremes(self, predictions: Floats, outlines: list[Outline]) -> tuple[Floats, Floats]:
+        predictions = with_ends(predictions, outlines[PREDICTED].ends)
+        return predictions, (predictions[0, :, 0] - outlines[ERROR].ends[:, None]).ravel()
+
+    def derived(self, measures: Measures, classes: Floats) -> Measures:
+        mse, bias, mean, scatter = (measures[name].value for name in ("mse", "bias", "mean", "scatter"))
+        variance = scatter - mean**2 if scatter - mean**2 > LEAST_VARIANCE else np.nan
+        return measures | {
+            "r2": measures["r2"]._replace(value=1 - mse / variance),
+            "explained_variance": measures["r2"]._replace(value=1 - (mse - bias**2) / variance),
+        }
+
+    def from_outlines(
+        self, outlines: list[Outline], outcome: TargetScale, rows: float
+    ) -> dict[str, Interval]:
+        reach = Z / 2 / np.sqrt(rows)  # In ranks
+        medians = outlines[DISTANCE].quantile(np.clip([0.5, 0.5 - reach, 0.5 + reach], 0, 1))
+        return {"median_absolute_error": interval(*outcome.spread * np.maximum(medians, 0))}
+
+
+register(Regression())

@@ -1,0 +1,55 @@
+"""What the report and the terminal show of each outcome type."""
+
+from typing import Literal, NamedTuple
+
+
+class ReportParts(NamedTuple):
+    description: str  # For the methods paragraph. {classes} is their number.
+    headline: str  # The metric on the first screen,
+    explanation: str  # and what it means. It may name the {unit} of count, and metrics, as {auc}.
+    site_metric: str  # The one shown for each site and subgroup,
+    subgroup_metrics: tuple[str, ...]  # and those in the subgroups' second table.
+    figure: Literal["risks", "classes", "residuals"]
+    intervals: str  # How they were made. {resampled} names the metrics that have bootstrap intervals.
+    score_scale: str = ""  # Of contributions, unless that is the outcome's unit.
+    has_classes: bool = False
+    has_events: bool = False  # Whether one class is the event, which sites count and a threshold calls.
+
+
+BUILT_IN = {
+    "binary": ReportParts(
+        description="binary",
+        headline="auc",
+        explanation="Of two {unit}s, one with the outcome, it gives that one the higher risk {auc} of the time.",
+        site_metric="auc",
+        subgroup_metrics=("event_rate", "mean_risk", "sensitivity", "specificity"),
+        figure="risks",
+        intervals="The 95% intervals are DeLong's on the log odds scale for the AUC, Wilson's for proportions, "
+        "from resampling for {resampled}, and normal approximations otherwise.",
+        score_scale="log odds",
+        has_classes=True,
+        has_events=True,
+    ),
+    "multiclass": ReportParts(
+        description="{classes} classes",
+        headline="auc",
+        explanation="That is the mean over classes. It names the right class for {accuracy} of {unit}s.",
+        site_metric="accuracy",
+        subgroup_metrics=("brier",),
+        figure="classes",
+        intervals="The AUC is the mean of each class against the rest. Its 95% interval is from DeLong's "
+        "placements; that of the accuracy is Wilson's.",
+        score_scale="log odds",
+        has_classes=True,
+    ),
+    "regression": ReportParts(
+        description="continuous",
+        headline="r2",
+        explanation="It explains {r2} of the variance, and half of its predictions are within "
+        "{median_absolute_error} of the truth.",
+        site_metric="mse",
+        subgroup_metrics=("bias",),
+        figure="residuals",
+        intervals="The 95% intervals are normal approximations, on the log scale for the mean squared error.",
+    ),
+}
