@@ -31,13 +31,12 @@ def find_leaks(
 ) -> dict[str, str]:
     """Why to leave out each input that comes after the outcome. Those that are `kept` get a remark instead."""
     leaks = {}
+    tables = [dict(zip(own.values, own.values.to_numpy().T, strict=True)) for _, own in trials]
     for name, variable in study.variables.items():
         # A table that lacks the column says nothing by its gaps.
-        shared = [
-            own.values for _, own in trials if own.columns[name].source and own.values[name].notna().any()
-        ]
+        shared = [table for table in tables if not np.isnan(table[name]).all()]
         values, outcome = (
-            np.concatenate([np.empty(0), *(frame[column] for frame in shared)])
+            np.concatenate([np.empty(0), *(table[column] for table in shared)])
             for column in (name, study.outcome.name)
         )
         verdict = leak_verdict(

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from wardround.client.reading.written import DURATION
 from wardround.common.records import Floats
@@ -59,10 +61,12 @@ def are_compact_dates(distinct: Floats) -> bool:
     return bool(np.all((months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)))
 
 
-def zeros_matter(texts: Sequence[str]) -> bool:
+def zeros_matter(cells: pa.Array) -> bool:
     """Whether there is a 0389 beside a shorter 486. Zeros that only pad a number make all cells as long."""
-    padded = [len(text) for text in texts if re.fullmatch(r"0\d{2,}", text)]
-    return bool(padded) and any(text.isdigit() and 2 < len(text) < max(padded) for text in texts)
+    if not (padded := pc.match_substring_regex(cells, r"^0\d\d+$")).true_count:
+        return False
+    longest = max(map(len, cells.filter(padded).to_pylist()))
+    return any(text.isdigit() and 2 < len(text) < longest for text in cells.drop_null().to_pylist())
 
 
 def _mostly(form: re.Pattern[str], texts: Sequence[str]) -> bool:

@@ -168,7 +168,12 @@ class Profile:
             return bool(
                 len(self.distinct) > _MAX_NAMED_CODES or self.distinct[0] > 9 or (self.distinct % 1).any()
             )
-        return forms.zeros_matter(self._first_texts)
+        first = numbers.values[:_FIRST]
+        return (
+            self.cells.is_text
+            and bool(np.any(first == first.round()))
+            and forms.zeros_matter(self.cells.array[:_FIRST])
+        )
 
     @property
     def _first_texts(self) -> list[str]:

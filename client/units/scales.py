@@ -82,6 +82,8 @@ def likelier_unit(values: Floats, unit: str, name: str) -> str:
 
 def two_parts(values: Floats, unit: str, name: str) -> TwoParts | None:
     """Notice that part of a column is in another unit than `unit`, or than the rest if that is ""."""
+    if np.count_nonzero(values < 0) > len(values) / 4:  # Then it is a difference or a score, and no amount.
+        return None
     logs, known = np.log(np.sort(_amounts(values))), measure(name)
     fewest = _FEWEST_IN_PART if known else _FEWEST_UNKNOWN
     if len(logs) < 2 * fewest or logs[-fewest] - logs[fewest - 1] < np.log(_LEAST_RATIO):
