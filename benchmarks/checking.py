@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import wardround
-from wardround.client.harmonize import harmonize
+from wardround.client.harmonize.harmonize import harmonize
 from wardround.client.reading import read_table
 from wardround.client.settings import SiteSettings
 

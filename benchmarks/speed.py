@@ -25,7 +25,7 @@ from timing import Cost, in_turns, publish, table, timed
 
 import wardround
 from wardround.common.models.registry import KINDS
-from wardround.common.overrides import parse_overrides
+from wardround.common.study.overrides import parse_overrides
 from wardround.simulations.ray_engine import offline_environment
 
 WARDROUND = [sys.executable, "-m", "wardround"]

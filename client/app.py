@@ -8,7 +8,7 @@ from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from wardround.client.site import Site
-from wardround.common.messages import RECORD
+from wardround.common.protocol.messages import RECORD
 
 
 def make_client_app(find_site: Callable[[Context], Site]) -> ClientApp:

@@ -8,8 +8,8 @@ from pydantic import Field, ValidationError, field_validator
 
 from wardround.client.settings_files import find_settings, usual_path
 from wardround.common.errors import InputError
-from wardround.common.files import explain, read_toml
-from wardround.common.variables import DEFAULT_FLOOR, Label, Settings
+from wardround.common.io.files import explain, read_toml
+from wardround.common.study.variables import DEFAULT_FLOOR, Label, Settings
 
 _PATHS = ("data", "dictionary", "athena", "ontology")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wardround.common.errors import InputError
-from wardround.common.files import read_toml
+from wardround.common.io.files import read_toml
 
 PACKED_SUFFIXES = (".gz", ".bz2", ".xz")
 # Notepad adds .txt, and Windows hides the first .toml.

@@ -7,25 +7,25 @@ from typing import Any
 import numpy as np
 
 from wardround import __version__
-from wardround.client import describe
-from wardround.client.encode import training_rows
-from wardround.client.gate import Answer, Gate
-from wardround.client.masks import MaskingKey
-from wardround.client.prepared import Prepared
-from wardround.client.record import SiteRecord
-from wardround.client.scoring import scored_rows
-from wardround.client.site_secrets import Secrets
-from wardround.client.threads import one_thread
-from wardround.common.cohorts import Cohort, KeyPart, SealKey, Seals
+from wardround.client.answering import describe
+from wardround.client.answering.prepared import Prepared
+from wardround.client.answering.test_rows import scored_rows
+from wardround.client.answering.threads import one_thread
+from wardround.client.answering.training_rows import training_rows
+from wardround.client.privacy.audit_log import SiteRecord
+from wardround.client.privacy.gate import Answer, Gate
+from wardround.client.privacy.masks import MaskingKey
+from wardround.client.privacy.site_secrets import Secrets
 from wardround.common.errors import Refusal
 from wardround.common.evaluation.scored import Scoring
-from wardround.common.floor import FloorTest
-from wardround.common.messages import PROTOCOL, Brief, Request, Task, allowed_steps
-from wardround.common.moves import Blur, RelayStep, Release, Step, SumStep
-from wardround.common.questions import CorrelatedPairs, Describe, Greet, MeasureFidelity
-from wardround.common.records import Library, Record, digest
-from wardround.common.rows import View, Whole
-from wardround.common.study import Study
+from wardround.common.privacy.floor import FloorTest
+from wardround.common.protocol.mask_groups import KeyPart, MaskGroup, SealKey, Seals
+from wardround.common.protocol.messages import PROTOCOL, Brief, Request, Task, allowed_steps
+from wardround.common.protocol.moves import Blur, RelayStep, Release, Step, SumStep
+from wardround.common.protocol.records import Library, Record, digest
+from wardround.common.protocol.rows import View, Whole
+from wardround.common.protocol.site_steps import CorrelatedPairs, Describe, Greet, MeasureFidelity
+from wardround.common.study.study import Study
 
 
 class Site:
@@ -80,11 +80,11 @@ class Site:
         if task.name not in self._allowed:
             raise Refusal("the request is not one of this study's.")
         kind = self._allowed[task.name]
-        if issubclass(kind, SumStep) != (task.cohort is not None):
+        if issubclass(kind, SumStep) != (task.mask_group is not None):
             raise Refusal("sums leave under masks only.")
         step, view = self._library.step(kind, body, task.step), self._library.get(kind.sees, task.view)
-        cohort = self._library.get(Cohort, task.cohort) if task.cohort else None
-        return Answer(task, step, view, cohort)
+        mask_group = self._library.get(MaskGroup, task.mask_group) if task.mask_group else None
+        return Answer(task, step, view, mask_group)
 
     def _answer(self, answers: list[Answer]) -> list[Answer]:
         """Training relays of one kind are answered together, so that a family can batch its folds."""
@@ -114,7 +114,7 @@ class Site:
             case Greet():
                 return describe.greet(self._data, self._key)
             case SealKey():
-                return Release(Seals(words=self._key.seals(step.cohort, self._secrets.run)), np.inf)
+                return Release(Seals(words=self._key.seals(step.mask_group, self._secrets.run)), np.inf)
             case Describe():  # Its noise is the same whichever counts are asked for.
                 return describe.describe(
                     step, self._data, self._blur(step.replace(sizes=True, exact_events=True), view)
@@ -148,7 +148,7 @@ class Site:
         """Of all sites. It decides the folds."""
         if self._federation is None:
             return None
-        return self._secrets.common_key(self._library.get(Cohort, self._federation))
+        return self._secrets.common_key(self._library.get(MaskGroup, self._federation))
 
 
 def _read_request(header: bytes) -> Request:

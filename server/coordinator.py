@@ -9,18 +9,18 @@ from typing import NamedTuple
 from flwr.serverapp import Grid
 
 from wardround.common.errors import InputError
-from wardround.common.files import write_text
-from wardround.common.model_file import Model
-from wardround.common.records import Record
+from wardround.common.io.files import write_text
+from wardround.common.models.model_file import Model
+from wardround.common.protocol.records import Record
 from wardround.common.startup import end_startup
-from wardround.common.study import Arm, Study
-from wardround.server.courier import Courier
-from wardround.server.journal import Journal
+from wardround.common.study.study import Arm, Study
+from wardround.server.protocol.journal import Journal
+from wardround.server.protocol.strategy import WardRound
+from wardround.server.protocol.transport import Transport
 from wardround.server.report import write_after_run
-from wardround.server.results import results
-from wardround.server.results_file import Json
-from wardround.server.strategy import WardRound
-from wardround.server.study_plan import study_plan
+from wardround.server.results.content import results
+from wardround.server.results.file import Json
+from wardround.server.study.plan import study_plan
 
 JOURNAL, MODEL, RESULTS, REPORT = "journal.jsonl", "model.json", "results.json", "report.html"
 
@@ -73,7 +73,7 @@ class _Meter:
         self.report(done, self.expected)
 
 
-def coordinate(assignment: Assignment, grid: Grid, courier: Courier, progress: Progress) -> Finished:
+def coordinate(assignment: Assignment, grid: Grid, transport: Transport, progress: Progress) -> Finished:
     """Run the study, or continue it if its folder has a journal."""
     study, arms, meter = assignment.study, assignment.arms(), _Meter(progress)
     journal = Journal(assignment.folder and assignment.folder / JOURNAL, assignment.identity)
@@ -81,7 +81,7 @@ def coordinate(assignment: Assignment, grid: Grid, courier: Courier, progress: P
         study,
         lambda roster: study_plan(study, arms, assignment.repeats, roster, meter.expect),
         journal,
-        courier,
+        transport,
         meter.tick,
     )
     end_startup()

@@ -16,11 +16,11 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from wardround.client.prepared import Prepared
-from wardround.client.site_secrets import key_part
-from wardround.common.records import Flags, Floats
-from wardround.common.study import Study
-from wardround.server.folds import design
+from wardround.client.answering.prepared import Prepared
+from wardround.client.privacy.site_secrets import key_part
+from wardround.common.protocol.records import Flags, Floats
+from wardround.common.study.study import Study
+from wardround.server.study.folds import design
 from wardround.simulations.tables import members
 
 POOLED_LIGHTGBM = {
@@ -35,7 +35,7 @@ POOLED_LIGHTGBM = {
 TREES = 150
 MOST_SITES_ALONE = 20  # The largest ones.
 
-Learner = Callable[[Study, Floats, Floats], Callable[[Floats], Floats]]
+Baseline = Callable[[Study, Floats, Floats], Callable[[Floats], Floats]]
 
 
 def baselines(study: Study, sites: Sequence[Prepared], results: dict[str, Any]) -> list[dict[str, Any]]:
@@ -63,7 +63,7 @@ def baselines(study: Study, sites: Sequence[Prepared], results: dict[str, Any]) 
                 test = home.isin(fold.test).to_numpy() & (part if fold.part else True)
                 yield home.isin(fold.train).to_numpy() & ~part, test
 
-    def score(name: str, group: str, learner: Learner, allowed: Flags | bool = True) -> dict[str, Any]:
+    def score(name: str, group: str, learner: Baseline, allowed: Flags | bool = True) -> dict[str, Any]:
         predicted, fitted = np.full((len(y), study.outcome.outputs), np.nan), {}
         for train, test in folds():
             if len(np.unique(y[train := train & allowed])) > 1:

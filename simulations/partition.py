@@ -9,7 +9,7 @@ import pandas as pd
 
 from wardround.client.reading.folder import is_dictionary_name
 from wardround.common.errors import InputError
-from wardround.common.records import Ints
+from wardround.common.protocol.records import Ints
 
 MAX_SITES = 500
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)

@@ -6,7 +6,7 @@ from typing import Any
 from flwr.app import Context
 
 from wardround.client.site import Site
-from wardround.common.records import Library
+from wardround.common.protocol.records import Library
 
 _sites: dict[int, Site] = {}  # An actor lives for one run.
 _library = Library()

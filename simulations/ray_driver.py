@@ -24,12 +24,12 @@ from flwr.supercore.telemetry import EventType
 from wardround.client.app import make_client_app
 from wardround.common.errors import InputError, StudyStopped
 from wardround.server.coordinator import Assignment, coordinate
-from wardround.server.courier import Courier
+from wardround.server.protocol.transport import Transport
 from wardround.simulations.ray_actor import SiteFinder
 from wardround.simulations.site import SimulatedSite
 
 
-class RayCourier(Courier):
+class RayTransport(Transport):
     def __init__(self, count: int) -> None:
         self._count = count
 
@@ -69,7 +69,7 @@ def _simulate(channel: TextIO) -> None:
     def main(grid: Grid, context: Context) -> None:
         try:
             model, results = coordinate(
-                assignment, grid, RayCourier(len(sites)), lambda *p: tell("progress", *p)
+                assignment, grid, RayTransport(len(sites)), lambda *p: tell("progress", *p)
             )
             tell("finished", model.to_json(), results)
         except (InputError, StudyStopped) as error:

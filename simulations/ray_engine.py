@@ -18,9 +18,9 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from wardround.client.prepared import Prepared
+from wardround.client.answering.prepared import Prepared
 from wardround.common.errors import InputError, StudyStopped
-from wardround.common.model_file import Model
+from wardround.common.models.model_file import Model
 from wardround.server.coordinator import Assignment, Finished, Progress
 
 

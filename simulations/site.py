@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
-from wardround.client.masks import MaskingKey
-from wardround.client.prepared import Prepared
-from wardround.client.record import Entry, Partners, SiteRecord, facts, stamp
+from wardround.client.answering.prepared import Prepared
+from wardround.client.privacy.audit_log import LogEntry, Partners, SiteRecord, facts, stamp
+from wardround.client.privacy.masks import MaskingKey
 from wardround.client.site import Site
-from wardround.common.files import write_text
-from wardround.common.messages import Reply, Request
-from wardround.common.records import Library
+from wardround.common.io.files import write_text
+from wardround.common.protocol.messages import Reply, Request
+from wardround.common.protocol.records import Library
 
 KEY = "masking.key"
 LONG_LIST = 20  # Sites, beyond which a log names a sum's partners once, and then points to that round.
@@ -54,13 +54,13 @@ class _Log(SiteRecord):
     def __init__(self, home: Path | None) -> None:
         super().__init__()
         self._path = home and home / "log.jsonl"
-        self._listed: dict[str, Entry] = {}
+        self._listed: dict[str, LogEntry] = {}
 
-    def _sum(self, partners: Partners, round: int) -> Entry:
-        label = partners.cohort.label
+    def _sum(self, partners: Partners, round: int) -> LogEntry:
+        label = partners.mask_group.label
         if label in self._listed:
             return {"asked": partners.asked, "partners_as_in": self._listed[label]}
-        if len(partners.cohort.names) > LONG_LIST:
+        if len(partners.mask_group.names) > LONG_LIST:
             self._listed[label] = {"round": round, "cohort": label[:8]}
             return partners.entry() | {"cohort": label[:8]}
         return partners.entry()

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from wardround.client.prepared import Prepared, floored
+from wardround.client.answering.prepared import Prepared, floored
 from wardround.client.reading import Source, find_site_tables, open_table
 from wardround.common.errors import InputError, Refusal
-from wardround.common.study import Study
-from wardround.common.wording import brief
-from wardround.server.folds import Member
+from wardround.common.io.formatting import brief
+from wardround.common.study.study import Study
+from wardround.server.study.folds import SiteSize
 
 MAX_SITES = 2000
 
@@ -45,9 +45,9 @@ def prepare_sites(sites: Tables | None, study: Study) -> list[Prepared]:
         return list(pool.map(prepare, sorted(tables)))
 
 
-def members(sites: Sequence[Prepared]) -> dict[str, Member]:
+def members(sites: Sequence[Prepared]) -> dict[str, SiteSize]:
     """What their greetings will say."""
-    return {data.name: Member(data.rough_sizes[1], data.floor, not len(data.values)) for data in sites}
+    return {data.name: SiteSize(data.rough_sizes[1], data.floor, not len(data.values)) for data in sites}
 
 
 def overlaps(sites: Sequence[Prepared], by_site: bool) -> list[dict[str, str]]:

@@ -10,7 +10,9 @@ import wardround  # noqa: F401  Switches off Flower's and Ray's calls out before
 @pytest.fixture
 def noiseless(monkeypatch):
     """Sites add no noise, so that a result can be held to an exact reference."""
-    monkeypatch.setattr("wardround.client.noise._layers", lambda lasting, _: np.zeros(len(lasting) // 8))
+    monkeypatch.setattr(
+        "wardround.client.privacy.noise._layers", lambda lasting, _: np.zeros(len(lasting) // 8)
+    )
 
 
 @pytest.fixture(scope="session")

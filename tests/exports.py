@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from wardround.client.harmonize import harmonize_columns
+from wardround.client.harmonize.harmonize import harmonize_columns
 from wardround.client.reading import Table
 from wardround.client.settings import SiteSettings
-from wardround.common.variables import Variable
+from wardround.common.study.variables import Variable
 
 
 def patients(rows=120, seed=0, **columns):

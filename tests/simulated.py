@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 import wardround
-from wardround.client.encode import training_rows
+from wardround.client.answering.training_rows import training_rows
 from wardround.client.site import Site
-from wardround.common.records import derive_seed
-from wardround.common.rows import View
-from wardround.common.study import Arm, Study
-from wardround.server.folds import Member, design
-from wardround.server.journal import Journal
-from wardround.server.profile import profile
-from wardround.server.rounds import Round
-from wardround.server.strategy import WardRound
-from wardround.simulations.host import Host
-from wardround.simulations.local import LocalCourier, LocalGrid
+from wardround.common.protocol.records import derive_seed
+from wardround.common.protocol.rows import View
+from wardround.common.study.study import Arm, Study
+from wardround.server.protocol.journal import Journal
+from wardround.server.protocol.rounds import Round
+from wardround.server.protocol.strategy import WardRound
+from wardround.server.study.descriptions import profile
+from wardround.server.study.folds import SiteSize, design
+from wardround.simulations.local.engine import LocalGrid, LocalTransport
+from wardround.simulations.local.host import Host
 from wardround.simulations.site import SimulatedSite
 from wardround.simulations.tables import prepare_sites
 
@@ -107,14 +107,14 @@ def drive(content, tables, plan, journal=None):
     loaded = Study.load(content)
     tables = prepare_sites(tables, loaded)
     grid = grid_of([SimulatedSite.of(data).start() for data in tables])
-    courier = LocalCourier({node: data.name for node, data in enumerate(tables, 2)})
-    return WardRound(loaded, keyed, journal or Journal(None, ""), courier).start(grid)
+    transport = LocalTransport({node: data.name for node, data in enumerate(tables, 2)})
+    return WardRound(loaded, keyed, journal or Journal(None, ""), transport).start(grid)
 
 
 def fitted_view(content, tables, **options):
     """The view that a fit on all sites gets, and each site's rows under it."""
     loaded = Study.load(content)
-    arm, chosen = Arm("", loaded), design(loaded, {name: Member(len(f), 5) for name, f in tables.items()})
+    arm, chosen = Arm("", loaded), design(loaded, {name: SiteSize(len(f), 5) for name, f in tables.items()})
     chosen = replace(chosen, folds=chosen.folds[:1])
     surveyed = drive(content, tables, lambda roster: profile(loaded, chosen, roster.greetings, [arm]))
     view = View(layout=surveyed.layout(chosen.folds[0], arm), seed=0, **options)
@@ -132,7 +132,7 @@ def forget_between_messages(monkeypatch):
         return respond(Site(site.name, site._prepare, site._key, site._gate.record), *message)
 
     monkeypatch.setattr(Site, "respond", afresh)
-    monkeypatch.setattr(LocalCourier, "sites_remember", False)
+    monkeypatch.setattr(LocalTransport, "sites_remember", False)
 
 
 def watch(monkeypatch):

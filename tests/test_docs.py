@@ -17,8 +17,8 @@ from simulated import cli
 import wardround
 from wardround.cli import app
 from wardround.common.models.registry import KINDS, family
-from wardround.common.study import Study
-from wardround.common.variables import Outcome, Settings
+from wardround.common.study.study import Study
+from wardround.common.study.variables import Outcome, Settings
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]

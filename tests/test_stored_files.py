@@ -15,7 +15,7 @@ from simulated import cli
 import wardround
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
-from wardround.common.model_file import Model
+from wardround.common.models.model_file import Model
 
 STORED = Path(__file__).parent / "stored/format1"
 PREDICTIONS = pd.read_csv(STORED / "predictions.csv")

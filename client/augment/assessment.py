@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from wardround.client.answering.threads import one_thread
 from wardround.client.augment.classes import Classes, class_codes
 from wardround.client.augment.copies import fingerprints
+from wardround.client.augment.cross_validation import CrossValidation
 from wardround.client.augment.generator import Virtual, keyed_rng, make_virtual
 from wardround.client.augment.likeness import Likeness
 from wardround.client.augment.membership import Membership, measure_membership
-from wardround.client.augment.trial import Trial
-from wardround.client.threads import one_thread
-from wardround.common.fidelity import Fidelity, Resemblance
-from wardround.common.records import Floats, Ints, Words
-from wardround.common.study import Study
+from wardround.common.protocol.records import Floats, Ints, Words
+from wardround.common.statistics.fidelity import Fidelity, Resemblance
+from wardround.common.study.study import Study
 
 
 def fidelity(
@@ -41,11 +41,11 @@ class Assessment:
         self.virtual = virtual
         self.codes = class_codes(virtual.values, study)
         self.rare_code = classes.rare if classes.rare in np.unique(self.codes).tolist() else None
-        self.trial: Trial | None = None
+        self.trial: CrossValidation | None = None
         self.memberships: list[Membership] = []
         if len(virtual.values):
             rng = keyed_rng(classes.values, "trial", int(seed), virtual.protection)
-            self.trial = Trial(classes, study, floor, virtual.protection, rng)
+            self.trial = CrossValidation(classes, study, floor, virtual.protection, rng)
             with one_thread():
                 self.memberships = measure_membership(self.trial, virtual.values, self.rare_code)
 

@@ -6,7 +6,7 @@ Each gives every patient a score that is higher where the virtual rows seem to k
 import numpy as np
 
 from wardround.client.augment.features import MISSING, TINY, Features
-from wardround.common.records import Flags, Floats, Ints, Singles
+from wardround.common.protocol.records import Flags, Floats, Ints, Singles
 
 VALUE_TESTS = ("same value", "nearest value")
 DISTANCE_TESTS = ("distance", "distance in ranks", "angle", "Mahalanobis distance")

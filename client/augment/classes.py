@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from wardround.common.records import Flags, Floats, Ints, Words
-from wardround.common.study import Study
+from wardround.common.protocol.records import Flags, Floats, Ints, Words
+from wardround.common.study.study import Study
 
 MIN_PATIENTS = 10  # A smaller class's virtual rows would all but spell out its patients.
 UNLABELLED = -1

@@ -4,7 +4,7 @@ import numpy as np
 
 from wardround.client.augment.features import by_column
 from wardround.client.augment.rules import Rules
-from wardround.common.records import Flags, Floats, Ints, Words
+from wardround.common.protocol.records import Flags, Floats, Ints, Words
 
 TRIES = 3  # rounds of each remedy
 PROPOSALS = 200  # changes tried in a round, shared among the rejected rows; each gets at least one

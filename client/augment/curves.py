@@ -11,7 +11,7 @@ import numpy as np
 
 from wardround.client.augment.features import MISSING
 from wardround.client.augment.tally import Tally
-from wardround.common.records import Floats, Ints
+from wardround.common.protocol.records import Floats, Ints
 
 POINTS = 600  # on a curve
 SHARES = np.linspace(0, 1, POINTS)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardround.client.augment.features import MISSING, Features
-from wardround.common.records import Flags, Floats, Ints, Singles
+from wardround.common.protocol.records import Flags, Floats, Ints, Singles
 
 LOWEST = np.float32(-1e30)  # under any score
 

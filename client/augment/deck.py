@@ -10,8 +10,8 @@ import numpy as np
 from wardround.client.augment.curves import Band, sample, smooth
 from wardround.client.augment.features import MISSING
 from wardround.client.augment.tally import Tally, count_patients
-from wardround.common.records import Flags, Floats, Ints
-from wardround.common.study import Study
+from wardround.common.protocol.records import Flags, Floats, Ints
+from wardround.common.study.study import Study
 
 SLACK = 0.0082  # How far a number's quantiles may stray. This keeps goodness of fit under 0.01.
 SLACK_PATIENTS = 2_000  # With more patients than this, the slack shrinks as sampling error does.

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from wardround.common.records import Floats, Ints, Singles
-from wardround.common.study import Study
+from wardround.common.protocol.records import Floats, Ints, Singles
+from wardround.common.study.study import Study
 
 MISSING = -np.inf  # Unlike NaN, it equals itself and sorts first.
 TINY = 1e-12  # Added to a divisor that may be 0.

@@ -9,7 +9,7 @@ import numpy as np
 
 from wardround.client.augment.features import MISSING
 from wardround.client.augment.states import States
-from wardround.common.records import Flags, Ints
+from wardround.common.protocol.records import Flags, Ints
 
 MIN_FLAGS = 3  # Rules on pairs of states cover smaller sets.
 MAX_STEPS = 300  # of the search from one flag; a true set takes about one for each of its flags

@@ -6,7 +6,7 @@ is a draw from the leaf's Gaussian, so all draws together are one sparse product
 
 import numpy as np
 
-from wardround.common.records import Ints, Singles
+from wardround.common.protocol.records import Ints, Singles
 
 TREES = 5
 MIN_LEAF = 30  # patients

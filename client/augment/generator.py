@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from wardround.client.answering.threads import one_thread
 from wardround.client.augment.classes import Classes
 from wardround.client.augment.copies import Guard
 from wardround.client.augment.dealing import LOWEST, Dealer
@@ -14,10 +15,9 @@ from wardround.client.augment.features import MISSING, Features, by_column
 from wardround.client.augment.mending import mend
 from wardround.client.augment.rules import Rules
 from wardround.client.augment.scores import Stratum, draw_scores
-from wardround.client.threads import one_thread
 from wardround.common.errors import Refusal
-from wardround.common.records import Floats, Ints, Singles, Words
-from wardround.common.study import Study
+from wardround.common.protocol.records import Floats, Ints, Singles, Words
+from wardround.common.study.study import Study
 
 MAX_CELLS = 200_000_000  # rows times features
 

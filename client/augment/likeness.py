@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from wardround.client.statistics import pairwise_correlations
-from wardround.common.records import Flags, Floats, Words
-from wardround.common.study import Study
+from wardround.client.quality.statistics import pairwise_correlations
+from wardround.common.protocol.records import Flags, Floats, Words
+from wardround.common.study.study import Study
 
 MAX_CORRELATED = 300  # A wider table is judged on this many evenly spread numbers and levels.
 

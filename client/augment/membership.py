@@ -17,10 +17,10 @@ from wardround.client.augment.attacks import (
     by_value,
 )
 from wardround.client.augment.classes import class_codes
+from wardround.client.augment.cross_validation import CrossValidation
 from wardround.client.augment.features import by_column
-from wardround.client.augment.trial import Trial
-from wardround.client.statistics import auc
-from wardround.common.records import Floats, Ints
+from wardround.client.quality.statistics import auc
+from wardround.common.protocol.records import Floats, Ints
 
 MAX_PATIENTS = 1_000  # tested, of all classes together and of the smallest
 
@@ -55,7 +55,7 @@ class Membership:
         return [max(area, 1 - area) for name, area in self.aucs.items() if name in tests]
 
 
-def measure_membership(trial: Trial, virtual: Floats, rare: int | None) -> list[Membership]:
+def measure_membership(trial: CrossValidation, virtual: Floats, rare: int | None) -> list[Membership]:
     """For all imitated patients, and for the class `rare`. A group under the floor gets no result."""
     line = NumberLine(trial.columns, trial.features.column[trial.features.flags :])
     folds = [fold for fold in trial.folds if len(fold.virtual)]
@@ -73,14 +73,14 @@ def measure_membership(trial: Trial, virtual: Floats, rare: int | None) -> list[
     ]
 
 
-def _one_row_each(trial: Trial, rows: Ints, code: int | None) -> Ints:
+def _one_row_each(trial: CrossValidation, rows: Ints, code: int | None) -> Ints:
     rows = trial.rng.permutation(rows if code is None else rows[trial.codes[rows] == code])
     first = np.unique(trial.classes.patient[rows], return_index=True)[1]
     return rows[np.sort(first)[: MAX_PATIENTS // len(trial.folds)]]
 
 
 def _scores(
-    trial: Trial, line: NumberLine, probes: dict[int | None, Ints], virtual: Floats
+    trial: CrossValidation, line: NumberLine, probes: dict[int | None, Ints], virtual: Floats
 ) -> dict[int | None, Scores]:
     """Each group's scores against one table of virtual rows. Distances are found once for all groups."""
     rows = np.unique(np.concatenate(list(probes.values())))

@@ -4,7 +4,7 @@ import numpy as np
 
 from wardround.client.augment.features import MISSING
 from wardround.client.augment.rules import Limits, Rules
-from wardround.common.records import Flags, Floats, Ints, Singles
+from wardround.common.protocol.records import Flags, Floats, Ints, Singles
 
 BATCH = 128  # rows that look for a partner at once
 PARTNERS = 128  # rows that they choose from, besides each other

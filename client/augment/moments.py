@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from wardround.client.augment.features import TINY
-from wardround.common.records import Floats, Singles
+from wardround.common.protocol.records import Floats, Singles
 
 # What the noise in a covariance matrix tells of a patient grows with features^1.5 / patients. Half of
 # the noise is kept at this load.

@@ -16,8 +16,8 @@ from wardround.client.augment.features import MISSING
 from wardround.client.augment.flag_sets import find_flag_sets
 from wardround.client.augment.states import States
 from wardround.client.augment.tally import count_patients
-from wardround.common.records import Flags, Floats, Ints
-from wardround.common.study import Study
+from wardround.common.protocol.records import Flags, Floats, Ints
+from wardround.common.study.study import Study
 
 # A rule may hold by chance. Other patients then break it, which shows that they are not in the table.
 # Rules are kept, the surest first, until this share of other patients is expected to break one.

@@ -8,9 +8,9 @@ from wardround.client.augment.classes import Classes
 from wardround.client.augment.generator import Protection, Virtual, generate
 from wardround.client.augment.membership import Membership
 from wardround.client.augment.tally import count_patients
-from wardround.common.fidelity import Fidelity
-from wardround.common.records import Floats, Words
-from wardround.common.study import Study
+from wardround.common.protocol.records import Floats, Words
+from wardround.common.statistics.fidelity import Fidelity
+from wardround.common.study.study import Study
 
 MAX_AUC = 0.6
 # Standard errors above the limit: for all patients, and for the smallest class, whose test is far less sure.

@@ -9,7 +9,7 @@ from wardround.client.augment.dealing import Dealer
 from wardround.client.augment.features import TINY
 from wardround.client.augment.moments import Covariance, class_mean, class_shape, share_kept
 from wardround.client.augment.tally import effective_patients
-from wardround.common.records import Floats, Ints, Singles
+from wardround.common.protocol.records import Floats, Ints, Singles
 
 FOREST_SHARE = 0.6  # The most of a draw's variance that comes from the forest. The rest is the site's.
 FOREST_LOAD = 0.5  # At this load, in features^1.5 for each patient of the class, it has half of that share.

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from wardround.client.augment.features import MISSING
-from wardround.common.records import Flags, Floats, Ints
-from wardround.common.study import Study
+from wardround.common.protocol.records import Flags, Floats, Ints
+from wardround.common.study.study import Study
 
 MAX_CODES = 5  # A number with at most this many values is a code, and each value is a state.
 MAX_STATES = 5_000  # Pairs of states are counted in one table. Columns beyond this many get no states.

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from wardround.common.records import Floats, Ints
+from wardround.common.protocol.records import Floats, Ints
 
 
 @dataclass(frozen=True)

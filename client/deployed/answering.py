@@ -3,16 +3,16 @@
 import os
 from collections.abc import Sequence
 
+from wardround.client.answering.prepared import Prepared
 from wardround.client.app import make_client_app
 from wardround.client.deployed.approvals import Approvals
 from wardround.client.deployed.kit import SiteKit
 from wardround.client.deployed.table import prepare_cached
-from wardround.client.prepared import Prepared
 from wardround.client.site import Site
-from wardround.common.files import atomic
-from wardround.common.messages import Request
-from wardround.common.records import digest
-from wardround.common.study import Study
+from wardround.common.io.files import atomic
+from wardround.common.protocol.messages import Request
+from wardround.common.protocol.records import digest
+from wardround.common.study.study import Study
 
 
 class DeployedSite(Site):

@@ -8,15 +8,15 @@ from typing import Literal
 
 from wardround.client.deployed.kit import SiteKit
 from wardround.common.errors import InputError, Refusal
-from wardround.common.files import write_text
-from wardround.common.study import Study
+from wardround.common.io.files import write_text
+from wardround.common.study.study import Study
 
 SHORT = 12  # The digits of a study's hash that people see and type. Approval goes by all 64.
 MOST_WAITING = 20
 # Of an approval. Format 1 was the study by itself, and was given under other terms for what may leave.
 FORMAT = 2
 
-State = Literal["approved", "to confirm", "waiting"]
+ApprovalState = Literal["approved", "to confirm", "waiting"]
 
 
 class Approvals:
@@ -24,7 +24,7 @@ class Approvals:
         # In a container, the running site can write to its state only, so it cannot approve anything.
         self._kit, self._approved, self._waiting = kit, kit.folder / "approved", kit.state / "waiting"
 
-    def state(self, study: Study) -> State:
+    def state(self, study: Study) -> ApprovalState:
         if not (path := _file(self._approved, study)).is_file():
             return "waiting"
         try:

@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from wardround.client.deployed.log import SiteLog
-from wardround.client.masks import MaskingKey
+from wardround.client.privacy.masks import MaskingKey
 from wardround.common.deployment.federation import FEDERATION, SERVER_CERTIFICATE, Federation
 from wardround.common.deployment.keys import PrivateKeys
 from wardround.common.deployment.processes import scratch_of

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wardround import __version__
-from wardround.client.record import Entry, Partners, Promises, SiteRecord, facts, stamp
+from wardround.client.privacy.audit_log import LogEntry, Partners, Promises, SiteRecord, facts, stamp
 from wardround.common.errors import InputError
-from wardround.common.files import atomic
-from wardround.common.messages import Request
-from wardround.common.study import Study
+from wardround.common.io.files import atomic
+from wardround.common.protocol.messages import Request
+from wardround.common.study.study import Study
 
 LONGEST_ERROR = 20_000
 
@@ -53,7 +53,7 @@ class SiteLog(SiteRecord):
         return self.path.with_name(f"promises-{run}.txt")
 
     def append(self, request: Request | None, reply: bytes, sums: list[Partners], details: str = "") -> None:
-        about: Entry = facts(request, reply) | {"sums": [each.entry() for each in sums]}
+        about: LogEntry = facts(request, reply) | {"sums": [each.entry() for each in sums]}
         if details:
             about |= {"told": json.loads(reply)["failure"]["message"], "error": details[-LONGEST_ERROR:]}
         else:
@@ -89,7 +89,7 @@ class SiteLog(SiteRecord):
         except OSError as error:
             raise InputError(f"Cannot read {self.path}: {error.strerror}. Run as its owner.") from None
 
-    def verified(self) -> Iterator[tuple[Entry, list[str]]]:
+    def verified(self) -> Iterator[tuple[LogEntry, list[str]]]:
         """Each entry, with what is wrong with it."""
         previous = ""
         for number, line in enumerate(self.lines(), 1):

@@ -1,7 +1,7 @@
-"""The process of a site's SuperNode: Flower's own, with the door put in.
+"""The process of a site's SuperNode: Flower's own, with the filter put in.
 
-Flower has no hook for that, so the function that opens the connection is replaced. This module and the door are the
-only ones at a site that reach into Flower's internals, and they are why Flower's version is pinned.
+Flower has no hook for that, so the function that opens the connection is replaced. This module and the filter are
+the only ones at a site that reach into Flower's internals, and they are why Flower's version is pinned.
 """
 
 import logging
@@ -21,9 +21,9 @@ from flwr.supernode.cli import flower_supernode
 from flwr.supernode.fleet_http_client import FleetHttpClient
 
 from wardround.client.deployed.answering import kit_of_this_process
-from wardround.client.deployed.door import WORKERS, Door
 from wardround.client.deployed.kit import SiteKit
 from wardround.client.deployed.service import NOT_ADMITTED, UNTRUSTED
+from wardround.client.deployed.task_filter import WORKERS, TaskFilter
 from wardround.common.deployment.federation import AUTHORITY
 from wardround.common.deployment.flower import pull_promptly
 from wardround.common.deployment.keys import NODE_KEY
@@ -34,7 +34,7 @@ _SUPERLINK_DOWN = (502, 503, 504)  # What the proxy answers then.
 # Each message gets a new process, forked from one that has imported these and has seen no data.
 _PRELOAD = [
     __name__,
-    "wardround.client.harmonize",
+    "wardround.client.harmonize.harmonize",
     "lightgbm",
     *(f"wardround.common.models.{k}" for k in KINDS),
 ]
@@ -75,7 +75,7 @@ def main() -> None:
     @contextmanager
     def connect_through_door(*arguments: Any) -> Iterator[tuple[Any, ...]]:
         with connect(*arguments) as connection:
-            yield Door(kit, f"{LOOPBACK}:{port}", connection).functions()
+            yield TaskFilter(kit, f"{LOOPBACK}:{port}", connection).functions()
 
     _replace(start_client_internal, "http_request_response", connect_through_door)
     _replace(fleet_http_connection, "FleetHttpClient", _fleet_client(kit))
@@ -103,5 +103,5 @@ def main() -> None:
 
 
 def _replace(module: object, name: str, value: object) -> None:
-    getattr(module, name)  # In another release of Flower, fail rather than run without the door.
+    getattr(module, name)  # In another release of Flower, fail rather than run without the filter.
     setattr(module, name, value)

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from wardround import __version__
-from wardround.client.prepared import Facts, Prepared
+from wardround.client.answering.prepared import Facts, Prepared
 from wardround.client.reading import find_dictionary, find_site_tables, read_table
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
-from wardround.common.files import atomic
-from wardround.common.study import Study
+from wardround.common.io.files import atomic
+from wardround.common.study.study import Study
 
 
 def locate(data: Path) -> tuple[Path, SiteSettings]:

@@ -1,9 +1,9 @@
 """What a steward agrees to, in the words of the approval screen. docs/privacy.md has the detail."""
 
-from wardround.client.prepared import Prepared
-from wardround.common.moves import Step, SumStep
-from wardround.common.noise import MASKS_NEED
-from wardround.common.variables import DEFAULT_FLOOR
+from wardround.client.answering.prepared import Prepared
+from wardround.common.privacy.noise import MASKS_NEED
+from wardround.common.protocol.moves import Step, SumStep
+from wardround.common.study.variables import DEFAULT_FLOOR
 
 MASKED = "masked "  # How the form of every sum begins.
 

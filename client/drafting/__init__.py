@@ -1,5 +1,5 @@
 """Drafting a study file from site tables or a data dictionary."""
 
-from wardround.client.drafting.study import Draft, Wishes, draft_study
+from wardround.client.drafting.study import StudyDraft, Wishes, draft_study
 
-__all__ = ["Draft", "Wishes", "draft_study"]
+__all__ = ["StudyDraft", "Wishes", "draft_study"]

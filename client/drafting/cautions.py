@@ -10,24 +10,24 @@ from wardround.client.drafting.pooling import Pooled, apart
 from wardround.client.drafting.timing import timing
 from wardround.client.drafting.units import unit_remarks
 from wardround.client.drafting.writing import Drafted
-from wardround.client.harmonize import Harmonized, blocking_faults
+from wardround.client.harmonize.harmonize import Harmonized, blocking_faults
 from wardround.client.matching import Term, rank
 from wardround.client.quality.leaks import leak_verdict
 from wardround.client.reading import SiteTable
-from wardround.common.questions import DOUBT
-from wardround.common.records import Flags, Words
-from wardround.common.study import Study
-from wardround.common.wording import brief
+from wardround.common.io.formatting import brief
+from wardround.common.protocol.records import Flags, Words
+from wardround.common.protocol.site_steps import DOUBT
+from wardround.common.study.study import Study
 
 LEAK = "all but gives away the outcome"
 FOLLOW_UP = "follow-up time, which is not known when the prediction is made"
 _FEW_LOST = "A few cells are not understood or out of range, and would count as missing."
 
-Trial = tuple[SiteTable, Harmonized]  # A table, as the draft reads it.
+TrialReading = tuple[SiteTable, Harmonized]  # A table, as the draft reads it.
 
 
 def find_leaks(
-    study: Study, trials: Sequence[Trial], variables: Mapping[str, Drafted], kept: set[str]
+    study: Study, trials: Sequence[TrialReading], variables: Mapping[str, Drafted], kept: set[str]
 ) -> dict[str, str]:
     """Why to leave out each input that comes after the outcome. Those that are `kept` get a remark instead."""
     leaks = {}
@@ -72,7 +72,7 @@ def suggest_renames(columns: Mapping[str, Pooled], variables: Mapping[str, Draft
 
 
 def remark_on_reading(
-    study: Study, trials: Sequence[Trial], drafts: Mapping[str, Drafted], floor: int
+    study: Study, trials: Sequence[TrialReading], drafts: Mapping[str, Drafted], floor: int
 ) -> None:
     """Say of each drafted column which cells it would lose or change, and which tables have another unit."""
     for name, drafted in drafts.items():
@@ -94,7 +94,7 @@ def remark_on_reading(
             )
 
 
-def _lost_cells(name: str, trials: Sequence[Trial], floor: int) -> str:
+def _lost_cells(name: str, trials: Sequence[TrialReading], floor: int) -> str:
     """Counts and values are given only where at least `floor` patients share them."""
     rows, patients, holders = 0, 0, dict[str, int]()
     for site, own in trials:
@@ -121,7 +121,7 @@ def _count(patients: Words | None, rows: Flags) -> int:
     return int(rows.sum()) if patients is None else len(np.unique(patients[rows]))
 
 
-def unusable(study: Study, trials: Sequence[Trial]) -> list[str]:
+def unusable(study: Study, trials: Sequence[TrialReading]) -> list[str]:
     """The tables and columns that the draft cannot read at all."""
     notes = []
     for site, harmonized in trials:

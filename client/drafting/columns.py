@@ -14,8 +14,8 @@ from wardround.client.reading.numbers import parse
 from wardround.client.reading.redcap import is_bookkeeping
 from wardround.client.reading.words import labels_a_gap, number_text
 from wardround.common.errors import InputError
-from wardround.common.variables import MAX_LEVELS
-from wardround.common.wording import brief
+from wardround.common.io.formatting import brief
+from wardround.common.study.variables import MAX_LEVELS
 
 _MAX_CLASSES = 10
 _MADE_BY_PROGRAMS = ("filter_$", "_merge")  # by SPSS and by Stata

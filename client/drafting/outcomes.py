@@ -5,13 +5,13 @@ import numpy as np
 from wardround.client.drafting.columns import RARE, described, is_number
 from wardround.client.drafting.pooling import Pooled
 from wardround.client.drafting.writing import Drafted
+from wardround.client.harmonize.values.events import event_of, is_unknown, may_be_event
 from wardround.client.quality.missing_codes import suspected_codes
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.words import NO_YES, meaning, number_text, value_key
-from wardround.client.values.events import event_of, is_unknown, may_be_event
 from wardround.common.errors import InputError
-from wardround.common.variables import MAX_LEVELS
-from wardround.common.wording import brief
+from wardround.common.io.formatting import brief
+from wardround.common.study.variables import MAX_LEVELS
 
 _MAX_CLASSES = 10
 

@@ -10,14 +10,14 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from wardround.client.mapping import offered
+from wardround.client.harmonize.mapping import offered
 from wardround.client.matching import name_key
-from wardround.client.quality.profile import NO_MEASUREMENT, Kind, Profile
+from wardround.client.quality.profile import NO_MEASUREMENT, ColumnKind, Profile
 from wardround.client.reading import Cells, Entry, SiteTable, Table
 from wardround.client.reading.numbers import parse
+from wardround.client.reading.units import split_unit
 from wardround.client.reading.words import NO_YES, SEXES, labels_a_gap, meaning, value_key
-from wardround.client.units import split_unit
-from wardround.common.records import Floats, Words
+from wardround.common.protocol.records import Floats, Words
 
 _NO_ANSWER = frozenset("789")
 
@@ -71,7 +71,7 @@ class Pooled:
         return next(filter(None, ranges), None) if self.sources else self.entry.range
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> ColumnKind:
         if not self.sources:
             return _stated_kind(self.entry)
         if not self.profiles:
@@ -234,9 +234,9 @@ def _spell_no_yes(names: Collection[str]) -> bool:
     )
 
 
-def _stated_kind(entry: Entry) -> Kind:
+def _stated_kind(entry: Entry) -> ColumnKind:
     if entry.type in NO_MEASUREMENT:
-        return cast(Kind, entry.type)
+        return cast(ColumnKind, entry.type)
     if entry.type == "number" or (not entry.type and not entry.labels and (entry.unit or entry.range)):
         return "number"
     return "binary" if entry.type == "binary" else "category" if entry.labels else "text"

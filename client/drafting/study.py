@@ -13,17 +13,17 @@ from wardround.client.drafting.columns import draft_variable, reason_to_leave_ou
 from wardround.client.drafting.outcomes import draft_target
 from wardround.client.drafting.pooling import Pooled, join_renamed, unite
 from wardround.client.drafting.writing import Drafted, write_study
-from wardround.client.harmonize import harmonize_columns, stray_table
-from wardround.client.mapping import no_such_column, own_id
+from wardround.client.harmonize.harmonize import harmonize_columns, stray_table
+from wardround.client.harmonize.mapping import no_such_column, own_id
 from wardround.client.matching import name_key
-from wardround.client.patients import patient_keys
 from wardround.client.quality.names import may_name_a_patient
 from wardround.client.quality.patient_ids import patient_column
 from wardround.client.reading import Entry, SiteTable
+from wardround.client.reading.patient_keys import patient_keys
 from wardround.common.errors import InputError
-from wardround.common.files import explain
-from wardround.common.study import Study
-from wardround.common.variables import DEFAULT_FLOOR
+from wardround.common.io.files import explain
+from wardround.common.study.study import Study
+from wardround.common.study.variables import DEFAULT_FLOOR
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Wishes:
     missing: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
-class Draft(Study):
+class StudyDraft(Study):
     """A study, with its file's text and what its author should know about it."""
 
     _text: str = PrivateAttr("")
@@ -62,7 +62,7 @@ class Draft(Study):
 
 def draft_study(
     sites: Sequence[SiteTable], dictionary: Mapping[str, Entry], wishes: Wishes, source: str
-) -> Draft:
+) -> StudyDraft:
     """Draft from the sites' tables or, if there are none, from the dictionary alone."""
     columns = unite(sites) if sites else {name: Pooled(name, entry) for name, entry in dictionary.items()}
     join_renamed(columns)
@@ -113,7 +113,7 @@ def draft_study(
         else:
             variables[name] = draft_variable(column, floor)
 
-    def as_study() -> Draft:
+    def as_study() -> StudyDraft:
         if not variables:
             why = "; ".join(f"`{name}`: {reason}" for name, reason in list(left_out.items())[:8])
             raise InputError(f"No column of {source} can serve as an input. {why}. Keep one with --include.")
@@ -138,9 +138,9 @@ def draft_study(
     return draft
 
 
-def _load(text: str, source: str) -> Draft:
+def _load(text: str, source: str) -> StudyDraft:
     try:
-        draft = Draft.model_validate(tomllib.loads(text))
+        draft = StudyDraft.model_validate(tomllib.loads(text))
     except ValidationError as error:
         raise explain(error, f"The study drafted from {source}") from None
     draft._text = text

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from wardround.client.quality.names import spaced
-from wardround.client.statistics import auc
-from wardround.common.records import Floats
+from wardround.client.quality.statistics import auc
+from wardround.common.protocol.records import Floats
 
 _TIME = r"(time|(day|week|month|year)s?|yrs?|mo|duration|length|period)"
 _ENDPOINT = r"(event|death|died|relapse|recurrence|progression|censor\w*|last \w+( \w+)?|outcome|failure)"

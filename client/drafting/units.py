@@ -5,12 +5,12 @@ from pathlib import PurePath
 
 import numpy as np
 
+from wardround.client.harmonize.values.reading import Reading
 from wardround.client.quality.snippets import toml_key
-from wardround.client.units import SAME, conversion
-from wardround.client.units.measures import measure
-from wardround.client.values.reading import Reading
-from wardround.common.records import Floats
-from wardround.common.wording import brief
+from wardround.client.reading.units import SAME, conversion
+from wardround.client.reading.units.measures import measure
+from wardround.common.io.formatting import brief
+from wardround.common.protocol.records import Floats
 
 _FEWEST = 10  # values, from which a table's scale is known
 _SAMPLE = 2000

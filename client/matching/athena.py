@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wardround.client.matching.terms import name_key
 from wardround.common.errors import InputError
-from wardround.common.files import atomic
+from wardround.common.io.files import atomic
 
 INDEX_FORMAT = 1
 _LONGEST_NAME = 120

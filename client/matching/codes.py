@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wardround.client.matching.bags import Matrix
-from wardround.client.matching.words import Words, lexicon
+from wardround.client.matching.words import NameWords, lexicon
 
 _LONGEST_CODE = 32
 _LONGEST_BIT = 12
@@ -17,7 +17,7 @@ _VOWELS = re.compile("[aeiou]")
 
 
 class Speller:
-    def __init__(self, names: Sequence[Sequence[Words]]) -> None:
+    def __init__(self, names: Sequence[Sequence[NameWords]]) -> None:
         """`names` holds, for each reference, the words of each of its names."""
         by_word, by_initials, by_form = defaultdict(list), defaultdict(list), defaultdict(list)
         for reference, own in enumerate(names):

@@ -3,7 +3,7 @@
 import re
 
 from wardround.client.matching.terms import Term
-from wardround.client.units import conversion, is_unit, split_unit
+from wardround.client.reading.units import conversion, is_unit, split_unit
 
 _MOST_LEVELS = 5_000
 _NUMBER_TYPES = {"number", "regression", "numeric", "integer", "float"}

@@ -16,7 +16,7 @@ from wardround.client.matching.words import (
     stem,
     words,
 )
-from wardround.client.units import split_unit
+from wardround.client.reading.units import split_unit
 
 
 def contradict(a: str, b: str) -> bool:

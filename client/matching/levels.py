@@ -9,10 +9,10 @@ from wardround.client.matching.bags import Bags, word_likeness
 from wardround.client.matching.fit import holds_numbers, level_labels
 from wardround.client.matching.signals import Signals
 from wardround.client.matching.terms import Term, name_key
-from wardround.client.matching.words import Words, words
+from wardround.client.matching.words import NameWords, words
 
 
-class Levels:
+class LevelIndex:
     """The references' levels, prepared once for any number of sources."""
 
     def __init__(self, references: Sequence[Term]) -> None:
@@ -42,5 +42,5 @@ class Levels:
         yield "another type", clash.astype(np.float32)
 
 
-def _words(levels: list[str]) -> Words:
+def _words(levels: list[str]) -> NameWords:
     return tuple(set(chain.from_iterable(map(words, levels))))

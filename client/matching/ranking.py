@@ -9,10 +9,10 @@ from typing import NamedTuple
 from wardround.client.matching.fit import misfit
 from wardround.client.matching.guards import contradict, label_pairs, look_alike
 from wardround.client.matching.spelling import cognate, same_analyte, same_wording
-from wardround.client.matching.terms import Match, Status, Term, name_key
+from wardround.client.matching.terms import Match, MatchStatus, Term, name_key
 from wardround.client.matching.vocabulary import Vocabulary
 from wardround.client.matching.words import caption, labels
-from wardround.client.units import split_unit
+from wardround.client.reading.units import split_unit
 from wardround.common.errors import InputError
 
 MAX_TERMS = 20_000
@@ -23,8 +23,8 @@ _FLEXIBLE = 0.6
 _LEAD = 0.5  # points; a flexible match is clearly its source's best
 # From the strongest claim to the weakest, each with its status.
 _SAME_TEXT, _SAME_NAME, _ALIAS, _SAME_WORDING, _CLOSE = range(5)
-_STATUS: list[Status] = ["exact", "exact", "exact", "stringent", "flexible"]
-_NONE: Status = "none"
+_STATUS: list[MatchStatus] = ["exact", "exact", "exact", "stringent", "flexible"]
+_NONE: MatchStatus = "none"
 _SHOWN = {"exact": 1.0, "stringent": 0.99}
 
 
@@ -114,7 +114,7 @@ def _plausible(source: Term, reference: Term) -> bool:
     return not misfit(source, reference) and not look_alike(source, reference)
 
 
-def _assign(claims: list[Claim]) -> dict[int, tuple[int, Status]]:
+def _assign(claims: list[Claim]) -> dict[int, tuple[int, MatchStatus]]:
     """Grant claims from the strongest down, each source and reference once.
 
     Maximizing the total instead could take a sure match apart to make room for two poor ones. An exact or
@@ -124,7 +124,7 @@ def _assign(claims: list[Claim]) -> dict[int, tuple[int, Status]]:
     for kind, i, j in claims:
         by_source[kind, i].add(j)
         by_reference[kind, j].add(i)
-    assigned: dict[int, tuple[int, Status]] = {}
+    assigned: dict[int, tuple[int, MatchStatus]] = {}
     taken: set[int] = set()
     for kind, i, j in claims:
         if i not in assigned and j not in taken:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from wardround.client.matching.bags import Bags, Matrix
-from wardround.client.matching.levels import Levels
+from wardround.client.matching.levels import LevelIndex
 from wardround.client.matching.signals import Signals, Wording
 from wardround.client.matching.terms import Term
 from wardround.client.matching.words import is_prose, pieces
@@ -53,7 +53,7 @@ def points(sources: Sequence[Term], references: Sequence[Term]) -> Matrix:
     blocks = [sources[start : start + _BLOCK] for start in range(0, len(sources), _BLOCK)]
     total = np.concatenate([_by_wording(block, wording) for block in blocks])
     if any(term.values for term in [*sources, *references]):
-        levels = Levels(references)
+        levels = LevelIndex(references)
         gains = np.concatenate([_weigh(levels.compare(block), LEVELS) for block in blocks])
         # Levels such as yes and no fit many references, so they reorder candidates but add little.
         total += gains - 0.75 * np.maximum(gains.max(axis=1, keepdims=True), 0)

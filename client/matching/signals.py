@@ -11,7 +11,16 @@ from rapidfuzz.process import cdist
 from wardround.client.matching.bags import Bags, Matrix, word_likeness
 from wardround.client.matching.codes import Speller
 from wardround.client.matching.terms import Term, name_key
-from wardround.client.matching.words import Words, caption, is_code, labels, lexicon, pieces, unglue, words
+from wardround.client.matching.words import (
+    NameWords,
+    caption,
+    is_code,
+    labels,
+    lexicon,
+    pieces,
+    unglue,
+    words,
+)
 
 Signals = Iterator[tuple[str, Matrix]]
 
@@ -85,7 +94,7 @@ class Wording:
         lengths = np.array([len(name) or 1 for name in self._names], np.float32)
         yield "short name", np.broadcast_to(lengths**-0.5, spelled.shape)
 
-    def _words(self, *texts: str) -> Words:
+    def _words(self, *texts: str) -> NameWords:
         return tuple(part for text in texts for word in words(text) for part in unglue(word, self._known))
 
     def _best_label(self, by_label: Matrix) -> Matrix:
@@ -97,7 +106,9 @@ def _trigrams(text: str) -> list[str]:
     return [text[i : i + 3] for i in range(len(text) - 2)]
 
 
-def _contrast(ours: Sequence[Words], theirs: Sequence[Words], groups: Iterable[frozenset[str]]) -> Matrix:
+def _contrast(
+    ours: Sequence[NameWords], theirs: Sequence[NameWords], groups: Iterable[frozenset[str]]
+) -> Matrix:
     """Where both hold a member of a group, and none in common."""
     clash = np.zeros((len(ours), len(theirs)), np.float32)
     for group in groups:

@@ -5,7 +5,7 @@ import re
 from rapidfuzz.distance import Hamming, Levenshtein
 
 from wardround.client.matching.words import (
-    Words,
+    NameWords,
     lexicon,
     stem,
     undoubled,
@@ -63,5 +63,5 @@ def is_ordered(text: str) -> bool:
     return bool(_ORDERED.search(text)) or len(_numbers(words(text))) > 1
 
 
-def _numbers(found: Words) -> list[str]:
+def _numbers(found: NameWords) -> list[str]:
     return [word for word in found if word.isdigit()]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Status = Literal["exact", "stringent", "flexible", "none"]
+MatchStatus = Literal["exact", "stringent", "flexible", "none"]
 
 _SIGN = re.compile(r"(?<![^\s_(])-(?=\d)|(?<=[^\W_])-(?![\w\s-])")  # `day -1` and `CD4-`
 _SEPARATORS = re.compile(r"[\s_\-‐–—.,:;/\\()\[\]{}\u200b\ufeff]+")
@@ -32,7 +32,7 @@ class Match:
     source: str
     variable: str
     score: float
-    status: Status
+    status: MatchStatus
 
 
 def name_key(name: str) -> str:

@@ -11,9 +11,9 @@ from importlib.resources import files
 from itertools import chain
 
 from wardround.client.matching.terms import Term
-from wardround.client.units import is_unit
+from wardround.client.reading.units import is_unit
 
-Words = tuple[str, ...]
+NameWords = tuple[str, ...]
 
 _SIGNS = {
     "%": "percent",
@@ -47,7 +47,7 @@ class Lexicon:
     weak: frozenset[str]
     specimen: frozenset[str]
     qualifiers: frozenset[str]
-    meanings: dict[str, Words]  # By form, written without separators.
+    meanings: dict[str, NameWords]  # By form, written without separators.
     hints: dict[str, set[str]]  # The words that a word may stand for or point to.
     contrasts: list[frozenset[str]]
     contrasting_starts: list[list[str]]
@@ -61,7 +61,7 @@ class Lexicon:
 def lexicon() -> Lexicon:
     lists = tomllib.loads((files(__package__) / "lexicon.toml").read_text(encoding="utf-8"))
     phrases, hints = _by_form(lists["phrases"]), _by_form(lists["hints"])
-    meanings: dict[str, Words] = {form: (singular(form),) for form in [*hints, *phrases]}
+    meanings: dict[str, NameWords] = {form: (singular(form),) for form in [*hints, *phrases]}
     meanings |= {form: found[0] for form, found in phrases.items() if len(found) == 1}
     hints |= {form: found for form, found in phrases.items() if len(found) > 1}
     return Lexicon(
@@ -81,7 +81,7 @@ def _word_set(text: str) -> frozenset[str]:
     return frozenset(map(singular, text.split()))
 
 
-def _by_form(table: dict[str, str]) -> dict[str, list[Words]]:
+def _by_form(table: dict[str, str]) -> dict[str, list[NameWords]]:
     phrases = defaultdict(list)
     for phrase, forms in table.items():
         for form in {form.replace(" ", "") for form in forms.split(",")}:
@@ -117,7 +117,7 @@ def stem(word: str) -> str:
 
 
 @lru_cache(maxsize=50_000)
-def words(text: str) -> Words:
+def words(text: str) -> NameWords:
     """The words of a text that carry meaning, with unambiguous abbreviations written out."""
     known, parts = lexicon(), pieces(text)
     found: list[str] = []
@@ -160,7 +160,7 @@ def labels(term: Term) -> list[str]:
     return list(dict.fromkeys([term.name, *filter(None, others)]))
 
 
-def unglue(word: str, known: Container[str]) -> Words:
+def unglue(word: str, known: Container[str]) -> NameWords:
     """Cut a word that is two known words run together: systolicpressure."""
     for cut in range(4, len(word) - 3):
         if singular(word[:cut]) in known and word[cut:] in known:

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from wardround.client.harmonize.values.numbers import study_unit
+from wardround.client.harmonize.values.reading import Reading
 from wardround.client.quality.columns import Faults, examples, possible_range
 from wardround.client.quality.findings import SAY_LEVELS, Finding, Located, Weight, counted
 from wardround.client.quality.profile import Profile
 from wardround.client.quality.snippets import column_setting
+from wardround.client.reading.units.scales import two_parts
 from wardround.client.reading.words import number_text
 from wardround.client.settings import ColumnSettings, SiteSettings
-from wardround.client.units.scales import two_parts
-from wardround.client.values.numbers import study_unit
-from wardround.client.values.reading import Reading
-from wardround.common.records import Flags
-from wardround.common.variables import Target, Variable
-from wardround.common.wording import brief
+from wardround.common.io.formatting import brief
+from wardround.common.protocol.records import Flags
+from wardround.common.study.variables import Target, Variable
 
 _MOST_IN_TOML = 20
 _CORRECT = "Correct them in your table."

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from wardround.client.harmonize import Harmonized, blocking_faults, harmonize_columns
-from wardround.client.mapping import own_id
-from wardround.client.patients import patient_keys
+from wardround.client.harmonize.harmonize import Harmonized, blocking_faults, harmonize_columns
+from wardround.client.harmonize.mapping import own_id
 from wardround.client.quality.cell_findings import CellFindings, Use
 from wardround.client.quality.columns import Faults, assess
 from wardround.client.quality.findings import WEIGHTS, Finding, Located, counted
@@ -21,11 +20,12 @@ from wardround.client.quality.profile import Profile
 from wardround.client.quality.report import Report
 from wardround.client.quality.snippets import toml_value
 from wardround.client.reading import AmbiguousNumber, Table
+from wardround.client.reading.patient_keys import patient_keys
 from wardround.client.reading.redcap import find_visits
 from wardround.client.settings import SiteSettings
-from wardround.common.records import Flags, Floats
-from wardround.common.study import Study
-from wardround.common.wording import brief
+from wardround.common.io.formatting import brief
+from wardround.common.protocol.records import Flags, Floats
+from wardround.common.study.study import Study
 
 _MAX_JOINT = 1000  # numbers that are compared with each other
 

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from wardround.client.harmonize.values.reading import Reading
 from wardround.client.quality.missing_codes import suspected_codes
 from wardround.client.quality.profile import Profile
 from wardround.client.reading.words import number_text
-from wardround.client.values.reading import Reading
-from wardround.common.records import Flags, Floats
-from wardround.common.wording import brief
+from wardround.common.io.formatting import brief
+from wardround.common.protocol.records import Flags, Floats
 
 Rank = Literal["good", "fair", "poor"]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from wardround.common.records import Flags
+from wardround.common.protocol.records import Flags
 
 # "lost": the study will go without some values. "doubt": it will use them, but they may be wrong.
 # "note": nothing need be done. "unused": the column is not in the study.

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardround.client.reading.written import DURATION
-from wardround.common.records import Floats
+from wardround.common.protocol.records import Floats
 
 # The starts of the months' names in the commoner European languages.
 _MONTH = (

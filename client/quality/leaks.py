@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from wardround.client.statistics import auc
-from wardround.common.records import Flags, Floats, Ints
+from wardround.client.quality.statistics import auc
+from wardround.common.protocol.records import Flags, Floats, Ints
 
 Verdict = Literal["leak", "strong", ""]
 

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from wardround.client.harmonize import FIRST_VALUE, OTHER_LABEL, Harmonized
-from wardround.client.mapping import withheld
+from wardround.client.harmonize.harmonize import FIRST_VALUE, OTHER_LABEL, Harmonized
+from wardround.client.harmonize.mapping import withheld
+from wardround.client.harmonize.values.numbers import OTHER_UNIT, analyte, study_unit
 from wardround.client.quality.findings import SAY_LEVELS, Finding
 from wardround.client.quality.snippets import column_setting
 from wardround.client.reading import Table
+from wardround.client.reading.units.scales import UnitFit, fitting_units
 from wardround.client.reading.words import value_key
 from wardround.client.settings import SiteSettings
-from wardround.client.units.scales import Fit, fitting_units
-from wardround.client.values.numbers import OTHER_UNIT, analyte, study_unit
-from wardround.common.questions import DOUBT
-from wardround.common.records import Floats
-from wardround.common.study import Study
-from wardround.common.wording import brief
+from wardround.common.io.formatting import brief
+from wardround.common.protocol.records import Floats
+from wardround.common.protocol.site_steps import DOUBT
+from wardround.common.study.study import Study
 
 _MOST_LEVELS = 50
 _FOR_EVERY_ROW = "It counts as missing for every patient."
@@ -41,7 +41,7 @@ class StudyColumn:
         facts = {"status": status, "levels": self._levels, "advice": self._advice(status)}
         return {"variable": self.name} | asdict(record) | facts
 
-    def fits(self) -> list[Fit]:
+    def fits(self) -> list[UnitFit]:
         """The other units in which its values would fit the study, the best first."""
         column, source = self.study.columns[self.name], self.harmonized.columns[self.name].source
         if column.labels or not source or not self.unit:

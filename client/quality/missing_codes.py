@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardround.common.records import Floats
+from wardround.common.protocol.records import Floats
 
 
 def suspected_codes(ordered: Floats) -> dict[float, int]:

@@ -9,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from wardround.common.records import Flags, Floats, Ints
+from wardround.common.protocol.records import Flags, Floats, Ints
 
 _MIN_ROWS = 20
 _FIT_ROWS = 2000

@@ -13,9 +13,9 @@ from wardround.client.quality.findings import Located
 from wardround.client.quality.report import Report
 from wardround.client.reading import Table
 from wardround.client.reading.frames import cell_text
-from wardround.common.records import Ints
-from wardround.common.spreadsheet import csv_bytes
-from wardround.common.templates import templates
+from wardround.common.io.spreadsheet import csv_bytes
+from wardround.common.io.templates import templates
+from wardround.common.protocol.records import Ints
 
 _MAX_ROWS = 1000  # in the coloured table, of which
 _FIRST_ROWS = 100  # so many are the table's first, if there is room

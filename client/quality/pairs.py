@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from wardround.client.statistics import pairwise_correlations
-from wardround.common.records import Floats
+from wardround.client.quality.statistics import pairwise_correlations
+from wardround.common.protocol.records import Floats
 
 STRONG = 0.9  # the correlation from which a pair varies jointly
 _MIN_ROWS = 20

@@ -9,7 +9,7 @@ from wardround.client.quality.names import DATE_NAME, NUMBERING, OTHER_THING, Na
 from wardround.client.reading import Cells, Table
 from wardround.client.reading.redcap import record_column
 from wardround.client.reading.words import NO_YES, meaning
-from wardround.common.records import Ints
+from wardround.common.protocol.records import Ints
 
 _SAMPLE = 5000
 _FEWEST_PATIENTS = 10  # Fewer values, or

@@ -31,9 +31,9 @@ from wardround.client.reading import Table
 from wardround.client.reading.numbers import Numbers, parse
 from wardround.client.reading.words import NO_YES, is_missing, labels_a_gap, meaning, value_key
 from wardround.client.reading.written import are_titres, without_flag
-from wardround.common.records import Flags, Floats, Ints
+from wardround.common.protocol.records import Flags, Floats, Ints
 
-Kind = Literal["number", "binary", "category", "date", "text", "identifier", "empty"]
+ColumnKind = Literal["number", "binary", "category", "date", "text", "identifier", "empty"]
 NO_MEASUREMENT = ("date", "text", "identifier")
 
 _SAMPLE = 2000
@@ -185,12 +185,12 @@ class Profile:
         return len(self.distinct) > len(self.entry.labels) + 2
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> ColumnKind:
         stated = self.entry.type
         if self.missing.all():
             return "empty"
         if stated in NO_MEASUREMENT:
-            return cast(Kind, stated)
+            return cast(ColumnKind, stated)
         name = spaced(self.name)
         texts = name, spaced(self.entry.description)[-25:]
         naming = patient_naming(self.name, self.entry.description)
@@ -201,7 +201,7 @@ class Profile:
         )
         return self._kind_of_numbers(name, named_id) if self.numbers else self._kind_of_words(name, named_id)
 
-    def _kind_of_numbers(self, name: str, named_id: bool) -> Kind:
+    def _kind_of_numbers(self, name: str, named_id: bool) -> ColumnKind:
         distinct, count = self.distinct, len(self.ordered)
         if not count:
             return "number"
@@ -255,7 +255,7 @@ class Profile:
         dense = high - low < 3 * count and (count > 120 or not 1 < low < 1000)
         return bool(dense or (low >= 1000 and rising) or (low >= 1e7 and high < 10 * low))
 
-    def _kind_of_words(self, name: str, named_id: bool) -> Kind:
+    def _kind_of_words(self, name: str, named_id: bool) -> ColumnKind:
         names, counts = self.levels.names, self.levels.counts
         sample = names[:100]
         if forms.are_dates(sample) or (len(names) > 12 and DATE_NAME.search(name)):

@@ -7,7 +7,7 @@ import pandas as pd
 
 from wardround.client.quality.columns import ColumnQuality
 from wardround.client.quality.findings import Finding, counted
-from wardround.common.wording import brief
+from wardround.common.io.formatting import brief
 
 
 @dataclass

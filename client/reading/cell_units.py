@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from wardround.client.reading.units import SAME, conversion
 from wardround.client.reading.written import Spellings
-from wardround.client.units import SAME, conversion
-from wardround.common.records import Flags, Floats, Ints
+from wardround.common.protocol.records import Flags, Floats, Ints
 
 _FLAG_LETTERS = {"L": "liter", "l": "liter", "H": "hour", "h": "hour"}
 _MARGIN = 1.25  # How far beyond the values with a unit those without may lie, to be taken for the same.

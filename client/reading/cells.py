@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from wardround.client.reading.numbers import plain_numbers
 from wardround.client.reading.words import is_missing, number_text, value_key
 from wardround.client.reading.written import Spellings
-from wardround.common.records import Flags, Floats, Ints
+from wardround.common.protocol.records import Flags, Floats, Ints
 
 ESCAPED = r"^'\s*([-+=@])"
 # pandas reads a zero in a SAS transport file as 16 ** -65, and tables that it then saves keep that.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from wardround.common.records import Floats
+from wardround.common.protocol.records import Floats
 
 _DAY = 86_400
 _FAR = 1e15  # seconds. A date beyond this is no date, and would overflow.

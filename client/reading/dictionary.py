@@ -7,9 +7,9 @@ from functools import lru_cache
 from wardround.client.reading.cells import Entry
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.table import Table
+from wardround.client.reading.units import is_unit
+from wardround.client.reading.units.labels import unknown_unit
 from wardround.client.reading.words import value_key
-from wardround.client.units import is_unit
-from wardround.client.units.labels import unknown_unit
 from wardround.common.errors import InputError
 
 # The headers under which each fact may stand, reduced to their letters.

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from wardround.client.reading.limits import check_shape
 from wardround.client.reading.numbers import parse
+from wardround.client.reading.units import is_unit
 from wardround.client.reading.words import is_missing
-from wardround.client.units import is_unit
 from wardround.common.errors import InputError
 
 HEAD = 60  # rows in which to look for the header

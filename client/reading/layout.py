@@ -14,9 +14,9 @@ from wardround.client.reading.limits import check_shape
 from wardround.client.reading.naming import distinct_names, tidy, under_groups
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.table import Table
-from wardround.client.units import is_unit
-from wardround.common.records import Flags, Ints
-from wardround.common.wording import brief
+from wardround.client.reading.units import is_unit
+from wardround.common.io.formatting import brief
+from wardround.common.protocol.records import Flags, Ints
 
 _TAIL = 12  # rows in which to look for summaries and footnotes
 _SUMMARY = re.compile(

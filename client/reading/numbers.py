@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardround.client.units import is_unit
-from wardround.common.records import Flags, Floats
+from wardround.client.reading.units import is_unit
+from wardround.common.protocol.records import Flags, Floats
 
 _WRITTEN = re.compile(
     r"(?P<bound>[<>]=?|[≤≥])? ?(?P<sign>[-+]?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>[eE][-+]?\d+)?"

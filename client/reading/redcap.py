@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from wardround.client.reading.cells import Cells
 from wardround.client.reading.table import Table
-from wardround.common.records import Flags, Ints
+from wardround.common.protocol.records import Flags, Ints
 
 # REDCap's own columns, as its raw export and its export with labels name them.
 _KIND_OF_ROW = re.compile(r"(?i)redcap[_ ](event[_ ]name|repeat[_ ]instrument)|event name|repeat instrument")

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from wardround.client.reading.cells import Cells
 from wardround.client.reading.table import Table
 from wardround.client.reading.words import number_text
-from wardround.common.records import Ints
-from wardround.common.spreadsheet import as_text, write_csv
+from wardround.common.io.spreadsheet import as_text, write_csv
+from wardround.common.protocol.records import Ints
 
 
 def with_plain_numbers(table: Table) -> Table:

@@ -13,11 +13,11 @@ from wardround.client.reading.cells import NO_ENTRY, Cells, Entry
 from wardround.client.reading.frames import as_arrow, as_series
 from wardround.client.reading.limits import check_shape
 from wardround.client.reading.numbers import Numbers, parse
+from wardround.client.reading.units import is_no_unit, split_unit
+from wardround.client.reading.units.labels import unknown_unit
 from wardround.client.reading.words import is_missing, labels_a_gap
-from wardround.client.units import is_no_unit, split_unit
-from wardround.client.units.labels import unknown_unit
 from wardround.common.errors import InputError
-from wardround.common.records import Floats, Ints
+from wardround.common.protocol.records import Floats, Ints
 
 _SAMPLE = 200
 _LABELS = "wardround.labels"

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from wardround.client.reading.numbers import ACCOUNTING, EITHER, FEW, Written, parse
 from wardround.client.reading.words import is_missing
-from wardround.common.records import Flags, Ints
+from wardround.common.protocol.records import Flags, Ints
 
 # A laboratory's mark for a value outside its reference range. The letters H and L alone may also be units.
 _FLAG = r"hh|ll|hi|lo|high|low|crit(?:ical)?|abn(?:ormal)?|[hl][*!]|[*!][hl]|[*!↑↓▲▼]+"

@@ -17,8 +17,8 @@ from cryptography.hazmat.primitives.serialization import (
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from wardround.common.errors import InputError
-from wardround.common.files import explain, read_toml, write_text
-from wardround.common.variables import Settings
+from wardround.common.io.files import explain, read_toml, write_text
+from wardround.common.study.variables import Settings
 
 FEDERATION, AUTHORITY = "federation.toml", "ca.crt"
 SERVER_KEY, SERVER_CERTIFICATE = "server.key", "server.crt"  # In the coordinator's kit only.
@@ -65,7 +65,7 @@ class PublicKeys(Settings):
         return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
 
 
-class Roster(Settings):
+class SiteList(Settings):
     """Sites by name. A site that makes its own keys sends a roster of one."""
 
     format: Literal[1] = 1
@@ -96,7 +96,7 @@ class Roster(Settings):
         write_text(path, text, overwrite=overwrite)
 
 
-class Federation(Roster):
+class Federation(SiteList):
     address: str
     revoked: list[str] = []  # Node keys that may never come back.
 

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import (
 
 from wardround.common.deployment.federation import PublicKeys
 from wardround.common.errors import InputError
-from wardround.common.files import write_text
+from wardround.common.io.files import write_text
 
 NODE_KEY, MASKING_KEY = "keys/node.key", "keys/masking.key"
 PRIVATE = 0o600

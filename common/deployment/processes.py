@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from wardround.common.errors import InputError
-from wardround.common.files import exclusive, write_text
+from wardround.common.io.files import exclusive, write_text
 
 LOOPBACK = "127.0.0.1"
 _PR_SET_PDEATHSIG = 1

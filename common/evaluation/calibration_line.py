@@ -4,7 +4,7 @@ import numpy as np
 
 from wardround.common.evaluation.outline import Outline
 from wardround.common.outcomes.links import sigmoid
-from wardround.common.records import Floats, Record
+from wardround.common.protocol.records import Floats, Record
 
 NEWTON_STEPS = 25
 MOST_VARIANCE = 100  # Of the intercept. Beyond it, the risks are nearly constant or nearly perfect.

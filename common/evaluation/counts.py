@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from wardround.common.evaluation.scored import ERROR, Scored, Scoring
-from wardround.common.floor import FloorTest
-from wardround.common.moves import Cells, SumStep
-from wardround.common.records import Flags, Floats, Ints
+from wardround.common.privacy.floor import FloorTest
+from wardround.common.protocol.moves import SumStep, SumTable
+from wardround.common.protocol.records import Flags, Floats, Ints
 
 
 def _members(rows: Scored) -> list[Flags]:
@@ -35,8 +35,8 @@ class ClassRows(SumStep):
     subgroups: int
     bounds: Floats  # For each class.
 
-    def cells(self, view: Scoring) -> list[Cells]:
-        return [Cells((1, 1 + self.subgroups, len(self.bounds)), self.bounds)]
+    def cells(self, view: Scoring) -> list[SumTable]:
+        return [SumTable((1, 1 + self.subgroups, len(self.bounds)), self.bounds)]
 
     def answer(self, rows: Scored) -> list[Floats]:
         flags = 1.0 * (rows.classes[:, None] == np.arange(len(self.bounds)))
@@ -59,10 +59,10 @@ class ScoreCounts(SumStep):
     edges: Floats  # (slices, scores, edges)
     bounds: Floats  # For controls and for cases, or in a regression for everyone.
 
-    def cells(self, view: Scoring) -> list[Cells]:
+    def cells(self, view: Scoring) -> list[SumTable]:
         slices, scores, edges = self.edges.shape
         shape = slices, scores * len(self.bounds), edges + 1
-        return [Cells(shape, np.tile(self.bounds, scores)[:, None])]
+        return [SumTable(shape, np.tile(self.bounds, scores)[:, None])]
 
     def answer(self, rows: Scored) -> list[Floats]:
         size = self.edges.shape[2] + 1
@@ -77,7 +77,7 @@ class ScoreCounts(SumStep):
 class TailCounts(ScoreCounts):
     """The test rows under each low threshold of the risk or error, and over each high one, by class."""
 
-    def cells(self, view: Scoring) -> list[Cells]:
+    def cells(self, view: Scoring) -> list[SumTable]:
         [cells] = super().cells(view)
         return [cells._replace(shape=(*cells.shape[:2], self.edges.shape[2]))]
 
@@ -117,8 +117,8 @@ class BandCounts(SumStep):
     edges: Floats  # (runs, edges)
     bounds: Floats  # For controls and cases, or for rows, errors and squared errors.
 
-    def cells(self, view: Scoring) -> list[Cells]:
-        return [Cells((len(self.edges), len(self.bounds), self.edges.shape[1] + 1), self.bounds[:, None])]
+    def cells(self, view: Scoring) -> list[SumTable]:
+        return [SumTable((len(self.edges), len(self.bounds), self.edges.shape[1] + 1), self.bounds[:, None])]
 
     def answer(self, rows: Scored) -> list[Floats]:
         size, sums = self.edges.shape[1] + 1, []

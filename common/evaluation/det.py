@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardround.common.evaluation.outline import Outline
-from wardround.common.records import Floats
+from wardround.common.protocol.records import Floats
 
 PERCENTILES = np.arange(1, 100) / 100
 RESAMPLES = 200

@@ -7,13 +7,13 @@ import numpy as np
 
 Z = NormalDist().inv_cdf(0.975)
 Interval = dict[str, float | None]
-Kind = Literal["plain", "share", "auc", "positive"]
+IntervalKind = Literal["plain", "share", "auc", "positive"]
 
 
 class Estimate(NamedTuple):
     value: float
     variance: float
-    kind: Kind = "plain"
+    kind: IntervalKind = "plain"
     size: float = 0  # The patients behind a share, for when it is 0 or 1 and has no variance to go by.
 
     def interval(self) -> Interval:

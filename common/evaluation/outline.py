@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wardround.common.records import Floats, Record
+from wardround.common.protocol.records import Floats, Record
 
 POINTS_A_CELL = 8
 

@@ -12,9 +12,9 @@ import numpy as np
 from wardround.common.evaluation.outline import Outline, Ranking
 from wardround.common.evaluation.scored import Scored, Scoring
 from wardround.common.evaluation.terms import Reference
-from wardround.common.histograms import count_cells
-from wardround.common.moves import Blur, RelayStep, Release
-from wardround.common.records import Floats, Record, Shared
+from wardround.common.protocol.moves import Blur, RelayStep, Release
+from wardround.common.protocol.records import Floats, Record, Shared
+from wardround.common.statistics.histograms import count_cells
 
 # An exact figure is a sum over some patients, and its last digits would tell which. These are in standard errors.
 SHARE_NOISE, METRIC_NOISE = 0.01, 0.04

@@ -7,9 +7,9 @@ import numpy as np
 
 from wardround.common.models.predictor import Predictor
 from wardround.common.outcomes.base import OutcomeType
-from wardround.common.patients import Patients
-from wardround.common.records import Flags, Floats, Ints, Record, Shared
-from wardround.common.rows import Part
+from wardround.common.privacy.patients import Patients
+from wardround.common.protocol.records import Flags, Floats, Ints, Record, Shared
+from wardround.common.protocol.rows import Part
 
 PREDICTED, ERROR, DISTANCE, OBSERVED = range(4)  # The scores of a regression.
 

@@ -10,19 +10,19 @@ import numpy as np
 
 from wardround.common.evaluation.calibration_line import CalibrationLine
 from wardround.common.evaluation.outline import Outline
-from wardround.common.records import Floats, Record
+from wardround.common.protocol.records import Floats, Record
 
 if TYPE_CHECKING:
     from wardround.common.evaluation.scored import Scored
 
 
-class Measure(NamedTuple):
+class SummedMetric(NamedTuple):
     value: float
     variance: float  # From which patients were tested,
     noise: float  # and from the noise on the sum.
 
 
-Measures = dict[str, Measure]
+SummedMetrics = dict[str, SummedMetric]
 Terms = dict[str, Floats]
 
 

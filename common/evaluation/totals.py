@@ -6,8 +6,8 @@ import numpy as np
 
 from wardround.common.evaluation.scored import Scored, Scoring
 from wardround.common.evaluation.terms import Reference
-from wardround.common.moves import Cells, SumStep
-from wardround.common.records import Floats, Shared
+from wardround.common.protocol.moves import SumStep, SumTable
+from wardround.common.protocol.records import Floats, Shared
 
 
 def estimands(
@@ -31,11 +31,11 @@ class MetricSums(SumStep):
     contrasts: Floats  # (contrasts, runs). The first is the first run by itself.
     bounds: Floats  # (estimands, names)
 
-    def cells(self, view: Scoring) -> list[Cells]:
+    def cells(self, view: Scoring) -> list[SumTable]:
         """The second table is the first estimand again, from the sites that give no figures in the open."""
         bounds = self.bounds[..., None] ** np.array([1, 2])
         scale = self.scale[..., None] ** np.array([1, 2])
-        return [Cells(bounds.shape, bounds / scale), Cells(bounds[:1].shape, bounds[:1] / scale[:1])]
+        return [SumTable(bounds.shape, bounds / scale), SumTable(bounds[:1].shape, bounds[:1] / scale[:1])]
 
     @property
     def scale(self) -> Floats:

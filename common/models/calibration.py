@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardround.common.layout import TargetScale
 from wardround.common.models.family import Job
-from wardround.common.moves import Cells, Plan, Sum, SumStep
-from wardround.common.noise import noise_of
-from wardround.common.records import Flags, Floats, Record
-from wardround.common.rows import Rows, View
+from wardround.common.privacy.noise import noise_of
+from wardround.common.protocol.moves import Plan, Sum, SumStep, SumTable
+from wardround.common.protocol.records import Flags, Floats, Record
+from wardround.common.protocol.rows import Rows, View
+from wardround.common.statistics.layout import TargetScale
 
 STEP_SIZES = np.array([1, 0.5, 1.6])  # Tried side by side, since a second try would cost a round.
 
@@ -54,7 +54,7 @@ class CalibrationSums(SumStep):
         """The score's parts as (parts, rows, outputs), and which rows count."""
         raise NotImplementedError
 
-    def cells(self, view: View) -> list[Cells]:
+    def cells(self, view: View) -> list[SumTable]:
         """For each candidate and equation: the gradient, and then its derivatives."""
         layout, (candidates, size) = view.layout, self.guesses.points.shape
         is_slope = np.arange(size) >= layout.outcome.outputs
@@ -64,7 +64,7 @@ class CalibrationSums(SumStep):
         bounds = np.column_stack(
             [layout.most_residual * weight, layout.most_curvature * np.outer(weight, score)]
         )
-        return [Cells((candidates, size, 1 + size), bounds, f"{view.held and view.held.index}")]
+        return [SumTable((candidates, size, 1 + size), bounds, f"{view.held and view.held.index}")]
 
     def answer(self, rows: Rows) -> list[Floats]:
         parts, chosen = self.parts(rows)
@@ -109,7 +109,7 @@ def recalibrate(
     outcome: TargetScale,
     scaling: Scaling,
     slopes: Sequence[float],
-    firmness: float,
+    ridge_strength: float,
     rounds: int,
     least: Floats | float = 0,
     tries: Sequence[float] = (1,),
@@ -120,7 +120,7 @@ def recalibrate(
     ----------
     ask
         Makes the sums for some guesses. Their totals are added.
-    slopes, firmness
+    slopes, ridge_strength
         Where the slopes start, and the ridge that holds them there.
     least
         No slope ends under it. A negative one would turn a model that learned nothing the wrong way round.
@@ -129,7 +129,7 @@ def recalibrate(
     """
     spreads, outputs = scaling.spreads.ravel(), outcome.outputs
     prior = np.concatenate([outcome.start, slopes * spreads])
-    ridge = np.concatenate([np.full(outputs, 0.1), firmness / spreads**2])
+    ridge = np.concatenate([np.full(outputs, 0.1), ridge_strength / spreads**2])
     points = np.array([np.append(outcome.start, each * prior[outputs:]) for each in tries])
     for _ in range(rounds):
         moves = ask(Guesses(points=points, scaling=scaling))

@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import model_validator
 
 from wardround.common.errors import InputError, Refusal
-from wardround.common.layout import Layout, TargetScale
-from wardround.common.records import Flags, Floats, Ints, Record, Singles
-from wardround.common.rows import Rows
-from wardround.common.survey import level_codes
-from wardround.common.variables import DEFAULT_FLOOR
+from wardround.common.protocol.records import Flags, Floats, Ints, Record, Singles
+from wardround.common.protocol.rows import Rows
+from wardround.common.statistics.layout import Layout, TargetScale
+from wardround.common.statistics.survey import level_codes
+from wardround.common.study.variables import DEFAULT_FLOOR
 
 NUMBER, MISSING = -2, -1  # What a column holds, where it is not the flag of a level.
 LIMIT = 10  # Standard deviations, beyond which a number counts no further.

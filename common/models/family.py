@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from wardround.common.layout import Layout
-from wardround.common.moves import Plan, Step
-from wardround.common.noise import noise_of
 from wardround.common.outcomes.base import OutcomeType
-from wardround.common.records import Floats, Record
-from wardround.common.rows import View
-from wardround.common.variables import Settings
+from wardround.common.privacy.noise import noise_of
+from wardround.common.protocol.moves import Plan, Step
+from wardround.common.protocol.records import Floats, Record
+from wardround.common.protocol.rows import View
+from wardround.common.statistics.layout import Layout
+from wardround.common.study.variables import Settings
 
 LEAST_REACH, MOST_REACH = 2, 8
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from pydantic import SerializeAsAny, ValidationInfo, field_validator
 
-from wardround.common.layout import TargetScale
 from wardround.common.models.family import Fitted
 from wardround.common.models.registry import family
-from wardround.common.records import Floats, Record
+from wardround.common.protocol.records import Floats, Record
+from wardround.common.statistics.layout import TargetScale
 
 
 class Predictor(Record):

@@ -4,12 +4,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from wardround.common.layout import Layout
-from wardround.common.moves import Cells, Plan, Sum, SumStep
-from wardround.common.noise import noise_of
-from wardround.common.records import Floats, Shared
-from wardround.common.rows import Sample, Whole
-from wardround.common.variables import DEFAULT_FLOOR
+from wardround.common.privacy.noise import noise_of
+from wardround.common.protocol.moves import Plan, Sum, SumStep, SumTable
+from wardround.common.protocol.records import Floats, Shared
+from wardround.common.protocol.rows import Sample, Whole
+from wardround.common.statistics.layout import Layout
+from wardround.common.study.variables import DEFAULT_FLOOR
 
 
 class UntaughtLevels(SumStep):
@@ -19,8 +19,8 @@ class UntaughtLevels(SumStep):
     layout: Shared[Layout]
     least: int
 
-    def cells(self, view: Whole) -> list[Cells]:
-        return [Cells((1, len(self.layout.scales), 2 * self._width), 1)]
+    def cells(self, view: Whole) -> list[SumTable]:
+        return [SumTable((1, len(self.layout.scales), 2 * self._width), 1)]
 
     @property
     def _width(self) -> int:

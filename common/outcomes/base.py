@@ -12,14 +12,14 @@ import numpy as np
 
 from wardround.common.evaluation.intervals import Interval
 from wardround.common.evaluation.outline import Outline
-from wardround.common.evaluation.terms import Measures, Reference, Terms
+from wardround.common.evaluation.terms import Reference, SummedMetrics, Terms
 from wardround.common.outcomes.report_parts import ReportParts
-from wardround.common.records import Flags, Floats, Ints
+from wardround.common.protocol.records import Flags, Floats, Ints
 
 if TYPE_CHECKING:  # These know their outcome type.
     from wardround.common.evaluation.scored import Scored
-    from wardround.common.layout import Layout, TargetScale
-    from wardround.common.variables import Outcome, Target
+    from wardround.common.statistics.layout import Layout, TargetScale
+    from wardround.common.study.variables import Outcome, Target
 
 MIN_CURVATURE = 1e-6
 
@@ -127,7 +127,7 @@ class OutcomeType(ABC):
     def extremes(self, predictions: Floats, outlines: list[Outline]) -> tuple[Floats, Floats]:
         """Made-up (runs, rows, outputs) with some at the real scores' ends, and two outcomes for each row."""
 
-    def derived(self, measures: Measures, classes: Floats) -> Measures:
+    def derived(self, measures: SummedMetrics, classes: Floats) -> SummedMetrics:
         """The metrics, from the summed ones and the rows of each class."""
         return measures
 

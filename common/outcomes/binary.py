@@ -10,13 +10,13 @@ from wardround.common.evaluation.det import det_score, resampled
 from wardround.common.evaluation.intervals import Interval, interval
 from wardround.common.evaluation.outline import Outline, Ranking
 from wardround.common.evaluation.scored import Scored
-from wardround.common.evaluation.terms import Measure, Measures, Reference, Terms, with_ends
-from wardround.common.layout import Layout, TargetScale
+from wardround.common.evaluation.terms import Reference, SummedMetric, SummedMetrics, Terms, with_ends
 from wardround.common.outcomes import register
 from wardround.common.outcomes.classes import CONTROL_AND_CASE, Classification
 from wardround.common.outcomes.links import logit, sigmoid
 from wardround.common.outcomes.report_parts import BUILT_IN
-from wardround.common.records import Flags, Floats, Ints
+from wardround.common.protocol.records import Flags, Floats, Ints
+from wardround.common.statistics.layout import Layout, TargetScale
 
 CLUSTERED = 1.2  # Times the binomial variance, from which patients' several rows show in a rate's.
 FLAT = 10  # The standard error from which a calibration slope says nothing, as where all risks are the same.
@@ -107,13 +107,13 @@ class Binary(Classification):
     def extremes(self, predictions: Floats, outlines: list[Outline]) -> tuple[Floats, Floats]:
         return self._in_turn(with_ends(predictions, sigmoid(outlines[0].ends)))
 
-    def derived(self, measures: Measures, classes: Floats) -> Measures:
+    def derived(self, measures: SummedMetrics, classes: Floats) -> SummedMetrics:
         """The event rate is known exactly, and the accuracy must agree with it."""
         rate = classes[1] / classes.sum()
         binomial, measured = rate * (1 - rate) / classes.sum(), measures["event_rate"].variance
         hits = np.clip([measures["specificity"].value, measures["sensitivity"].value], 0, 1)
         found = measures | {
-            "event_rate": Measure(rate, measured if measured > CLUSTERED * binomial else binomial, 0),
+            "event_rate": SummedMetric(rate, measured if measured > CLUSTERED * binomial else binomial, 0),
             "accuracy": measures["accuracy"]._replace(value=float(hits @ [1 - rate, rate])),
         }
         if (slope := found.get("calibration_slope")) and slope.variance + slope.noise > FLAT**2:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wardround.common.outcomes.base import OutcomeType
-from wardround.common.records import Floats
+from wardround.common.protocol.records import Floats
 
 CONTROL_AND_CASE = np.array([[0.0], [1.0]])  # The outcome on each side of an outline.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardround.common.records import Floats
+from wardround.common.protocol.records import Floats
 
 
 def sigmoid(log_odds: Floats | float) -> Floats:

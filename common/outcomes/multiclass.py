@@ -5,12 +5,12 @@ import numpy as np
 from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.scored import Scored
 from wardround.common.evaluation.terms import Reference, Terms
-from wardround.common.layout import Layout
 from wardround.common.outcomes import register
 from wardround.common.outcomes.classes import CONTROL_AND_CASE, Classification
 from wardround.common.outcomes.links import logit, sigmoid
 from wardround.common.outcomes.report_parts import BUILT_IN
-from wardround.common.records import Flags, Floats, Ints
+from wardround.common.protocol.records import Flags, Floats, Ints
+from wardround.common.statistics.layout import Layout
 
 
 class Multiclass(Classification):

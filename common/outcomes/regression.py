@@ -5,12 +5,12 @@ import numpy as np
 from wardround.common.evaluation.intervals import Interval, Z, interval
 from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.scored import DISTANCE, ERROR, OBSERVED, PREDICTED, Scored
-from wardround.common.evaluation.terms import Measures, Reference, Terms, with_ends
-from wardround.common.layout import Layout, TargetScale
+from wardround.common.evaluation.terms import Reference, SummedMetrics, Terms, with_ends
 from wardround.common.outcomes import register
 from wardround.common.outcomes.base import OutcomeType
 from wardround.common.outcomes.report_parts import BUILT_IN
-from wardround.common.records import Floats, Ints
+from wardround.common.protocol.records import Floats, Ints
+from wardround.common.statistics.layout import Layout, TargetScale
 
 LEAST_VARIANCE = 1e-9
 
@@ -85,7 +85,7 @@ class Regression(OutcomeType):
         predictions = with_ends(predictions, outlines[PREDICTED].ends)
         return predictions, (predictions[0, :, 0] - outlines[ERROR].ends[:, None]).ravel()
 
-    def derived(self, measures: Measures, classes: Floats) -> Measures:
+    def derived(self, measures: SummedMetrics, classes: Floats) -> SummedMetrics:
         mse, bias, mean, scatter = (measures[name].value for name in ("mse", "bias", "mean", "scatter"))
         variance = scatter - mean**2 if scatter - mean**2 > LEAST_VARIANCE else np.nan
         return measures | {

@@ -6,15 +6,15 @@ from wardround.common.evaluation.counts import BandCounts, RareBands
 from wardround.common.evaluation.intervals import Estimate
 from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.scored import ERROR
-from wardround.common.floor import Size
-from wardround.common.histograms import share_out
-from wardround.common.layout import TargetScale
-from wardround.common.moves import Plan, Sum
-from wardround.common.noise import noise_of
 from wardround.common.outcomes.links import sigmoid
-from wardround.common.records import Flags, Floats, Ints
-from wardround.server.evaluation.trial import Trial
-from wardround.server.results_file import Json
+from wardround.common.privacy.floor import Size
+from wardround.common.privacy.noise import noise_of
+from wardround.common.protocol.moves import Plan, Sum
+from wardround.common.protocol.records import Flags, Floats, Ints
+from wardround.common.statistics.histograms import share_out
+from wardround.common.statistics.layout import TargetScale
+from wardround.server.evaluation.setup import EvaluationSetup
+from wardround.server.results.file import Json
 
 BANDS = 10
 SPARE = 2  # Patients over the floor that a band is expected to have, so that most do meet it.
@@ -22,10 +22,10 @@ BEYOND = 1e9  # Pads the edges of a run that has fewer bands.
 
 
 def calibration_bands(
-    trial: Trial, outlines: list[list[Outline]], bounds: Floats, uplift: float
+    setup: EvaluationSetup, outlines: list[list[Outline]], bounds: Floats, uplift: float
 ) -> Plan[list[list[Json]]]:
     """For each run. A band of events only, or of none, would tell each of its patients' outcome."""
-    views, outcome, floor, noise = trial.views, trial.layout.outcome, trial.floor, noise_of(len(trial.views))
+    views, outcome, floor, noise = setup.views, setup.layout.outcome, setup.floor, noise_of(len(setup.views))
     scores = [own[outcome.outcome_type.calibration_score] for own in outlines]
     edges = np.array([_edges(each, uplift * (floor + SPARE)) for each in scores])
     sides = len(bounds)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from wardround.common.evaluation.intervals import Estimate, Interval, Kind, interval
-from wardround.common.evaluation.terms import Measures
-from wardround.common.layout import TargetScale
-from wardround.common.records import Floats
+from wardround.common.evaluation.intervals import Estimate, Interval, IntervalKind, interval
+from wardround.common.evaluation.terms import SummedMetrics
+from wardround.common.protocol.records import Floats
+from wardround.common.statistics.layout import TargetScale
 from wardround.server.evaluation.plan import Evaluation
 
-KINDS: dict[str, Kind] = {
+KINDS: dict[str, IntervalKind] = {
     **dict.fromkeys(["auc", "average_precision"], "auc"),
     **dict.fromkeys(["accuracy", "sensitivity", "specificity", "balanced_accuracy", "event_rate"], "share"),
     **dict.fromkeys(["brier", "log_loss", "mse", "mean_risk"], "positive"),
@@ -16,7 +16,7 @@ KINDS: dict[str, Kind] = {
 UNITS = {"mse": 2, "bias": 1}  # The power of the outcome's unit.
 
 
-def estimates(measures: Measures, outcome: TargetScale, classes: Floats) -> dict[str, Estimate]:
+def estimates(measures: SummedMetrics, outcome: TargetScale, classes: Floats) -> dict[str, Estimate]:
     """The metrics that come from sums. `classes` has the rows of each. Their variances include the noise."""
     found = outcome.outcome_type.derived(measures, classes) if measures else {}
     return {

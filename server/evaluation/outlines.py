@@ -4,9 +4,9 @@ import numpy as np
 
 from wardround.common.evaluation.counts import tails
 from wardround.common.evaluation.outline import Outline
-from wardround.common.histograms import occupied, without_negatives
 from wardround.common.outcomes.links import logit, sigmoid
-from wardround.common.records import Floats
+from wardround.common.protocol.records import Floats
+from wardround.common.statistics.histograms import occupied, without_negatives
 
 BEYOND, FAINT = 3, 0.2  # Cells past those that were found, and the rows that any cell may hold unseen.
 PATIENTS_A_THRESHOLD, AT_THE_TOP = 3, 12

@@ -7,18 +7,18 @@ import numpy as np
 from wardround.common.evaluation.counts import ClassRows, RareClasses, ScoreCounts, TailCounts
 from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.own import SiteScores
-from wardround.common.evaluation.terms import Measures, Reference
-from wardround.common.floor import Size
-from wardround.common.histograms import SURE, share_out
-from wardround.common.layout import TargetScale
-from wardround.common.moves import Plan, Sum, both
-from wardround.common.noise import noise_of
-from wardround.common.records import Flags, Floats, Ints
+from wardround.common.evaluation.terms import Reference, SummedMetrics
+from wardround.common.privacy.floor import Size
+from wardround.common.privacy.noise import noise_of
+from wardround.common.protocol.moves import Plan, Sum, both
+from wardround.common.protocol.records import Flags, Floats, Ints
+from wardround.common.statistics.histograms import SURE, share_out
+from wardround.common.statistics.layout import TargetScale
 from wardround.server.evaluation.bands import calibration_bands
 from wardround.server.evaluation.outlines import outline, rough_outline, threshold_count, thresholds
+from wardround.server.evaluation.setup import EvaluationSetup
 from wardround.server.evaluation.sums import add_up
-from wardround.server.evaluation.trial import Trial
-from wardround.server.results_file import Json
+from wardround.server.results.file import Json
 
 
 @dataclass
@@ -31,24 +31,24 @@ class Evaluation:
     uplift: float
     outlines: list[list[Outline]] = field(default_factory=list)  # By run. Empty if every metric is hidden.
     references: list[Reference] = field(default_factory=list)  # Of the runs that differ.
-    contrasts: list[Measures] = field(default_factory=list)
-    subgroups: list[Measures] = field(default_factory=list)
+    contrasts: list[SummedMetrics] = field(default_factory=list)
+    subgroups: list[SummedMetrics] = field(default_factory=list)
     sites: dict[str, SiteScores] = field(default_factory=dict)  # Those that gave figures of their own.
     bands: list[list[Json]] = field(default_factory=list)  # By run.
 
 
-def evaluate(trial: Trial) -> Plan[Evaluation]:
-    layout, sites, runs = trial.layout, tuple(trial.views), trial.contrasts.shape[1]
+def evaluate(setup: EvaluationSetup) -> Plan[Evaluation]:
+    layout, sites, runs = setup.layout, tuple(setup.views), setup.contrasts.shape[1]
     outcome_type, noise = layout.outcome.outcome_type, noise_of(len(sites))
     bounds = outcome_type.side_bounds(layout)
-    scores = len(trial.examples.scores())
-    coarse = np.tile(outcome_type.score_edges, (runs + sum(trial.subgroups), scores, 1))
+    scores = len(setup.examples.scores())
+    coarse = np.tile(outcome_type.score_edges, (runs + sum(setup.subgroups), scores, 1))
 
     def count(step: ScoreCounts) -> Plan[Floats]:
-        [(counts,)] = yield [Sum(step, trial.views, sites)]
+        [(counts,)] = yield [Sum(step, setup.views, sites)]
         return np.asarray(counts.reshape(len(coarse), scores, len(bounds), -1))
 
-    counts, result = yield from both(count(ScoreCounts(edges=coarse, bounds=bounds)), _count_classes(trial))
+    counts, result = yield from both(count(ScoreCounts(edges=coarse, bounds=bounds)), _count_classes(setup))
     judgeable = np.asarray(
         result.enough.all(axis=1) if outcome_type.has_events else result.sizes == Size.ENOUGH
     )
@@ -71,7 +71,7 @@ def evaluate(trial: Trial) -> Plan[Evaluation]:
         [outline(each, e, b, noise * bounds) for each, e, b in zip(*own, strict=True)]
         for own in zip(rough, edges, beyond, strict=True)
     ]
-    threshold = float(trial.examples.thresholds.mean())
+    threshold = float(setup.examples.thresholds.mean())
     references = [
         outcome_type.reference(own, outcome_type.judged_outputs(result.enough[group]), threshold)
         if judgeable[group]
@@ -79,47 +79,47 @@ def evaluate(trial: Trial) -> Plan[Evaluation]:
         for own, group in zip(outlines, groups, strict=True)
     ]
     (measures, result.sites), bands = yield from both(
-        add_up(trial, references, outlines[0], result.uplift),
-        calibration_bands(trial, outlines[:runs], bounds, result.uplift),
+        add_up(setup, references, outlines[0], result.uplift),
+        calibration_bands(setup, outlines[:runs], bounds, result.uplift),
     )
     result.references = list(filter(None, references[:runs]))
-    result.outlines = [outlines[i] for i in trial.runs]
-    result.bands = [bands[i] for i in trial.runs]
-    result.contrasts, result.subgroups = measures[: len(trial.contrasts)], measures[len(trial.contrasts) :]
+    result.outlines = [outlines[i] for i in setup.runs]
+    result.bands = [bands[i] for i in setup.runs]
+    result.contrasts, result.subgroups = measures[: len(setup.contrasts)], measures[len(setup.contrasts) :]
     return result
 
 
-def _count_classes(trial: Trial) -> Plan[Evaluation]:
-    layout, groups = trial.layout, 1 + sum(trial.subgroups)
+def _count_classes(setup: EvaluationSetup) -> Plan[Evaluation]:
+    layout, groups = setup.layout, 1 + sum(setup.subgroups)
     classes = len(layout.outcome.shares) or 1
     bounds = layout.outcome.outcome_type.class_bounds(layout)
-    by_class = RareClasses(floor=trial.floor, size=groups * classes, tells_none=False, classes=classes)
-    in_all = RareClasses(floor=trial.floor, size=groups, tells_none=True, classes=1)
+    by_class = RareClasses(floor=setup.floor, size=groups * classes, tells_none=False, classes=classes)
+    in_all = RareClasses(floor=setup.floor, size=groups, tells_none=True, classes=1)
     steps = by_class, in_all, ClassRows(subgroups=groups - 1, bounds=bounds)
-    (tested,), (sized,), (counts,) = yield [Sum(step, trial.views, tuple(trial.views)) for step in steps]
+    (tested,), (sized,), (counts,) = yield [Sum(step, setup.views, tuple(setup.views)) for step in steps]
     enough, sizes = (by_class.read(tested) == Size.ENOUGH).reshape(groups, classes), in_all.read(sized)
 
-    rows, counted = sum(trial.rows.values()), max(counts[0, 0].sum(), 1)
+    rows, counted = sum(setup.rows.values()), max(counts[0, 0].sum(), 1)
     uplift = (
-        rows / counted if rows - counted > SURE * noise_of(len(trial.views)) * np.linalg.norm(bounds) else 1
+        rows / counted if rows - counted > SURE * noise_of(len(setup.views)) * np.linalg.norm(bounds) else 1
     )
     counts = uplift * counts
 
     # A hidden count is taken to be half the floor, so that the others, which add up to the total, do not tell it.
-    assumed = np.where(sizes[:, None] == Size.NONE, 0, trial.floor // 2) * ~enough
+    assumed = np.where(sizes[:, None] == Size.NONE, 0, setup.floor // 2) * ~enough
     assumed[sizes == Size.FEW] //= classes
 
     def fit(cells: tuple[int | slice, int | slice], total: float) -> None:
         own, shown = counts[0][cells], enough[cells]
-        own[shown] = np.maximum(share_out(own[shown], total - assumed[cells].sum()), trial.floor)
+        own[shown] = np.maximum(share_out(own[shown], total - assumed[cells].sum()), setup.floor)
         own[~shown] = assumed[cells][~shown]
         if not shown.any() and own.any():  # The total is itself a guess, and its parts must not exceed it.
             own[own > 0] = share_out(own[own > 0], total)
 
     fit((0, slice(None)), round(rows))
-    if trial.classes is not None:
-        counts[0, 0] = trial.classes
-    for end, size in zip(np.cumsum(trial.subgroups) + 1, trial.subgroups, strict=True):
+    if setup.classes is not None:
+        counts[0, 0] = setup.classes
+    for end, size in zip(np.cumsum(setup.subgroups) + 1, setup.subgroups, strict=True):
         for k in range(classes):
             fit((slice(end - size, end), k), counts[0, 0, k])
     return Evaluation(layout.outcome, counts[0], enough, sizes, uplift)

@@ -8,23 +8,23 @@ import numpy as np
 from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.own import OwnMetrics, SiteScores
 from wardround.common.evaluation.scored import Scored
-from wardround.common.evaluation.terms import Measure, Measures, Reference
+from wardround.common.evaluation.terms import Reference, SummedMetric, SummedMetrics
 from wardround.common.evaluation.totals import MetricSums, estimands
-from wardround.common.moves import Plan, Relay, Sum
-from wardround.common.noise import noise_of
-from wardround.common.patients import Patients
-from wardround.common.records import Floats
-from wardround.server.evaluation.trial import Trial
+from wardround.common.privacy.noise import noise_of
+from wardround.common.privacy.patients import Patients
+from wardround.common.protocol.moves import Plan, Relay, Sum
+from wardround.common.protocol.records import Floats
+from wardround.server.evaluation.setup import EvaluationSetup
 
 # Only the few patients near a threshold differ in these between runs, and the examples may have none.
 BY_THRESHOLD = ("accuracy", "sensitivity", "specificity", "balanced_accuracy")
 
 
 def add_up(
-    trial: Trial, references: list[Reference | None], outlines: list[Outline], uplift: float
-) -> Plan[tuple[list[Measures], dict[str, SiteScores]]]:
+    setup: EvaluationSetup, references: list[Reference | None], outlines: list[Outline], uplift: float
+) -> Plan[tuple[list[SummedMetrics], dict[str, SiteScores]]]:
     """The measures of each contrast and each subgroup, and the sites' own figures."""
-    views, contrasts, examples, layout = trial.views, trial.contrasts, trial.examples, trial.layout
+    views, contrasts, examples, layout = setup.views, setup.contrasts, setup.examples, setup.layout
     runs, names, first = contrasts.shape[1], examples.outcome_type.summed, references[0]
     assert first is not None
     bounds = _bounds(_extremes(examples, outlines, len(references) - runs), references, contrasts)
@@ -42,7 +42,7 @@ def add_up(
     variances = np.maximum(variances, noise / 4)  # Noise can take a small sum of squares under 0.
     if sites:
         count = examples.outcome_type.open_count
-        hidden = _hidden_shares(trial, sites, outlines[0])[:count]
+        hidden = _hidden_shares(setup, sites, outlines[0])[:count]
         shares = np.sum([reply.shares for reply in sites.values()], axis=0)
         found = _with_the_rest(shares, (rest * scale[:1])[0, :count], noise[0, :count], hidden)
         moved[0, :count], variances[0, :count], noise[0, :count] = found
@@ -52,21 +52,25 @@ def add_up(
     )
     values = np.vstack([contrasts @ guesses[:runs], guesses[runs:]]) + moved
     measures = [
-        {name: Measure(*measure) for name, measure in zip(names, own, strict=True) if np.isfinite(measure[0])}
+        {
+            name: SummedMetric(*measure)
+            for name, measure in zip(names, own, strict=True)
+            if np.isfinite(measure[0])
+        }
         for own in np.stack([values, variances, noise], axis=2).tolist()
     ]
     return measures, sites
 
 
-def _hidden_shares(trial: Trial, sites: Collection[str], scores: Outline) -> Floats:
+def _hidden_shares(setup: EvaluationSetup, sites: Collection[str], scores: Outline) -> Floats:
     """For each metric, about how much of its variance is from the sites that gave no figures."""
-    hidden = [rows for site, rows in trial.rows.items() if site not in sites]
-    of_rows, names = sum(hidden) / sum(trial.rows.values()), trial.examples.outcome_type.summed
-    if not trial.examples.outcome_type.has_events:
+    hidden = [rows for site, rows in setup.rows.items() if site not in sites]
+    of_rows, names = sum(hidden) / sum(setup.rows.values()), setup.examples.outcome_type.summed
+    if not setup.examples.outcome_type.has_events:
         return np.full(len(names), of_rows)
     # Such a site has few patients of one class, and the rarer class decides how patients are ranked.
     rarer = scores.counts.sum(axis=1).min()
-    of_rarer = min(len(hidden) * trial.floor / 2 / rarer, of_rows)
+    of_rarer = min(len(hidden) * setup.floor / 2 / rarer, of_rows)
     ranked = of_rarer + (of_rows - of_rarer) * rarer / scores.counts.sum()
     return np.where(np.isin(names, ["auc", "average_precision"]), ranked, of_rows)
 

@@ -11,13 +11,13 @@ from wardround.common.deployment.federation import (
     SERVER_KEY,
     Federation,
     PublicKeys,
-    Roster,
+    SiteList,
     split_address,
 )
 from wardround.common.deployment.keys import PRIVATE, PrivateKeys, read_private
 from wardround.common.errors import InputError
-from wardround.common.files import refuse_used_folder, write_text
-from wardround.common.templates import templates
+from wardround.common.io.files import refuse_used_folder, write_text
+from wardround.common.io.templates import templates
 from wardround.server.provision.certificates import Pair, new_authority, new_server
 
 COORDINATOR, SITES, AUTHORITY_KEY = "coordinator", "sites", "authority.key"
@@ -39,7 +39,7 @@ def write_kits(
     made = [(name, PrivateKeys()) for name in names]
     joining = [(name, keys.public) for name, keys in made]
     for path in rosters:
-        if not (sent := Roster.read(path).sites):
+        if not (sent := SiteList.read(path).sites):
             raise InputError(f"{path} names no site. Give the file that `wardround keys` wrote.")
         joining += sent.items()
     federation = _changed(before or Federation(address=address or ""), address, joining, revoke)

@@ -11,10 +11,10 @@ from wardround.common.deployment.bundle import bundle
 from wardround.common.deployment.federation import FEDERATION, Federation
 from wardround.common.deployment.processes import kit_lock
 from wardround.common.errors import InputError, StudyStopped
-from wardround.common.wording import brief
+from wardround.common.io.formatting import brief
 from wardround.server.coordinator import Assignment, Finished, Progress, coordinate
-from wardround.server.remote.courier import RemoteCourier
 from wardround.server.remote.link import Link, coordinator_kit
+from wardround.server.remote.transport import RemoteTransport
 
 LONGEST_WAIT = 86400
 
@@ -42,9 +42,9 @@ def run_remote(
     with Link.open(kit) as link, kit_lock(kit, "study", busy):
         try:
             names = _node_ids(link, federation, chosen)
-            courier = RemoteCourier(names, lambda: _online(link, names), wait, say)
+            transport = RemoteTransport(names, lambda: _online(link, names), wait, say)
             with link.grid(bundle()) as grid:
-                finished = coordinate(assignment, grid, courier, progress)
+                finished = coordinate(assignment, grid, transport, progress)
         except httpx.HTTPError:
             raise StudyStopped(
                 "The coordinator's SuperLink stopped answering. Once it runs again, continue with --resume."

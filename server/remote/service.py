@@ -22,8 +22,8 @@ from wardround.common.deployment.federation import (
 from wardround.common.deployment.keys import read_private
 from wardround.common.deployment.processes import LOOPBACK, child, free_port, python, running, secret_of
 from wardround.common.errors import InputError, StudyStopped
-from wardround.common.files import write_text
-from wardround.common.templates import templates
+from wardround.common.io.files import write_text
+from wardround.common.io.templates import templates
 from wardround.server.remote.link import Link, address_file
 
 # All that a registered site needs. It cannot register itself, and it never downloads a bundle.

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
-from wardround.common.wording import number, with_interval
-from wardround.server.report.strips import Mark
-from wardround.server.report.svg import Axis, Drawing
-from wardround.server.results_file import Json
+from wardround.common.io.formatting import number, with_interval
+from wardround.server.report.drawing.row_plots import Mark
+from wardround.server.report.drawing.svg import Axis, Drawing
+from wardround.server.results.file import Json
 
-Interval = Mapping[str, float | None]
-Cell = str | int | float | Interval | Mark
-Columns = Sequence[str | Axis]
+IntervalJson = Mapping[str, float | None]
+Cell = str | int | float | IntervalJson | Mark
+Header = Sequence[str | Axis]
 
 
 def cell_text(cell: Cell) -> str:
@@ -26,13 +26,13 @@ def cell_text(cell: Cell) -> str:
 
 
 @dataclass
-class Table:
+class ReportTable:
     """With an axis among its columns, and marks in that column, it is a forest plot or a bar chart."""
 
     kind: ClassVar = "table"
     key: str  # Its anchor in the page, and its name as a file.
     title: str
-    columns: Columns
+    columns: Header
     rows: Sequence[Sequence[Cell]]
     note: str = ""
     totals: Sequence[Sequence[Cell]] = ()
@@ -81,7 +81,7 @@ class Text:
     code: bool = False
 
 
-Block = Table | Figure | Text
+Block = ReportTable | Figure | Text
 
 
 @dataclass
@@ -147,12 +147,12 @@ def tested_events(results: Json) -> str:
     return rough + counted(tested["events"], "event")
 
 
-def forest_axis(title: str, intervals: Sequence[Interval], reference: float | None = None) -> Axis:
+def forest_axis(title: str, intervals: Sequence[IntervalJson], reference: float | None = None) -> Axis:
     ends = [interval.get(end) for interval in intervals for end in ("value", "low", "high")]
     return Axis.around(title, [*ends, reference], 4, reference)
 
 
-def mark(interval: Interval | None, shape: Literal["point", "diamond", "range"] = "point") -> Mark:
+def mark(interval: IntervalJson | None, shape: Literal["point", "diamond", "range"] = "point") -> Mark:
     return Mark(interval["value"], interval["low"], interval["high"], shape) if interval else Mark()
 
 

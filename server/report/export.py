@@ -5,14 +5,23 @@ from pathlib import Path
 
 import pandas as pd
 
-from wardround.common.files import write_text
-from wardround.common.spreadsheet import write_csv
-from wardround.server.report.blocks import Figure, Table, cell_text
-from wardround.server.report.harmonization import every_column
-from wardround.server.report.outline import outline
-from wardround.server.report.strips import HEIGHT, Mark, ruler, strip
-from wardround.server.report.svg import GUIDE, INK, Axis, Drawing, element, label, printable, text_width
-from wardround.server.results_file import Json
+from wardround.common.io.files import write_text
+from wardround.common.io.spreadsheet import write_csv
+from wardround.server.report.blocks import Figure, ReportTable, cell_text
+from wardround.server.report.contents import outline
+from wardround.server.report.drawing.row_plots import HEIGHT, Mark, ruler, strip
+from wardround.server.report.drawing.svg import (
+    GUIDE,
+    INK,
+    Axis,
+    Drawing,
+    element,
+    label,
+    printable,
+    text_width,
+)
+from wardround.server.report.sections.harmonization import every_column
+from wardround.server.results.file import Json
 
 STRIP_WIDTH, WIDEST_COLUMN, MARGIN, HEAD = 300, 260, 12, 40
 
@@ -25,7 +34,7 @@ def export(results: Json, folder: Path) -> list[Path]:
         drawings = []
         if isinstance(block, Figure):
             drawings = [(panel.key, panel.title or block.title, panel.drawing) for panel in block.panels]
-        elif isinstance(block, Table):
+        elif isinstance(block, ReportTable):
             written.append(folder / f"{block.key}.csv")
             write_csv(pd.concat(_columns(block), axis=1), written[-1])
             drawings = [(block.key, block.title, _forest(block, block.axis))] if block.axis else []
@@ -35,7 +44,7 @@ def export(results: Json, folder: Path) -> list[Path]:
     return written
 
 
-def _columns(table: Table) -> Iterator["pd.Series[str]"]:
+def _columns(table: ReportTable) -> Iterator["pd.Series[str]"]:
     """Numbers in full, with an interval's ends in columns of their own."""
     for i, title in enumerate(table.columns):
         if isinstance(title, Axis):
@@ -51,7 +60,7 @@ def _columns(table: Table) -> Iterator["pd.Series[str]"]:
             )
 
 
-def _forest(table: Table, axis: Axis) -> Drawing:
+def _forest(table: ReportTable, axis: Axis) -> Drawing:
     """The table as the page shows it, in one drawing."""
     rows = [*table.rows[: table.most], *table.totals]
     shapes, left = [], 0.0

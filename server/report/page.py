@@ -3,17 +3,18 @@
 import logging
 from pathlib import Path
 
-from wardround.common.files import write_text
-from wardround.common.templates import templates
-from wardround.server.report import strips, summary
-from wardround.server.report.blocks import Table, cell_text
-from wardround.server.report.curves import curves
-from wardround.server.report.outline import outline
-from wardround.server.report.svg import printable
-from wardround.server.results_file import Json
+from wardround.common.io.files import write_text
+from wardround.common.io.templates import templates
+from wardround.server.report.blocks import ReportTable, cell_text
+from wardround.server.report.contents import outline
+from wardround.server.report.drawing import row_plots
+from wardround.server.report.drawing.svg import printable
+from wardround.server.report.sections import summary
+from wardround.server.report.sections.curves import curves
+from wardround.server.results.file import Json
 
 
-def _styles(table: Table) -> list[str]:
+def _styles(table: ReportTable) -> list[str]:
     """Each column's CSS classes."""
     return [
         ("strip" if column is table.axis else "w" if i in table.words else "n")
@@ -23,7 +24,12 @@ def _styles(table: Table) -> list[str]:
 
 
 def _render(name: str, results: Json, **more: object) -> str:
-    helpers = {"cell_text": cell_text, "styles_of": _styles, "strip": strips.strip, "ruler": strips.ruler}
+    helpers = {
+        "cell_text": cell_text,
+        "styles_of": _styles,
+        "strip": row_plots.strip,
+        "ruler": row_plots.ruler,
+    }
     template, figure = templates(__package__, html=True).get_template(name, globals=helpers), curves(results)
     text = template.render(
         name=results["study"]["name"],

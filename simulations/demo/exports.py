@@ -11,10 +11,10 @@ import pandas as pd
 import tomlkit
 
 from wardround.client.matching import same_name
-from wardround.client.units import split_unit
+from wardround.client.reading.units import split_unit
 from wardround.common.errors import InputError
-from wardround.common.files import refuse_existing, refuse_used_folder, write_text
-from wardround.common.study import Study
+from wardround.common.io.files import refuse_existing, refuse_used_folder, write_text
+from wardround.common.study.study import Study
 from wardround.simulations.demo.formats import Export, write_export
 from wardround.simulations.demo.hospitals import HOSPITALS, Hospital
 from wardround.simulations.demo.patients import simulate

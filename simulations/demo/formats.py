@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from wardround.common.files import atomic, write_text
+from wardround.common.io.files import atomic, write_text
 from wardround.simulations.demo.hospitals import Hospital
 
 

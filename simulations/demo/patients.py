@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from wardround.common.outcomes.links import sigmoid
-from wardround.common.records import Flags, Floats
+from wardround.common.protocol.records import Flags, Floats
 from wardround.simulations.demo.hospitals import HOSPITALS, Hospital
 
 # The share of patients in whom a test was not done.

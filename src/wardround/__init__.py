@@ -38,19 +38,19 @@ if TYPE_CHECKING:
     from wardround.api.studies import compare as compare
     from wardround.api.studies import run as run
     from wardround.common.errors import InputError as InputError
-    from wardround.common.model_file import Model as Model
-    from wardround.common.study import Study as Study
+    from wardround.common.models.model_file import Model as Model
+    from wardround.common.study.study import Study as Study
 
 # Each name is imported on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
     "InputError": "common.errors",
-    "Study": "common.study",
+    "Study": "common.study.study",
     "augment": "api.augment",
     "check": "api.checking",
     "init": "api.drafting",
     "split": "api.splitting",
     "match": "api.matching",
-    "Model": "common.model_file",
+    "Model": "common.models.model_file",
     "Result": "api.result",
     "compare": "api.studies",
     "demo": "api.demo",

@@ -5,7 +5,7 @@ from simulated import grid_of
 from wardround.client.deployed.answering import DeployedSite
 from wardround.client.deployed.kit import SiteKit
 from wardround.server.coordinator import Assignment, coordinate
-from wardround.server.courier import Courier
+from wardround.server.protocol.transport import Transport
 
 
 class Forgetful:
@@ -22,4 +22,4 @@ class Forgetful:
 def without_network(study, kits, progress=lambda *_: None, times=1, compare=False):
     """Run a study on the sites of these kits, in this process."""
     assignment = Assignment(study=study, compare=compare, engine="remote", folder=None)
-    return coordinate(assignment, grid_of([Forgetful(kit, times) for kit in kits]), Courier(), progress)
+    return coordinate(assignment, grid_of([Forgetful(kit, times) for kit in kits]), Transport(), progress)

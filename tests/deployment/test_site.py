@@ -16,16 +16,16 @@ from flwr.supercore.run import Run, RunNotRunningException
 import wardround
 from wardround.client import site as site_module
 from wardround.client.deployed import table
-from wardround.client.deployed.door import CRASHED, FOREIGN, Door
 from wardround.client.deployed.kit import SiteKit
 from wardround.client.deployed.log import SiteLog
+from wardround.client.deployed.task_filter import CRASHED, FOREIGN, TaskFilter
 from wardround.common.deployment.bundle import BUNDLE_ID, BUNDLE_VERSION, bundle
 from wardround.common.deployment.federation import Federation
 from wardround.common.deployment.keys import PrivateKeys
 from wardround.common.errors import InputError, StudyStopped
-from wardround.common.messages import allowed_steps
-from wardround.server.roster import Roster
-from wardround.simulations.host import take_identity
+from wardround.common.protocol.messages import allowed_steps
+from wardround.server.protocol.roster import Roster
+from wardround.simulations.local.host import take_identity
 
 
 def conduct(deployment, overrides=QUICK, **options):
@@ -287,7 +287,7 @@ def test_the_door_admits_one_kind_of_run_and_lets_no_error_text_out(deployment, 
         Mock(side_effect=[(foreign, None), (ours, None)]),
         Mock(side_effect=[replace(OURS, **change), OURS]),
     )
-    door = Door(
+    door = TaskFilter(
         SiteKit(deployment.sites["east"]), "", (5, receive, send, get_run, download, None, None, None)
     )
     assert door.receive()[0] is ours
@@ -298,7 +298,7 @@ def test_the_door_admits_one_kind_of_run_and_lets_no_error_text_out(deployment, 
 
 def test_a_run_that_ends_while_its_message_arrives_raises_what_flower_cleans_up_after(deployment):
     ended = Mock(side_effect=RunNotRunningException)
-    door = Door(SiteKit(deployment.sites["east"]), "", (5, None, None, None, None, ended, None, ended))
+    door = TaskFilter(SiteKit(deployment.sites["east"]), "", (5, None, None, None, None, ended, None, ended))
     *_, pull_object, _, confirm = door.functions()
     for function in (pull_object, confirm):
         with pytest.raises(RuntimeError, match="has ended"):
@@ -308,9 +308,9 @@ def test_a_run_that_ends_while_its_message_arrives_raises_what_flower_cleans_up_
 def test_a_promise_outlives_the_process_that_made_it(tmp_path):
     for key in ("first", "second"):
         log = SiteLog(tmp_path)
-        log.promise("run", key, "cohort", "broken")
+        log.promise("run", key, "mask_group", "broken")
         log.append(None, b"{}", [])
     for key in ("first", "second"):
-        SiteLog(tmp_path).promise("run", key, "cohort", "broken")
+        SiteLog(tmp_path).promise("run", key, "mask_group", "broken")
         with pytest.raises(InputError, match="broken"):
             SiteLog(tmp_path).promise("run", key, "another", "broken")

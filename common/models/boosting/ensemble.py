@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from wardround.common.layout import Grid, blocks
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.family import Fitted
-from wardround.common.records import Codes, Floats
+from wardround.common.protocol.records import Codes, Floats
+from wardround.common.statistics.layout import Grid, blocks
 
 
 def additive_scores(table: Floats, codes: Codes) -> Floats:

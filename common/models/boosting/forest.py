@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from wardround.common.layout import blocks
 from wardround.common.models.boosting.shapes import NO_SPLIT, Shapes, stack_padded
-from wardround.common.records import Codes, Floats, Ints, Record, Shared
+from wardround.common.protocol.records import Codes, Floats, Ints, Record, Shared
+from wardround.common.statistics.layout import blocks
 
 
 class Forest(Record):

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from wardround.common.models.boosting.shapes import Shapes, Split
-from wardround.common.patients import Patients
-from wardround.common.records import Floats, Ints
-from wardround.common.rows import Rows
+from wardround.common.models.boosting.shapes import Shapes, TreeSplit
+from wardround.common.privacy.patients import Patients
+from wardround.common.protocol.records import Floats, Ints
+from wardround.common.protocol.rows import Rows
 from wardround.common.startup import import_lightgbm
 
 _OPTIONS = {
@@ -111,12 +111,12 @@ class Grower:
             return len(rows)
         return int(np.count_nonzero(np.bincount(self._patients.index.take(rows))))
 
-    def _above_floor(self, root: _Node | int) -> list[Split]:
+    def _above_floor(self, root: _Node | int) -> list[TreeSplit]:
         """List the splits, leaving out each one that cuts off too few patients.
 
         LightGBM's own `min_data_in_leaf` will not do: it estimates counts from Hessians, and counts rows.
         """
-        splits: list[Split] = []
+        splits: list[TreeSplit] = []
         pending = [(root, 0)]
         while pending:
             node, leaf = pending.pop()

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from wardround.common.layout import blocks
-from wardround.common.patients import Patients
-from wardround.common.records import Codes, Flags, Floats, Ints, Record
+from wardround.common.privacy.patients import Patients
+from wardround.common.protocol.records import Codes, Flags, Floats, Ints, Record
+from wardround.common.statistics.layout import blocks
 
 NO_SPLIT = 255  # A parent that no row is in. It pads the smaller trees of a batch.
 MAX_LEAVES = 255
@@ -23,7 +23,7 @@ MAX_LEAVES = 255
 _MANY_ROWS, _FEW_TREES = 8192, 8
 _FEW_ROWS, _MANY_TREES = 512, 128
 
-Split = tuple[int, int, int, int]  # parent, variable, low, high
+TreeSplit = tuple[int, int, int, int]  # parent, variable, low, high
 
 
 class Shapes(Record):
@@ -51,7 +51,7 @@ class Shapes(Record):
         return self
 
     @classmethod
-    def of(cls, trees: Sequence[Sequence[Split]]) -> Self:
+    def of(cls, trees: Sequence[Sequence[TreeSplit]]) -> Self:
         most = max(map(len, trees), default=0)
         padded = [[*tree, *[(NO_SPLIT, 0, 0, 0)] * (most - len(tree))] for tree in trees]
         table = np.array(padded, dtype=np.int64).reshape(len(trees), most, 4)

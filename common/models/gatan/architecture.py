@@ -8,10 +8,10 @@ from math import prod
 import numpy as np
 
 from wardround.common.errors import Refusal
-from wardround.common.layout import Layout, TargetScale
 from wardround.common.models.gatan.network import Network
 from wardround.common.models.gatan.settings import GatanSettings
-from wardround.common.records import Floats, Singles
+from wardround.common.protocol.records import Floats, Singles
+from wardround.common.statistics.layout import Layout, TargetScale
 
 # Training sees each hidden unit as GAIN * (sigmoid - 1/2), which is centred and has slope 1 at 0. That only
 # shifts and scales the next layer's weights, and `network` undoes it.

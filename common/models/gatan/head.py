@@ -18,17 +18,17 @@ from wardround.common.models.gatan.architecture import Architecture
 from wardround.common.models.gatan.network import Network, squash
 from wardround.common.models.gatan.settings import GatanSettings
 from wardround.common.models.gatan.steps import MOST_GAIN, HeldOutFit, NetworkCalibration
-from wardround.common.moves import Plan, Sum, together
-from wardround.common.noise import noise_of
-from wardround.common.records import Floats
-from wardround.common.rows import View
+from wardround.common.privacy.noise import noise_of
+from wardround.common.protocol.moves import Plan, Sum, together
+from wardround.common.protocol.records import Floats
+from wardround.common.protocol.rows import View
 
 CALIBRATION_ROUNDS = 2
 SLOPES_TRIED = (1, 0.6, 1.6, 2.5)
 HEAD_ROUNDS = 1 + CALIBRATION_ROUNDS
 MOST_LINKS = 24  # Slopes, of which each pair of an auxiliary and a primary output takes one.
 CLEAR_GAIN = 2  # In an auxiliary task's total held-out loss, over a constant.
-FIRMNESS, LINK_FIRMNESS = 15, 2  # How strongly slopes hold to the network as it was trained.
+RIDGE_STRENGTH, LINK_RIDGE_STRENGTH = 15, 2  # How strongly slopes hold to the network as it was trained.
 DIVERGED = 0.25  # The share of held-out rows with absurd scores.
 
 
@@ -64,13 +64,13 @@ def fit_head(
 
         links = len(mixes) - 1
         least = np.array([0] + [-np.inf] * links)  # An auxiliary target may point either way.
-        firmness, slopes = LINK_FIRMNESS if links else FIRMNESS, [1.0] + [0.0] * links
+        ridge_strength, slopes = LINK_RIDGE_STRENGTH if links else RIDGE_STRENGTH, [1.0] + [0.0] * links
         return recalibrate(
             ask,
             outcome,
             Scaling.of(examples @ mixes, job),
             slopes,
-            firmness,
+            ridge_strength,
             CALIBRATION_ROUNDS,
             least,
             SLOPES_TRIED,

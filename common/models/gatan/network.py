@@ -9,11 +9,11 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from wardround.common.layout import blocks
 from wardround.common.models.dense import Encoding
 from wardround.common.models.family import Fitted
 from wardround.common.outcomes.links import sigmoid
-from wardround.common.records import Floats, Ints, Record, Singles
+from wardround.common.protocol.records import Floats, Ints, Record, Singles
+from wardround.common.statistics.layout import blocks
 
 CHUNK = 512  # Rows at a time, so that the activations stay in the processor's cache.
 TINY = 1e-12

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from pydantic import Field
 
-from wardround.common.layout import Layout
 from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.dense import Encoding, check_finite
 from wardround.common.models.gatan.architecture import Architecture, targets
-from wardround.common.models.gatan.lessons import Lesson, Pace, importance, labels
 from wardround.common.models.gatan.network import Network, squash
 from wardround.common.models.gatan.settings import GatanSettings
-from wardround.common.moves import Blur, Cells, RelayStep, Release, SumStep
-from wardround.common.records import Codes, Flags, Floats, Record, Shared, Singles
-from wardround.common.rows import Rows, View
+from wardround.common.models.gatan.training_data import Schedule, TrainingData, importance, labels
+from wardround.common.protocol.moves import Blur, RelayStep, Release, SumStep, SumTable
+from wardround.common.protocol.records import Codes, Flags, Floats, Record, Shared, Singles
+from wardround.common.protocol.rows import Rows, View
+from wardround.common.statistics.layout import Layout
 
 if TYPE_CHECKING:
     from wardround.common.models.gatan.training import Learner
@@ -37,24 +37,22 @@ class CountTeachers(SumStep):
 
     settings: GatanSettings
 
-    def cells(self, view: View) -> list[Cells]:
-        return [Cells((1, 1, 3), np.array([view.copies * view.layout.most_rows] * 2 + [1]))]
+    def cells(self, view: View) -> list[SumTable]:
+        return [SumTable((1, 1, 3), np.array([view.copies * view.layout.most_rows] * 2 + [1]))]
 
     def answer(self, rows: Rows) -> list[Floats]:
         _load_torch(self.settings)  # Now, when all sites can wait for it at once, not each in its turn.
         outcome, y = rows.layout.outcome, rows.y[rows.train]
-        lesson = Lesson.of(self.settings, rows, masked=False)
-        evidence = lesson.patients[0]
+        data = TrainingData.of(self.settings, rows, masked=False)
+        evidence = data.patients[0]
         if evidence and outcome.outcome_type.has_classes:
             counts = [rows.teachers[y == k].count for k in np.argsort(outcome.shares)[:-1]]
             evidence = sum(count for count in counts if count >= rows.floor)
         share = rows.teachers.weights(rows.layout.most_rows).mean() if rows.size else 0
-        return [
-            np.array([[[share * len(lesson.x), share * np.count_nonzero(lesson.weight[:, 0]), evidence]]])
-        ]
+        return [np.array([[[share * len(data.x), share * np.count_nonzero(data.weight[:, 0]), evidence]]])]
 
 
-class State(Record):
+class NetworkState(Record):
     """A network between two sites. Adam's momentum stays behind, since it would show the last few batches."""
 
     weights: Singles
@@ -62,26 +60,26 @@ class State(Record):
     steps: int = Field(ge=0)
 
     @classmethod
-    def after(cls, learner: "Learner", blur: Blur) -> "State":
-        lesson, pace = learner.lesson, learner.pace
+    def after(cls, learner: "Learner", blur: Blur) -> "NetworkState":
+        data, schedule = learner.data, learner.schedule
         check_finite(learner.weights)
         logs = np.log2(learner.squares.clip(SQUARES[0], SQUARES[-1]) / SQUARES[0])
         return cls(
-            weights=blur(learner.weights.astype(float), lesson.pull(pace, learner.adam)),
+            weights=blur(learner.weights.astype(float), data.pull(schedule, learner.adam)),
             squares=np.rint(4 * logs if learner.adam else logs[:0]),
             # The exact number would tell how many rows stayed out, such as those of a class under the floor.
             steps=learner.steps_before
-            + lesson.steps(pace, max(round(float(blur(np.array(len(lesson.x)), 2))), 1)),
+            + data.steps(schedule, max(round(float(blur(np.array(len(data.x)), 2))), 1)),
         )
 
 
 class TrainNetwork(RelayStep):
     """The network's weights, with noise, after passes over enough patients to hide each; and rough step sizes."""
 
-    reply: ClassVar = State
+    reply: ClassVar = NetworkState
     settings: GatanSettings
-    state: State
-    pace: Pace
+    state: NetworkState
+    schedule: Schedule
     seed: int
 
     def answer(self, rows: Rows, blur: Blur) -> Release:
@@ -94,26 +92,26 @@ class TrainNetwork(RelayStep):
 
         learners = []
         for step, rows, _ in work:
-            lesson, state = Lesson.of(step.settings, rows, masked=False), step.state
+            data, state = TrainingData.of(step.settings, rows, masked=False), step.state
             learners.append(
                 Learner(
-                    Architecture.of(step.settings, rows.layout, lesson.x.shape[1]),
+                    Architecture.of(step.settings, rows.layout, data.x.shape[1]),
                     step.settings.optimizer == "adam",
-                    lesson,
-                    step.pace,
+                    data,
+                    step.schedule,
                     rows.rng(step.seed),
                     state.weights,
                     SQUARES[state.squares] if state.squares.size else np.zeros_like(state.weights),
                     state.steps,
                 )
             )
-        train([each for each in learners if len(each.lesson.x)])
+        train([each for each in learners if len(each.data.x)])
         return [
-            Release(State.after(each, blur), each.lesson.fewest)
+            Release(NetworkState.after(each, blur), each.data.fewest)
             for each, (*_, blur) in zip(learners, work, strict=True)
         ]
 
-    def check(self, reply: State, view: View) -> None:
+    def check(self, reply: NetworkState, view: View) -> None:
         shape = self.state.weights.shape
         if reply.weights.shape != shape or reply.squares.shape not in (shape, (0,)):
             raise ValueError("its weights do not fit the network")
@@ -126,15 +124,17 @@ class NetworkGradient(SumStep):
 
     settings: GatanSettings
     weights: Singles
-    pace: Pace
+    schedule: Schedule
     seed: int
 
-    def cells(self, view: View) -> list[Cells]:
+    def cells(self, view: View) -> list[SumTable]:
         layout, encoding = view.layout, Encoding.of(view.layout)
-        inputs = squash(encoding.reach(layout)) + 3**0.5 * max(self.pace.noise, self.pace.auxiliary_noise)
+        inputs = squash(encoding.reach(layout)) + 3**0.5 * max(
+            self.schedule.noise, self.schedule.auxiliary_noise
+        )
         architecture = Architecture.of(self.settings, layout, encoding.width)
         limits = architecture.gradient_limits(self.weights, inputs, self._residuals(layout))
-        return [Cells((1, 1, self.weights.size), view.copies * layout.most_rows * limits)]
+        return [SumTable((1, 1, self.weights.size), view.copies * layout.most_rows * limits)]
 
     def _residuals(self, layout: Layout) -> Floats:
         tasks = targets(self.settings, layout)
@@ -146,13 +146,13 @@ class NetworkGradient(SumStep):
         _load_torch(self.settings)
         from wardround.common.models.gatan.training import total_gradient
 
-        lesson = rows.last("lesson", self.settings, lambda: Lesson.of(self.settings, rows, masked=True))
+        data = rows.last("data", self.settings, lambda: TrainingData.of(self.settings, rows, masked=True))
         architecture, rng = (
-            Architecture.of(self.settings, rows.layout, lesson.x.shape[1]),
+            Architecture.of(self.settings, rows.layout, data.x.shape[1]),
             rows.rng(self.seed),
         )
         total = total_gradient(
-            architecture, self.weights, lesson, self.pace, rng, self._residuals(rows.layout)
+            architecture, self.weights, data, self.schedule, rng, self._residuals(rows.layout)
         )
         return [total.astype(float)[None, None]]
 
@@ -171,9 +171,9 @@ class HeldOutFit(SumStep):
     settings: GatanSettings
     network: Shared[Network]
 
-    def cells(self, view: View) -> list[Cells]:
+    def cells(self, view: View) -> list[SumTable]:
         shape = 1, len(targets(self.settings, view.layout)), 3
-        return [Cells(shape, self._bounds(view.layout), f"{view.held and view.held.index}")]
+        return [SumTable(shape, self._bounds(view.layout), f"{view.held and view.held.index}")]
 
     def _bounds(self, layout: Layout) -> Floats:
         return np.array([MOST_GAIN * layout.most_rows, layout.most_rows, layout.most_rows])
@@ -194,8 +194,8 @@ class TowerShares(SumStep):
 
     network: Shared[Network]
 
-    def cells(self, view: View) -> list[Cells]:
-        return [Cells((1, 1, len(self.network.tower) + 1), view.layout.most_rows)]
+    def cells(self, view: View) -> list[SumTable]:
+        return [SumTable((1, 1, len(self.network.tower) + 1), view.layout.most_rows)]
 
     def answer(self, rows: Rows) -> list[Floats]:
         shares = self.network.forward(_inputs(rows, rows.real))[1]

@@ -5,11 +5,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from wardround.common.layout import Layout, TargetScale
 from wardround.common.models.dense import Encoding
 from wardround.common.models.family import Fitted, ModelSettings
 from wardround.common.outcomes.base import OutcomeType
-from wardround.common.records import Floats, Record
+from wardround.common.protocol.records import Floats, Record
+from wardround.common.statistics.layout import Layout, TargetScale
 
 Loss = Literal["logistic", "hinge", "squared"]
 Penalty = Literal["l2", "l1"]

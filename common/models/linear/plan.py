@@ -11,13 +11,13 @@ from wardround.common.models.dense import Encoding, require_enough_patients
 from wardround.common.models.family import Fit, Job
 from wardround.common.models.linear.model import Linear, LinearSettings, Objective
 from wardround.common.models.linear.steps import Descend, LinearCalibration, LinearGradient
-from wardround.common.moves import Plan, Relay, Sum
-from wardround.common.records import Floats, derive_seed
+from wardround.common.protocol.moves import Plan, Relay, Sum
+from wardround.common.protocol.records import Floats, derive_seed
 
 CALIBRATION_ROUNDS = 2
 STEPS_A_LAP = 300
 # The default penalty, in units of the noise on a column's gradient, which would else move correlated weights far.
-FIRMNESS = 2.5
+RIDGE_STRENGTH = 2.5
 # Tried side by side in each closing round, since a second try would cost a round.
 STRIDES, MOMENTA = (0.3, 1, 3), (0, 0.5, 1, 2)
 
@@ -80,9 +80,9 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     # The likelihood's own loss needs only its intercept set on real rows. Any other gives no log odds.
     natural = loss == "logistic" or not outcome.outcome_type.has_classes
     examples = (encoding.encode(job.layout.examples()) @ weights[:-1])[None]
-    firmness, tries = (1e12, [1.0]) if natural else (0.1, [0.5, 1, 1.5, 2.2, 3.3, 5])
+    ridge_strength, tries = (1e12, [1.0]) if natural else (0.1, [0.5, 1, 1.5, 2.2, 3.3, 5])
     calibration = yield from recalibrate(
-        ask, outcome, Scaling.of(examples, job), [1], firmness, CALIBRATION_ROUNDS, tries=tries
+        ask, outcome, Scaling.of(examples, job), [1], ridge_strength, CALIBRATION_ROUNDS, tries=tries
     )
     fitted = Linear(
         encoding=encoding, weights=calibration.slopes[0] * weights[:-1], intercept=calibration.intercept
@@ -104,7 +104,7 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
 def _default_penalty(job: Job, encoding: Encoding, reach: Floats) -> Floats:
     """For each column. A rare level is held less, since few patients must outweigh the penalty."""
     rarity = np.where(encoding.holds >= 0, 2 * np.sqrt(encoding.variance), 1)
-    return np.asarray(np.maximum(FIRMNESS * job.noise * job.layout.most_gradient * reach * rarity, 1))
+    return np.asarray(np.maximum(RIDGE_STRENGTH * job.noise * job.layout.most_gradient * reach * rarity, 1))
 
 
 def _close(

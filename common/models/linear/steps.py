@@ -5,13 +5,13 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from wardround.common.layout import Layout
 from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.dense import MISSING, Encoding, check_finite, may_relay, without_rare_values
 from wardround.common.models.linear.model import Objective
-from wardround.common.moves import Blur, Cells, RelayStep, Release, SumStep
-from wardround.common.records import Flags, Floats, Record
-from wardround.common.rows import Rows, View
+from wardround.common.protocol.moves import Blur, RelayStep, Release, SumStep, SumTable
+from wardround.common.protocol.records import Flags, Floats, Record
+from wardround.common.protocol.rows import Rows, View
+from wardround.common.statistics.layout import Layout
 
 LARGEST_WEIGHT = 1e3
 RESTORED = 5  # One over the curvature that a row usually has.
@@ -75,7 +75,7 @@ class LinearGradient(SumStep):
     candidates: Floats  # (candidates, columns + 1, outputs)
     reach: Floats  # A residual is weighed by each column only up to here, which bounds a patient's part.
 
-    def cells(self, view: View) -> list[Cells]:
+    def cells(self, view: View) -> list[SumTable]:
         variants, size, outputs = self.candidates.shape
         layout, encoding = view.layout, Encoding.of(view.layout)
         # A missing value is 0 in its variable's columns, apart from the flag.
@@ -83,7 +83,7 @@ class LinearGradient(SumStep):
         known = layout.most_known[encoding.variable] * layout.most_error / layout.most_gradient
         shares = np.append(np.where(sparse, np.minimum(known, 1), 1), 1)
         bounds = view.copies * self.objective.most_slope(layout) * shares * self.reach
-        return [Cells((variants, size, outputs), bounds[:, None])]
+        return [SumTable((variants, size, outputs), bounds[:, None])]
 
     def answer(self, rows: Rows) -> list[Floats]:
         x = _design(rows.values, rows.layout)

@@ -7,9 +7,9 @@ from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.calibration import Guesses, Scaling, recalibrate
 from wardround.common.models.family import Fit, Job
 from wardround.common.models.mart.settings import MartSettings
-from wardround.common.models.mart.steps import Boost, Draft, TrainingCalibration
-from wardround.common.moves import Plan, Relay, Sum
-from wardround.common.records import derive_seed
+from wardround.common.models.mart.steps import Boost, DropoutTrees, TrainingCalibration
+from wardround.common.protocol.moves import Plan, Relay, Sum
+from wardround.common.protocol.records import derive_seed
 
 CALIBRATION_ROUNDS = 4
 SPREADS_TRIED = (0.1, 0.3, 0.6, 1, 1.6)  # Of the calibrated scores.
@@ -23,7 +23,7 @@ def plan(settings: MartSettings, job: Job) -> Plan[Fit]:
     outcome = job.layout.outcome
     evidence = job.evidence[np.isin(job.sites, job.visited)]
     shares = evidence / evidence.sum() * settings.trees / settings.laps
-    draft = Draft(batches=[], weights=np.zeros(0))
+    draft = DropoutTrees(batches=[], weights=np.zeros(0))
     progress, grew = [], set()
     for lap in range(settings.laps):
         for site, share in zip(job.visited, shares, strict=True):
@@ -34,7 +34,7 @@ def plan(settings: MartSettings, job: Job) -> Plan[Fit]:
                 continue
             progress.append((site, update.loss))
             if len(update.batch.shapes):
-                draft = Draft(batches=[*draft.batches, update.batch], weights=update.weights)
+                draft = DropoutTrees(batches=[*draft.batches, update.batch], weights=update.weights)
                 grew.add(site)
 
     def ask(guesses: Guesses) -> list[Sum]:

@@ -6,24 +6,24 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from wardround.common.layout import Layout, TargetScale
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.boosting.grower import Grower, can_split
 from wardround.common.models.boosting.shapes import Shapes
 from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.mart.hybrid import hybrid
 from wardround.common.models.mart.settings import MartSettings
-from wardround.common.moves import Blur, RelayStep, Release
 from wardround.common.outcomes import outcome_type
-from wardround.common.patients import VIRTUAL, Patients
-from wardround.common.records import Codes, Flags, Floats, Record, Shared
-from wardround.common.rows import Rows, View
+from wardround.common.privacy.patients import VIRTUAL, Patients
+from wardround.common.protocol.moves import Blur, RelayStep, Release
+from wardround.common.protocol.records import Codes, Flags, Floats, Record, Shared
+from wardround.common.protocol.rows import Rows, View
+from wardround.common.statistics.layout import Layout, TargetScale
 
 MIN_HYBRID_CURVATURE = 0.02  # The hybrid loss is flat at its minimum.
 MOST_LOG_LOSS = 4
 
 
-class Draft(Record):
+class DropoutTrees(Record):
     """The model so far. Dropout changes earlier trees' weights, so those are kept apart from the trees."""
 
     batches: list[Shared[Forest]]
@@ -58,7 +58,7 @@ class Boost(RelayStep):
 
     reply: ClassVar = Update
     settings: MartSettings
-    draft: Draft
+    draft: DropoutTrees
     count: int = Field(ge=1, le=5000 * 200)
     seed: int
 
@@ -192,7 +192,7 @@ def _balance(method: str, rows: Rows, rng: np.random.Generator) -> Floats:
 class TrainingCalibration(CalibrationSums):
     """The loss and its derivatives on real training rows, to turn scores into risks."""
 
-    draft: Draft
+    draft: DropoutTrees
 
     def parts(self, rows: Rows) -> tuple[Floats, Flags]:
         def scores() -> Floats:

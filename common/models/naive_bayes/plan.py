@@ -5,13 +5,13 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from wardround.common.layout import MAX_BINS, Grid, Layout
 from wardround.common.models.calibration import Guesses, Scaling, recalibrate
 from wardround.common.models.family import Fit, Job, ModelSettings
 from wardround.common.models.naive_bayes.steps import ClassCounts, Evidence, EvidenceCalibration
-from wardround.common.moves import Plan, Sum
 from wardround.common.outcomes.base import OutcomeType
-from wardround.common.records import Flags
+from wardround.common.protocol.moves import Plan, Sum
+from wardround.common.protocol.records import Flags
+from wardround.common.statistics.layout import MAX_BINS, Grid, Layout
 
 CALIBRATION_ROUNDS = 3
 SLOPES_TRIED = (0.1, 0.25, 0.5, 1)  # Correlated variables make the raw scores too extreme.

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from wardround.common.layout import Grid
 from wardround.common.models.boosting.ensemble import additive_scores
 from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.family import Fitted
-from wardround.common.moves import Cells, SumStep
-from wardround.common.records import Flags, Floats, Shared
-from wardround.common.rows import Rows, View
+from wardround.common.protocol.moves import SumStep, SumTable
+from wardround.common.protocol.records import Flags, Floats, Shared
+from wardround.common.protocol.rows import Rows, View
+from wardround.common.statistics.layout import Grid
 
 
 class Evidence(Fitted):
@@ -30,11 +30,11 @@ class ClassCounts(SumStep):
 
     grid: Grid
 
-    def cells(self, view: View) -> list[Cells]:
+    def cells(self, view: View) -> list[SumTable]:
         shape = 1, len(view.layout.outcome.shares), len(self.grid.levels) * self.grid.width
         bounds = np.repeat(view.layout.most_known[:, None], self.grid.width, axis=1)
         bounds[:, 0] = view.layout.most_rows
-        return [Cells(shape, view.copies * bounds.ravel())]
+        return [SumTable(shape, view.copies * bounds.ravel())]
 
     def answer(self, rows: Rows) -> list[Floats]:
         classes, width = len(rows.layout.outcome.shares), self.grid.width

@@ -10,10 +10,10 @@ import numpy as np
 
 from wardround.common.models.trees.basis import Basis
 from wardround.common.models.trees.search import Search
-from wardround.common.moves import Cells, Plan, Sum, SumStep
-from wardround.common.noise import FRESH, noise_of
-from wardround.common.records import Floats, Shared
-from wardround.common.rows import Rows, View
+from wardround.common.privacy.noise import FRESH, noise_of
+from wardround.common.protocol.moves import Plan, Sum, SumStep, SumTable
+from wardround.common.protocol.records import Floats, Shared
+from wardround.common.protocol.rows import Rows, View
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -33,11 +33,11 @@ class AdditiveGradient(SumStep):
     weights: Floats  # (weights, penalties, outputs)
     judged: bool
 
-    def cells(self, view: View) -> list[Cells]:
+    def cells(self, view: View) -> list[SumTable]:
         size, penalties, outputs = self.weights.shape
         return [
-            Cells((penalties, size, outputs), view.copies * self.basis.bounds(view.layout)[:, None]),
-            Cells(
+            SumTable((penalties, size, outputs), view.copies * self.basis.bounds(view.layout)[:, None]),
+            SumTable(
                 (1, 1, (penalties - 1) * self.judged),
                 MOST_LOSS_GAP * view.layout.most_losses,
                 f"{view.held and view.held.index}",

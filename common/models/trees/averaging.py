@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from wardround.common.models.calibration import Calibration, Scaling
-from wardround.common.models.trees.steps import ADDITIVE_SHARE, Draft, members_parts
-from wardround.common.moves import Cells, SumStep
-from wardround.common.records import Floats, Shared
-from wardround.common.rows import Rows, View
+from wardround.common.models.trees.steps import ADDITIVE_SHARE, PartialModel, members_parts
+from wardround.common.protocol.moves import SumStep, SumTable
+from wardround.common.protocol.records import Floats, Shared
+from wardround.common.protocol.rows import Rows, View
 
 MOST_GAIN = 0.3  # Beyond this change in a slope the members hold little but noise, and shrinking is right.
 SCATTER = 0.4  # Of a score's reach: how far a member counts as lying from the average.
@@ -23,16 +23,16 @@ RIDGE = 5  # Times the noise. The two scores are much alike, so noise decides ho
 class MemberSpread(SumStep):
     """Sums and squares of the members' average score, and of their scatter around it, over all training rows."""
 
-    drafts: list[Shared[Draft]]
+    drafts: list[Shared[PartialModel]]
     scaling: Scaling
 
-    def cells(self, view: View) -> list[Cells]:
+    def cells(self, view: View) -> list[SumTable]:
         """Products of (1, additive score, trees' score), and then of the last two's deviations."""
         layout, reach = view.layout, np.array([1, self.scaling.reach, self.scaling.reach])
         most = layout.most_curvature * layout.outcome.outputs
         return [
-            Cells((1, 3, 3), most * np.outer(reach, reach)),
-            Cells((1, 2, 2), most * (SCATTER * reach[1]) ** 2),
+            SumTable((1, 3, 3), most * np.outer(reach, reach)),
+            SumTable((1, 2, 2), most * (SCATTER * reach[1]) ** 2),
         ]
 
     def answer(self, rows: Rows) -> list[Floats]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from wardround.common.layout import Layout, Scale
-from wardround.common.records import Floats, Ints, Record
+from wardround.common.protocol.records import Floats, Ints, Record
+from wardround.common.statistics.layout import Layout, Scale
 
 BENDS = (0.25, 0.5, 0.75)  # Quantiles at which a number's effect may change its slope.
 INTERCEPT_SCALE = 20  # Large, so that the ridge leaves the intercept alone.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wardround.common.models.family import Job
-from wardround.common.records import Floats
+from wardround.common.protocol.records import Floats
 
 RIDGE, REGRESSION_RIDGE = 1, 20
 

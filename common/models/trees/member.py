@@ -9,10 +9,10 @@ from wardround.common.models.trees.basis import centred
 from wardround.common.models.trees.leaves import LeafRule
 from wardround.common.models.trees.probes import Prober
 from wardround.common.models.trees.rare_factors import RareFactors
-from wardround.common.models.trees.steps import Additive, Draft, GrowShapes, LeafSums
-from wardround.common.moves import Plan, Relay, Sum
-from wardround.common.records import Floats, derive_seed
-from wardround.common.rows import View
+from wardround.common.models.trees.steps import Additive, GrowShapes, LeafSums, PartialModel
+from wardround.common.protocol.moves import Plan, Relay, Sum
+from wardround.common.protocol.records import Floats, derive_seed
+from wardround.common.protocol.rows import View
 
 GROWERS, SHAPES_EACH = 2, 3  # In each round.
 MOST_VARIABLES = 100  # That one site tries in one turn.
@@ -31,10 +31,10 @@ def growers(job: Job) -> int:
     return 1 if job.rows.sum() < SMALL_STUDY else GROWERS
 
 
-class Member:
+class EnsembleMember:
     def __init__(self, job: Job, view: View, additive: Floats) -> None:
         self.job, self.view = job, view
-        self.draft = Draft(additive=Additive(table=additive), batches=[])
+        self.draft = PartialModel(additive=Additive(table=additive), batches=[])
         self._candidates, self._most_change = Shapes.of([]), float(MOST_LOSS)
         self._covers: list[Floats] = []
         self._rule, self._growers = LeafRule.of(job), growers(job)

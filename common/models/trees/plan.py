@@ -16,19 +16,19 @@ from wardround.common.models.family import Fit, Job, ModelSettings
 from wardround.common.models.trees.additive import ADDITIVE_ROUNDS, fit_additive
 from wardround.common.models.trees.averaging import MemberSpread, for_the_average
 from wardround.common.models.trees.basis import centred
-from wardround.common.models.trees.member import Member, growers
+from wardround.common.models.trees.member import EnsembleMember, growers
 from wardround.common.models.trees.rare_factors import finish_factors
 from wardround.common.models.trees.steps import HeldOutCalibration
-from wardround.common.moves import Plan, Sum, both, once, together
-from wardround.common.noise import noise_of
-from wardround.common.records import derive_seed
-from wardround.common.rows import Part, View
-from wardround.common.variables import Augmentation
+from wardround.common.privacy.noise import noise_of
+from wardround.common.protocol.moves import Plan, Sum, both, once, together
+from wardround.common.protocol.records import derive_seed
+from wardround.common.protocol.rows import Part, View
+from wardround.common.study.variables import Augmentation
 
 PATIENCE = 6
 DOUBT = 4  # The held-out loss, in all, by which a round must be worse to be e times less likely the best.
 UNLIKELY = 0.05
-USUAL_SLOPES, FIRMNESS = (0.7, 0.6), 8  # Of the additive score and the trees' score.
+USUAL_SLOPES, RIDGE_STRENGTH = (0.7, 0.6), 8  # Of the additive score and the trees' score.
 CALIBRATION_ROUNDS = 2
 GROWN_BY = (
     "The sites were small, so the coordinator grew the tree shapes from their masked sums",
@@ -51,7 +51,7 @@ def plan(settings: TreesSettings, job: Job) -> Plan[Fit]:
     ]
     rows = job.rows.sum() * job.view.augmentation.growth * (1 - 1 / parts)
     tables = yield from fit_additive(views, job.sites, rows)
-    members = [Member(job, view, table) for view, table in zip(views, tables, strict=True)]
+    members = [EnsembleMember(job, view, table) for view, table in zip(views, tables, strict=True)]
 
     turns, best = _turns(settings, job), 0
     held_rows = job.rows.sum() * count / parts
@@ -112,7 +112,7 @@ def _members_and_parts(job: Job) -> tuple[int, int]:
     return 4, 4
 
 
-def _calibrate(members: list[Member], real: View, job: Job) -> Plan[Calibration]:
+def _calibrate(members: list[EnsembleMember], real: View, job: Job) -> Plan[Calibration]:
     drafts = [member.draft for member in members]
 
     def ask(guesses: Guesses) -> list[Sum]:
@@ -120,7 +120,7 @@ def _calibrate(members: list[Member], real: View, job: Job) -> Plan[Calibration]
 
     scaling = Scaling.of(members[0].draft.parts_of(job.layout.grid.encode(job.layout.examples())), job)
     fitting = recalibrate(
-        ask, job.layout.outcome, scaling, USUAL_SLOPES, FIRMNESS, CALIBRATION_ROUNDS, tries=(1, 1.5)
+        ask, job.layout.outcome, scaling, USUAL_SLOPES, RIDGE_STRENGTH, CALIBRATION_ROUNDS, tries=(1, 1.5)
     )
     if len(members) == 1:
         return (yield from fitting)

@@ -8,10 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from wardround.common.layout import Layout, blocks
-from wardround.common.models.boosting.shapes import Shapes, Split, stack_padded
+from wardround.common.models.boosting.shapes import Shapes, TreeSplit, stack_padded
 from wardround.common.models.trees.leaves import LeafRule
-from wardround.common.records import Codes, Floats, Ints, Record
+from wardround.common.protocol.records import Codes, Floats, Ints, Record
+from wardround.common.statistics.layout import Layout, blocks
 
 TREES = 4  # Of different ages. The oldest gives way to a new one in each round, so this is also their depth.
 TRIES = 12  # Splits for each leaf.
@@ -50,7 +50,7 @@ class Prober:
         """`strength` is each variable's in the additive start."""
         self._splits, self._rng = _possible_splits(layout), np.random.default_rng(seed)
         self._gained = HEAD_START * strength / (strength.sum() or 1) + 1e-9
-        self._trees: list[list[Split]] = [[] for _ in range(TREES)]
+        self._trees: list[list[TreeSplit]] = [[] for _ in range(TREES)]
         self._tried = np.empty((0, 1 + TRIES, 3), int)
 
     def probes(self) -> Probes:

@@ -5,15 +5,15 @@ The coordinator proposes a tree of one split, a stump, for each. Those that matt
 
 import numpy as np
 
-from wardround.common.layout import Scale
 from wardround.common.models.boosting.ensemble import Ensemble
 from wardround.common.models.boosting.forest import Forest
-from wardround.common.models.boosting.shapes import Shapes, Split
+from wardround.common.models.boosting.shapes import Shapes, TreeSplit
 from wardround.common.models.family import Job
-from wardround.common.moves import Cells, Plan, Sum, SumStep
-from wardround.common.noise import noise_of
-from wardround.common.records import Floats, Shared
-from wardround.common.rows import Rows, View
+from wardround.common.privacy.noise import noise_of
+from wardround.common.protocol.moves import Plan, Sum, SumStep, SumTable
+from wardround.common.protocol.records import Floats, Shared
+from wardround.common.protocol.rows import Rows, View
+from wardround.common.statistics.layout import Scale
 
 # A factor is rare with under so many patients a site. Fewer sites count as this many, so that they learn the same.
 RARE_PATIENTS, LEAST_SITES, MOST_SHARE = 15, 20, 0.1
@@ -38,7 +38,7 @@ class RareFactors:
         self._splits = [split for _, split in sorted(found, reverse=True)[:MOST_FACTORS]]
         self._gains = np.full(len(self._splits), np.inf)
         self._chosen: list[int] = []
-        self.clear: set[Split] = set()
+        self.clear: set[TreeSplit] = set()
 
     def stumps(self) -> Shapes:
         best = np.argsort(-self._gains, kind="stable")[:EACH_ROUND]
@@ -66,10 +66,10 @@ class FactorSums(SumStep):
     model: Shared[Ensemble]
     stumps: Shapes
 
-    def cells(self, view: View) -> list[Cells]:
+    def cells(self, view: View) -> list[SumTable]:
         layout, size = view.layout, 1 + len(self.stumps)
         bounds = np.append(layout.most_residual, np.full(size, layout.most_curvature))
-        return [Cells((1, layout.outcome.outputs * size, 1 + size), bounds)]
+        return [SumTable((1, layout.outcome.outputs * size, 1 + size), bounds)]
 
     def answer(self, rows: Rows) -> list[Floats]:
         layout, scores = rows.layout, self.model.scores_of(rows.codes)
@@ -85,7 +85,7 @@ class FactorSums(SumStep):
 
 
 def finish_factors(
-    model: Ensemble, factors: set[Split], view: View, sites: tuple[str, ...]
+    model: Ensemble, factors: set[TreeSplit], view: View, sites: tuple[str, ...]
 ) -> Plan[Ensemble]:
     """One Newton step. Boosting stops where it suits the many, which leaves a rare factor's effect short or over."""
     if not factors:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wardround.common.records import Floats
+from wardround.common.protocol.records import Floats
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

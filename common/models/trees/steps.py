@@ -6,16 +6,16 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from wardround.common.layout import Layout
 from wardround.common.models.boosting.ensemble import additive_scores
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.boosting.grower import Grower, can_split
 from wardround.common.models.boosting.shapes import MAX_LEAVES, Shapes
 from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.trees.probes import Probes
-from wardround.common.moves import Blur, Cells, RelayStep, Release, SumStep
-from wardround.common.records import Codes, Flags, Floats, Record, Shared
-from wardround.common.rows import Rows, View
+from wardround.common.protocol.moves import Blur, RelayStep, Release, SumStep, SumTable
+from wardround.common.protocol.records import Codes, Flags, Floats, Record, Shared
+from wardround.common.protocol.rows import Rows, View
+from wardround.common.statistics.layout import Layout
 
 # The trees start from half of the additive score, which leaves them signal to find interactions in.
 ADDITIVE_SHARE = 0.5
@@ -25,7 +25,7 @@ class Additive(Record):
     table: Floats  # (variables, codes, outputs)
 
 
-class Draft(Record):
+class PartialModel(Record):
     """The model so far: an additive start and batches of trees."""
 
     additive: Shared[Additive]
@@ -73,7 +73,7 @@ class GrowShapes(RelayStep):
     """The splits of a few trees, without values; each leaf holds at least the floor."""
 
     reply: ClassVar = Shapes
-    draft: Draft
+    draft: PartialModel
     count: int = Field(ge=1, le=20)
     leaves: int = Field(ge=2, le=MAX_LEAVES)
     output: int
@@ -111,19 +111,19 @@ class GrowShapes(RelayStep):
 class LeafSums(SumStep):
     """Gradient and curvature in each leaf of new trees and trial splits, and the change in the held-out loss."""
 
-    draft: Draft
+    draft: PartialModel
     candidates: Shared[Shapes]
     probes: Probes | None = None
     most_change: float  # Of a held-out row's score, as far as its loss goes. At first, of the loss itself.
 
-    def cells(self, view: View) -> list[Cells]:
+    def cells(self, view: View) -> list[SumTable]:
         layout, outputs = view.layout, view.layout.outcome.outputs
         shape = len(self.candidates), self.candidates.width, 2 * outputs
         turn = f"{view.held and view.held.index} {len(self.draft.batches)}"
         bounds = view.copies * leaf_bounds(layout)
-        cells = [Cells(shape, bounds), Cells((1, 1, 1), self.most_change * layout.most_residual, turn)]
+        cells = [SumTable(shape, bounds), SumTable((1, 1, 1), self.most_change * layout.most_residual, turn)]
         if self.probes:
-            cells.append(Cells((1, self.probes.variable.size, 2 * outputs), bounds))
+            cells.append(SumTable((1, self.probes.variable.size, 2 * outputs), bounds))
         return cells
 
     def answer(self, rows: Rows) -> list[Floats]:
@@ -160,7 +160,7 @@ def leaf_bounds(layout: Layout) -> Floats:
 class HeldOutCalibration(CalibrationSums):
     """The derivatives of the loss on held-out training rows, to weigh and recalibrate the model's parts."""
 
-    drafts: list[Shared[Draft]]  # Each held out the part of its place.
+    drafts: list[Shared[PartialModel]]  # Each held out the part of its place.
 
     def parts(self, rows: Rows) -> tuple[Floats, Flags]:
         judged = rows.parts < len(self.drafts)
@@ -168,7 +168,7 @@ class HeldOutCalibration(CalibrationSums):
         return unseen.swapaxes(0, 1), judged
 
 
-def members_parts(drafts: list[Draft], rows: Rows) -> Floats:
+def members_parts(drafts: list[PartialModel], rows: Rows) -> Floats:
     """(members, 2, rows, outputs)"""
     key = [draft.encoded.digest for draft in drafts]
     return rows.last("members", key, lambda: np.array([draft.parts_of(rows.codes) for draft in drafts]))

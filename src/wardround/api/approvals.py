@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from wardround.client.deployed.approvals import Approvals, State
+from wardround.client.deployed.approvals import Approvals, ApprovalState
 from wardround.client.deployed.kit import SiteKit
 from wardround.client.deployed.table import prepare
 from wardround.client.deployed.terms import form_of, terms
-from wardround.common.messages import allowed_steps
-from wardround.common.study import Study, StudySource
+from wardround.common.protocol.messages import allowed_steps
+from wardround.common.study.study import Study, StudySource
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Review:
     replies: pd.DataFrame  # Every kind of reply that may leave.
     arms: list[str]  # What `wardround compare` would train, which the approval covers too.
     terms: list[str]  # What protects this site's patients, and what does not, in plain sentences.
-    state: State  # Before this review.
+    state: ApprovalState  # Before this review.
 
 
 def review(

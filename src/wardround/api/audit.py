@@ -11,7 +11,7 @@ import pandas as pd
 from wardround.client.deployed.kit import SiteKit
 from wardround.client.deployed.log import seal
 from wardround.client.deployed.terms import MASKED
-from wardround.client.record import Entry
+from wardround.client.privacy.audit_log import LogEntry
 from wardround.common.errors import InputError
 
 
@@ -67,7 +67,7 @@ def audit_entry(number: int, kit: str | Path = ".") -> dict[str, Any]:
     raise InputError(f"{log.path} has no entry {number}. `wardround audit --all` lists them.")
 
 
-def _replies_given(entries: list[Entry]) -> pd.DataFrame:
+def _replies_given(entries: list[LogEntry]) -> pd.DataFrame:
     """A reply is described by the approval under which it left, since a later one may have other terms."""
     approved: dict[tuple[str, str], tuple[str, str]] = {}
     times, partners = Counter[tuple[str, str, str]](), defaultdict[tuple[str, str, str], set[int]](set)
@@ -96,5 +96,5 @@ def _replies_given(entries: list[Entry]) -> pd.DataFrame:
     return given.astype({"fewest partners": "Int64"})
 
 
-def _sums(entries: list[Entry]) -> list[Entry]:
+def _sums(entries: list[LogEntry]) -> list[LogEntry]:
     return [each for entry in entries if entry["event"] == "answered" for each in entry.get("sums", [])]

@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 
 from wardround.client.augment import MAX_AUC, MIN_PATIENTS, Membership, Tested, make_tested
-from wardround.client.harmonize import Harmonized, harmonize
+from wardround.client.harmonize.harmonize import Harmonized, harmonize
+from wardround.client.harmonize.values import read_column
 from wardround.client.reading import Source, Table, open_table
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.words import NO_YES, meaning, value_key
 from wardround.client.settings import SiteSettings
-from wardround.client.values import read_column
 from wardround.common.errors import InputError
-from wardround.common.fidelity import Fidelity
-from wardround.common.files import refuse_existing
-from wardround.common.records import Floats
-from wardround.common.spreadsheet import write_csv
-from wardround.common.study import Study, StudySource
-from wardround.common.variables import Target, Variable
+from wardround.common.io.files import refuse_existing
+from wardround.common.io.spreadsheet import write_csv
+from wardround.common.protocol.records import Floats
+from wardround.common.statistics.fidelity import Fidelity
+from wardround.common.study.study import Study, StudySource
+from wardround.common.study.variables import Target, Variable
 
 NOT_ANONYMOUS = (
     "Virtual patients are not anonymous: a stronger test than ours may tell who is in the real table. "

@@ -9,8 +9,8 @@ from wardround.client.quality.report import Report
 from wardround.client.reading import Source, Table, open_table
 from wardround.client.settings import SiteSettings, settings_path
 from wardround.common.errors import InputError
-from wardround.common.files import refuse_existing, write_text
-from wardround.common.study import Study, StudySource
+from wardround.common.io.files import refuse_existing, write_text
+from wardround.common.study.study import Study, StudySource
 
 _PRIVATE = 0o600  # The page and the list of cells quote patients' values.
 
@@ -55,7 +55,7 @@ def check(
         write_text(Path(html), text, overwrite=True, mode=_PRIVATE)
     if cells:
         from wardround.client.quality.cell_list import all_cells
-        from wardround.common.spreadsheet import write_csv
+        from wardround.common.io.spreadsheet import write_csv
 
         write_csv(all_cells(read, marks.located), Path(cells), mode=_PRIVATE)
     return report
@@ -81,7 +81,7 @@ def _examine(
     site = open_table(table, sheet=sheet, settings=settings)
     own, saved = site.settings, 0
     if confirm:
-        from wardround.client.confirm import Walk
+        from wardround.client.harmonize.confirm import Walk
 
         if not study or not home:
             raise InputError("--confirm needs a study and a TOML for the answers. Give --study, and a file.")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from wardround.api.result import Result
 from wardround.api.studies import compare
-from wardround.common.files import refuse_used_folder
+from wardround.common.io.files import refuse_used_folder
 from wardround.server.coordinator import Progress
 from wardround.simulations.demo import write_demo
 

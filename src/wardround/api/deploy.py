@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from wardround.common.deployment.federation import SERVER_CERTIFICATE, Federation, Roster
+from wardround.common.deployment.federation import SERVER_CERTIFICATE, Federation, SiteList
 from wardround.common.deployment.keys import PrivateKeys
-from wardround.common.files import refuse_existing
+from wardround.common.io.files import refuse_existing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +48,7 @@ def provision(
 def make_keys(name: str, folder: str | Path = ".") -> Path:
     """Make a site's private keys in `folder/keys`. Gives the file of public halves, for the coordinator."""
     keys, public = PrivateKeys(), Path(folder, f"{name}.public.toml")
-    roster = Roster.of({"sites": {name: keys.public}}, "The site's name")
+    roster = SiteList.of({"sites": {name: keys.public}}, "The site's name")
     for path in (public, Path(folder, "keys")):
         refuse_existing(path)
     keys.write(Path(folder))

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from wardround.client.drafting import Draft, Wishes, draft_study
+from wardround.client.drafting import StudyDraft, Wishes, draft_study
 from wardround.client.reading import Entry, Source, find_site_tables, is_dictionary, open_table, read_entries
 from wardround.client.reading.frames import cell_text
 from wardround.common.errors import InputError
-from wardround.common.files import refuse_existing, write_text
+from wardround.common.io.files import refuse_existing, write_text
 
 Values = str | float | Iterable[str | float]
 
@@ -27,7 +27,7 @@ def init(
     exclude: Values = (),
     missing: Mapping[str, Values] | None = None,
     sheet: str | None = None,
-) -> Draft:
+) -> StudyDraft:
     """Draft a runnable study from tables, a folder of them, or a data dictionary, and write it to `out`.
 
     The result is a Study that also has `notes`, `left_out` and the file's `text`. `include` keeps columns

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wardround.client.prepared import Prepared
+from wardround.client.answering.prepared import Prepared
 from wardround.common.errors import InputError
 from wardround.server.coordinator import Assignment, Finished, Progress
-from wardround.simulations.local import run_local
+from wardround.simulations.local.engine import run_local
 from wardround.simulations.ray_engine import run_ray
 
 ENGINES = ("local", "ray", "remote")

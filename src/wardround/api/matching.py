@@ -8,9 +8,9 @@ import pandas as pd
 from wardround.client.matching import Term, load_vocabulary, name_key, rank
 from wardround.client.reading import Source, Table, open_table, read_entries
 from wardround.common.errors import InputError
-from wardround.common.files import refuse_existing
-from wardround.common.spreadsheet import write_csv
-from wardround.common.study import Study
+from wardround.common.io.files import refuse_existing
+from wardround.common.io.spreadsheet import write_csv
+from wardround.common.study.study import Study
 
 COLUMNS = ["name", "rank", "variable", "score", "status"]
 

@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wardround.client.harmonize import Harmonized, harmonize_columns
+from wardround.client.harmonize.harmonize import Harmonized, harmonize_columns
 from wardround.client.reading import Source, open_table
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
-from wardround.common.files import refuse_existing
-from wardround.common.groups import Groups
-from wardround.common.model_file import Model
-from wardround.common.questions import DOUBT
-from wardround.common.records import Floats
-from wardround.common.scales import doubt_about
-from wardround.common.spreadsheet import write_csv
+from wardround.common.io.files import refuse_existing
+from wardround.common.io.spreadsheet import write_csv
+from wardround.common.models.model_file import Model
+from wardround.common.protocol.records import Floats
+from wardround.common.protocol.site_steps import DOUBT
+from wardround.common.statistics.groups import Groups
+from wardround.common.statistics.unit_check import doubt_about
 
 # These fill in between a model's three percentiles.
 NORMAL_SCORES = [NormalDist().inv_cdf(i / 100) for i in range(1, 100)]

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from wardround.common.errors import InputError
-from wardround.common.files import refuse_used_folder, write_text
+from wardround.common.io.files import refuse_used_folder, write_text
 from wardround.server.report import render_page
-from wardround.server.results_file import damaged, read_results
+from wardround.server.results.file import damaged, read_results
 
 
 def report(run: str | Path, export: str | Path | None = None) -> list[Path]:

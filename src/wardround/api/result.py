@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from wardround.common.model_file import Model
-from wardround.server.results_file import Json
+from wardround.common.models.model_file import Model
+from wardround.server.results.file import Json
 
 if TYPE_CHECKING:
     from wardround.client.reading import Source

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wardround.common.errors import InputError
-from wardround.common.files import exclusive, refuse_used_folder
+from wardround.common.io.files import exclusive, refuse_used_folder
 from wardround.server.coordinator import JOURNAL, MODEL, RESULTS
-from wardround.server.journal import Journal, has_trained, set_aside_if_outdated
+from wardround.server.protocol.journal import Journal, has_trained, set_aside_if_outdated
 
 _log = logging.getLogger("wardround")
 

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 import tomlkit
 
-from wardround.client.mapping import find_column, own_id
-from wardround.client.patients import patient_keys
+from wardround.client.harmonize.mapping import find_column, own_id
 from wardround.client.quality.patient_ids import patient_column
 from wardround.client.quality.profile import Profile
 from wardround.client.reading import SiteTable, Source, Table, open_table
+from wardround.client.reading.patient_keys import patient_keys
 from wardround.client.reading.saving import with_plain_numbers, write_dictionary, write_parts
 from wardround.common.errors import InputError
-from wardround.common.files import refuse_used_folder
-from wardround.common.records import Ints
+from wardround.common.io.files import refuse_used_folder
+from wardround.common.protocol.records import Ints
 from wardround.simulations.partition import MAX_SITES, deal, file_names, shared_patients
 
 BLANK_SITE = "unknown"

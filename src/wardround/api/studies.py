@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec
 from wardround.api.engines import Engine
 from wardround.api.result import Result
 from wardround.api.run_folder import run_folder
-from wardround.common.study import Study, StudySource
+from wardround.common.study.study import Study, StudySource
 from wardround.server.coordinator import JOURNAL, Assignment, Progress, save
 from wardround.simulations.site import forget_keys
 from wardround.simulations.tables import Tables, overlaps, prepare_sites

@@ -31,7 +31,7 @@ def approve(
 ) -> None:
     """At a site: see what a study uses and what will leave, and approve it."""
     from wardround.api import approvals as steward
-    from wardround.common.overrides import parse_overrides
+    from wardround.common.study.overrides import parse_overrides
 
     overrides = parse_overrides(assignments or [])
     if study is None:

@@ -13,7 +13,7 @@ from wardround.cli.terminal import say, show_news
 StudyFile = Annotated[Path, Argument(metavar="STUDY", help="The study file.")]
 SitesFolder = Annotated[Path | None, Option(metavar="DIR", help="A folder with one table for each site.")]
 RunFolder = Annotated[Path, Option(metavar="RUN", help="A new folder for the model, results and report.")]
-Engine = Annotated[str, Option(metavar="NAME", help="local, ray or remote.")]
+EngineOption = Annotated[str, Option(metavar="NAME", help="local, ray or remote.")]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a key of the study.")
 ]
@@ -35,7 +35,7 @@ def _study_command(name: str, purpose: str) -> Callable[..., None]:
         study: StudyFile,
         out: RunFolder,
         sites: SitesFolder = None,
-        engine: Engine = "local",
+        engine: EngineOption = "local",
         overrides: Overrides = None,
         resume: Resume = False,
         keep_journal: KeepJournal = False,
@@ -48,7 +48,7 @@ def _study_command(name: str, purpose: str) -> Callable[..., None]:
     ) -> None:
         from wardround.api import studies
         from wardround.cli.summary import progress_bar, show_result
-        from wardround.common.overrides import parse_overrides
+        from wardround.common.study.overrides import parse_overrides
 
         show_news()
         with progress_bar() as progress:

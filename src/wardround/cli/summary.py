@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 from wardround.api.result import Result
 from wardround.cli.terminal import say, show, show_table
+from wardround.common.io.formatting import METRICS, number, with_interval
 from wardround.common.outcomes import report_parts
-from wardround.common.wording import METRICS, number, with_interval
 from wardround.server.coordinator import REPORT, Progress
 from wardround.server.report.blocks import events_heading, site_count, tested_size, unit_of_count
-from wardround.server.report.patients import SHIELD
-from wardround.server.results_file import Json
+from wardround.server.report.sections.patients import SHIELD
+from wardround.server.results.file import Json
 
 MOST_SITES = 15
 

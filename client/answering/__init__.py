@@ -1,0 +1,1 @@
+"""From the harmonized table to the rows and figures that a request asks for."""

@@ -1,0 +1,1 @@
+"""From a site's own table to the study's columns, units and levels."""

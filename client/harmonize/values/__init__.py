@@ -1,0 +1,35 @@
+"""Turning one site column into one study column, and judging whether its values fit at all."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wardround.client.harmonize.values.levels import read_levels
+from wardround.client.harmonize.values.numbers import read_numbers
+from wardround.client.harmonize.values.reading import FEW_STRAYS, Reading
+from wardround.client.reading import Table
+from wardround.client.settings import ColumnSettings, SiteSettings
+from wardround.common.study.variables import Target, Variable
+
+_UNSET = ColumnSettings()
+
+
+def read_column(
+    table: Table, source: str, name: str, column: Variable | Target, site: SiteSettings
+) -> Reading:
+    own = site.columns.get(name, _UNSET)
+    missing = [*column.missing, *own.missing]
+    if column.labels:
+        reading = read_levels(table, source, name, column, own, missing, site.missing)
+    else:
+        reading = read_numbers(table, source, name, column, own, [*missing, *site.missing])
+    unreadable, impossible = np.count_nonzero(reading.unreadable), np.count_nonzero(reading.impossible)
+    if reading.misfit or not unreadable + impossible:
+        return reading
+    good = int(np.count_nonzero(~np.isnan(reading.values)))
+    if good and unreadable + impossible <= max(good, FEW_STRAYS):
+        return reading
+    expected = (
+        "among its levels" if column.labels else "in its range" if impossible > unreadable else "numbers"
+    )
+    return replace(reading, misfit=f"most values are not {expected}")

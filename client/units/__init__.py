@@ -1,7 +1,0 @@
-"""Units of measurement: how they are spelled, and how one turns into another."""
-
-from wardround.client.units.converting import SAME, Conversion, conversion, is_no_unit
-from wardround.client.units.labels import split_unit
-from wardround.client.units.spelling import is_unit
-
-__all__ = ["SAME", "Conversion", "conversion", "is_no_unit", "is_unit", "split_unit"]

@@ -1,0 +1,83 @@
+"""model.json: a trained model with all that is needed to read a new table for it."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import ValidationError, model_validator
+
+from wardround.common.errors import InputError
+from wardround.common.io.files import write_text
+from wardround.common.models.predictor import Predictor
+from wardround.common.protocol.records import PLAIN, Record
+from wardround.common.study.variables import Outcome, Variable
+
+
+class Model(Record):
+    format: Literal[1]
+    name: str
+    outcome: Outcome
+    variables: dict[str, Variable]
+    optional: list[str]  # Variables that some site lacked, so that a table to score may lack them too.
+    typical: dict[str, tuple[float, float, float]]  # Numbers' 1st, 50th and 99th percentiles of group means.
+    matching: Literal["exact", "stringent", "flexible"]
+    predictor: Predictor
+    inputs: list[str] = []  # The variables in the predictor's order, since the order of JSON keys may change.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_order_of_inputs(cls, content: Any) -> Any:
+        if not isinstance(content, dict) or not isinstance(variables := content.get("variables"), dict):
+            return content
+        inputs = content.get("inputs") or list(variables)
+        if not isinstance(inputs, list) or sorted(map(str, inputs)) != sorted(variables):
+            raise ValueError("`inputs` and `variables` differ")
+        return content | {"inputs": inputs, "variables": {name: variables[str(name)] for name in inputs}}
+
+    def __repr__(self) -> str:
+        return f"<wardround model: {self.predictor.kind} for {self.outcome.name}, {len(self.variables)} variables>"
+
+    __str__ = __repr__
+
+    def to_json(self) -> str:
+        return self.model_dump_json(context=PLAIN) + "\n"
+
+    def save(self, path: Path | str, *, overwrite: bool = False) -> None:
+        write_text(Path(path), self.to_json(), overwrite=overwrite)
+
+    @classmethod
+    def load(cls, path: Path | str) -> "Model":
+        """Read a model file, or the one in a run folder."""
+        path = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
+        try:
+            content = json.loads(path.read_bytes())
+            model = cls.model_validate(content)
+            # This fails unless its arrays fit together.
+            model.predictor.contributions(np.full((1, len(model.variables)), np.nan))
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Give the model.json of a run.") from None
+        except (ValueError, IndexError, RecursionError) as error:
+            faults = error.errors() if isinstance(error, ValidationError) else []
+            if any(fault["loc"] == ("format",) and fault["type"] == "literal_error" for fault in faults):
+                raise InputError(
+                    f"{path} has a newer format than this wardround reads. Upgrade it."
+                ) from None
+            raise InputError(
+                f"{path} is no wardround model, or is damaged. Give the model.json of a run."
+            ) from None
+        if "inputs" not in content and _was_reordered(content):
+            raise InputError(
+                f"{path} was saved again by a program that changed the order of its keys. In a model of wardround "
+                "0.1.0, that order tells which variable is which. Use the model.json of the run itself."
+            )
+        return model
+
+
+def _was_reordered(content: dict[str, Any]) -> bool:
+    """Whether the keys of a file without `inputs` stand in another order than they were written in."""
+    variables, typical = list(content["variables"]), list(content["typical"])
+    as_written = [key for key in Model.model_fields if key in content] == list(content)
+    return len(variables) > 1 and not (
+        as_written and [name for name in variables if name in typical] == typical
+    )

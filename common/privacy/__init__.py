@@ -1,0 +1,1 @@
+"""What sites and the coordinator must agree on for disclosure control. docs/privacy.md gives the reasons."""

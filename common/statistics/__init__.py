@@ -1,0 +1,1 @@
+"""Descriptions of the patients, and the sums from which they are pooled."""

@@ -1,0 +1,213 @@
+"""The study file: everything that the study lead decides."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import Field, SerializeAsAny, ValidationError, field_validator, model_validator
+
+from wardround.common.errors import InputError
+from wardround.common.io.files import explain, read_toml
+from wardround.common.models.family import ModelSettings
+from wardround.common.models.registry import read_settings
+from wardround.common.study.overrides import flatten, replace_keys
+from wardround.common.study.variables import (
+    DEFAULT_FLOOR,
+    Augmentation,
+    Label,
+    Outcome,
+    Settings,
+    Target,
+    Variable,
+)
+
+MAX_VARIABLES = 5_000
+DEFAULT_ARMS = ("real", "real+virtual", "virtual", "real+bootstrap")
+ARM_KEYS = ("model", "augmentation", "quality", "seed", "without")
+
+
+class Validation(Settings):
+    scheme: Literal["leave-site-out", "holdout", "kfold", "none"] = "leave-site-out"
+    site: Label | list[Label] | None = None
+    folds: int | None = Field(None, ge=2, le=10)
+    threshold: float | None = Field(None, gt=0, lt=1)
+
+    @model_validator(mode="after")
+    def _holdout_has_a_site(self) -> Self:
+        if self.scheme == "holdout" and not self.site:
+            raise ValueError("a holdout needs `validation.site`. Name the site to hold out.")
+        return self
+
+
+class Sites(Settings):
+    order: list[Label] = []
+    floor: int | None = Field(None, ge=1)
+
+
+class Harmonization(Settings):
+    matching: Literal["exact", "stringent", "flexible"] = "exact"
+    min_overlap: float = Field(0, ge=0, le=1)
+    trust_scale: list[str] = []
+    trust_outcome: list[Label] = []
+
+
+class Quality(Settings):
+    outliers: Literal["keep", "remove"] = "keep"
+    correlated: Literal["keep", "drop"] = "keep"
+
+
+class Comparison(Settings):
+    repeats: int = Field(3, ge=2, le=50)
+    arms: dict[str, dict[str, Any]] = Field({}, max_length=20)
+
+
+class Places(NamedTuple):
+    """Where each role stands among `Study.columns`."""
+
+    inputs: slice
+    outcome: slice
+    auxiliary: slice
+    predicted: int  # The outcome's first column.
+
+    @property
+    def targets(self) -> slice:
+        return slice(self.predicted, None)
+
+
+class Study(Settings):
+    """See docs/study-file.md for the meaning of each key."""
+
+    format: Literal[1] = 1
+    name: str = "Study"
+    seed: int = Field(0, ge=0)
+    id: str | None = None
+    outcome: Outcome
+    variables: dict[str, Variable] = Field(min_length=1, max_length=MAX_VARIABLES)
+    auxiliary: dict[str, Target] = {}
+    subgroups: dict[str, list[float]] = Field({}, max_length=20)
+    model: SerializeAsAny[ModelSettings] = Field({}, validate_default=True)
+    validation: Validation = Validation()
+    sites: Sites = Sites()
+    harmonization: Harmonization = Harmonization()
+    quality: Quality = Quality()
+    augmentation: Augmentation = Augmentation()
+    comparison: Comparison = Comparison()
+
+    _read_model = field_validator("model", mode="before")(read_settings)
+
+    @model_validator(mode="after")
+    def _columns_have_one_role(self) -> Self:
+        names = [*self.variables, self.outcome.name, *self.auxiliary, *filter(None, [self.id])]
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(
+                f"`{twice[0]}` has two roles among inputs, outcome, auxiliary targets and id. Keep one."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _subgroups_are_variables(self) -> Self:
+        for name, cuts in self.subgroups.items():
+            if name not in self.variables:
+                raise ValueError(f"the subgroup `{name}` is no variable. Add it to [variables].")
+            if (self.variables[name].type == "number") != bool(cuts) or cuts != sorted(set(cuts)):
+                raise ValueError(f"give the subgroup `{name}` rising cut points if it is a number, else [].")
+        return self
+
+    @model_validator(mode="after")
+    def _model_fits_outcome(self) -> Self:
+        self.model.check([target.outcome_type for target in (self.outcome, *self.auxiliary.values())])
+        return self
+
+    @model_validator(mode="after")
+    def _arms_are_studies(self) -> Self:
+        if self.comparison.arms:
+            self.arms()
+        return self
+
+    def arms(self) -> list["Arm"]:
+        """What `compare` compares. The first is the reference."""
+        declared = self.comparison.arms or {name: {"augmentation.train_on": name} for name in DEFAULT_ARMS}
+        base, arms = self.model_copy(update={"comparison": Comparison()}), []
+        for name, overrides in declared.items():
+            changes = dict(flatten(overrides))
+            without = changes.pop("without", [])
+            if strays := [key for key in changes if key.partition(".")[0] not in ARM_KEYS]:
+                raise ValueError(f"the arm `{name}` sets `{strays[0]}`. Arms may set {', '.join(ARM_KEYS)}.")
+            if not isinstance(without, list) or any(str(other) not in self.variables for other in without):
+                raise ValueError(f"`without` in the arm `{name}` must list some of the study's variables.")
+            arms.append(Arm(name, base.changed(changes, f"the arm `{name}`"), tuple(map(str, without))))
+        return arms
+
+    def subgroup_levels(self) -> dict[str, list[str]]:
+        """Each subgroup variable's levels, or a number's bands."""
+        levels = {}
+        for name, cuts in self.subgroups.items():
+            between = [f"{low:g} to under {high:g}" for low, high in pairwise(cuts)]
+            bands = [f"under {cuts[0]:g}", *between, f"{cuts[-1]:g} or more"] if cuts else []
+            levels[name] = self.variables[name].labels or bands
+        return levels
+
+    @property
+    def columns(self) -> dict[str, Variable | Target]:
+        """Inputs, then the outcome, then auxiliary targets: the order of a harmonized table."""
+        return {**self.variables, **self.outcome.outcome_type.columns(self.outcome), **self.auxiliary}
+
+    @property
+    def places(self) -> Places:
+        first, end = len(self.variables), len(self.columns) - len(self.auxiliary)
+        return Places(slice(first), slice(first, end), slice(end, None), first)
+
+    @property
+    def floor(self) -> int:
+        """The floor that the study asks for. Each site applies the higher of this and its own."""
+        return self.sites.floor or DEFAULT_FLOOR
+
+    @property
+    def digest(self) -> str:
+        """What a steward approves. Comments and layout of the file do not count."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+    @classmethod
+    def load(cls, source: "StudySource", /) -> "Study":
+        if isinstance(source, Study):
+            return source
+        if isinstance(source, Mapping):
+            return _validate(dict(source), "The study")
+        return _validate(read_toml(Path(source)), source)
+
+    def changed(self, overrides: Mapping[str, Any], source: str = "--set") -> "Study":
+        """A copy with some keys replaced, each given as `{"model.kind": ...}` or `{"model": {"kind": ...}}`."""
+        content = self.model_dump(exclude_unset=True)
+        changes = dict(flatten(overrides))
+        if changes.get("model.kind", self.model.kind) != self.model.kind:
+            content.pop("model", None)  # One family's settings mean nothing to another.
+        replace_keys(content, changes, self.columns, source)
+        study = _validate(content, source)
+        if (
+            "validation.site" in changes
+            and "validation.scheme" not in changes
+            and study.validation.scheme != "holdout"
+        ):
+            raise InputError(
+                f"{source}: `validation.site` is for a holdout. Also set validation.scheme=holdout."
+            )
+        return study
+
+
+StudySource = Study | Mapping[str, Any] | str | Path
+
+
+class Arm(NamedTuple):
+    name: str
+    study: Study
+    without: tuple[str, ...] = ()  # Variables that this arm may not use.
+
+
+def _validate(content: dict[str, Any], source: object) -> Study:
+    try:
+        return Study.model_validate(content)
+    except ValidationError as error:
+        raise explain(error, source) from None

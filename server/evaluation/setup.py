@@ -1,0 +1,87 @@
+"""From the trained folds to what the sites are asked to evaluate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wardround.common.evaluation.scored import FoldModel, Scored, Scoring
+from wardround.common.privacy.patients import Patients
+from wardround.common.protocol.records import Floats
+from wardround.common.statistics.layout import Layout
+from wardround.common.study.study import Study
+from wardround.server.study.folds import Design
+from wardround.server.study.training import Trained
+
+EXAMPLE_FOLDS, EXAMPLES = 2, 250
+
+
+@dataclass(frozen=True)
+class EvaluationSetup:
+    """What is to be evaluated, and what is known about its test rows already."""
+
+    views: dict[str, Scoring]
+    layout: Layout  # Of the saved model. It sets the scale of the sums and of their noise, and no result.
+    examples: Scored  # Made-up patients with each run's predictions, which show how large a term can be.
+    floor: int
+    rows: dict[str, float]  # At each site.
+    classes: Floats | None = None  # The rows of each class, where they are known.
+    subgroups: tuple[int, ...] = ()  # How many each variable has, with one for its missing values.
+    runs: tuple[int, ...] = (0,)  # For each arm and repeat, its place in the views. Equal models share one.
+    arms: int = 1
+
+    @property
+    def contrasts(self) -> Floats:
+        """The first run; each other run less that; each arm's mean; and each later arm less the first."""
+        runs = np.eye(max(self.runs) + 1)[list(self.runs)]
+        if len(runs) == 1:
+            return runs
+        means = runs.reshape(self.arms, -1, runs.shape[1]).mean(axis=1)
+        return np.vstack([runs[0], runs[1:] - runs[0], means, means[1:] - means[0]])
+
+
+def set_up(
+    study: Study,
+    design: Design,
+    trained: list[Trained],
+    arms: int,
+    rows: dict[str, float],
+    classes: Floats | None,
+) -> EvaluationSetup:
+    by_run: dict[int, list[Trained]] = {}
+    for each in trained:
+        if each.fold.test:
+            by_run.setdefault(each.run, []).append(each)
+    models = [tuple(each.predictor.encoded.digest for each in own) for own in by_run.values()]
+    distinct = dict(zip(models, by_run.values(), strict=True))
+    layout = next(each.layout for each in trained if each.fold.saved)
+    centre, unit = layout.outcome.mean, layout.outcome.spread
+
+    tests: dict[str, list[list[FoldModel]]] = {site: [[] for _ in distinct] for site in design.tested}
+    for run, own in enumerate(distinct.values()):
+        for each in own:
+            for site in each.fold.test:
+                tests[site][run].append(FoldModel(predictor=each.predictor, test=each.fold.part))
+    values = layout.examples(EXAMPLES)
+    predictors = [[each.predictor for each in own[:EXAMPLE_FOLDS]] for own in distinct.values()]
+    predictions = np.array([np.concatenate([each.predict(values) for each in own]) for own in predictors])
+    count = predictions.shape[1]
+    examples = Scored(
+        outcome_type=study.outcome.outcome_type,
+        y=np.zeros(count),
+        patients=Patients(np.arange(count), False),
+        predictions=(predictions - centre) / unit,
+        thresholds=np.repeat([[each.threshold or 0 for each in own] for own in predictors], EXAMPLES, axis=1),
+        subgroups=np.empty((0, count), bool),
+        open=False,
+    )
+    return EvaluationSetup(
+        views={site: Scoring(runs=own, centre=centre, unit=unit) for site, own in tests.items()},
+        layout=layout,
+        examples=examples,
+        floor=design.floor,
+        rows=rows,
+        classes=classes,
+        subgroups=tuple(len(levels) + 1 for levels in study.subgroup_levels().values()),
+        runs=tuple(map(list(distinct).index, models)),
+        arms=arms,
+    )

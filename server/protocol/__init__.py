@@ -1,0 +1,1 @@
+"""Rounds of requests and replies, as a Flower Strategy."""

@@ -1,0 +1,98 @@
+"""A comparison's arms, and the virtual patients that some of them trained on."""
+
+from collections.abc import Iterator
+
+from wardround.common.io.formatting import METRICS
+from wardround.common.outcomes import report_parts
+from wardround.server.report.blocks import Block, Cell, Header, ReportTable, Text, forest_axis, mark
+from wardround.server.results.file import Json
+
+
+def comparison(results: Json) -> Iterator[Block]:
+    if not (found := results["comparison"]):
+        return
+    metric, arms = found["judged_by"], found["arms"]
+    yield Text([arm["sentence"] for arm in arms[1:]])
+    if not arms[0]["metrics"]:
+        return
+    differences = [arm["differences"].get(metric) for arm in arms[1:]]
+    axis = forest_axis(f"Difference in {METRICS[metric]}", [each for each in differences if each], 0)
+    rows: list[list[Cell]] = [
+        [arm["name"], mark(each), each or "undefined", arm["verdict"]]
+        for arm, each in zip(arms[1:], differences, strict=True)
+    ]
+    note = (
+        f"Each arm less “{found['reference']}”, on the same test patients. Intervals allow for the patients, the seeds"
+        f" and the number of arms. {'Lower' if metric == 'mse' else 'Higher'} is better."
+    )
+    header: Header = ["Arm", axis, "Difference (95% interval)", "Verdict"]
+    title = f"Paired differences in {METRICS[metric]}"
+    yield ReportTable("differences", title, header, rows, note, words=(0, 3), minor=(3,))
+
+    rows = []
+    for name in (name for name in arms[0]["metrics"] if name != "event_rate"):  # Arms share their patients.
+        for arm in arms:
+            own = arm["differences"].get(name)
+            judged = [own, own["detectable"], own["verdict"]] if own else ["", "", ""]
+            rows.append([METRICS[name], arm["name"], arm["metrics"].get(name, "undefined"), *judged])
+    note = (
+        f"Means over {found['repeats']} seeds, with 95% intervals. “Detectable” is the difference"
+        " that this study had 80%"
+        f" power to see. Only {METRICS[metric]} judges an arm; the other verdicts are not corrected for their number."
+    )
+    titles = ["Metric", "Arm", "Mean", "Paired difference", "Detectable", "Verdict"]
+    yield ReportTable("arms", "Every metric of every arm", titles, rows, note, words=(0, 1, 5), grouped=True)
+
+
+def virtual_patients(results: Json) -> Iterator[Block]:
+    if not (pooled := results["fidelity"]):
+        return
+    sites = [(site["name"], site["fidelity"]) for site in results["sites"] if site["fidelity"]]
+
+    def table(key: str, title: str, note: str, columns: dict[str, str]) -> ReportTable:
+        def row(name: str, fidelity: Json) -> list[Cell]:
+            figures = fidelity | {f"rare {field}": value for field, value in (fidelity["rare"] or {}).items()}
+            return [name, *("withheld" if figures.get(f) is None else figures[f] for f in columns)]
+
+        rows = [row(*site) for site in sites]
+        return ReportTable(key, title, ["Site", *columns.values()], rows, note, [row("All sites", pooled)])
+
+    score = "AUC" if report_parts(results["task"]).has_classes else "R²"
+    yield Text(
+        [
+            "Virtual patients are made and kept at each site. They are never evaluated, and they are not anonymous."
+        ]
+    )
+    yield table(
+        "fidelity",
+        "How closely virtual patients follow real ones",
+        "Goodness of fit and KL divergence compare single columns, so shuffled columns would score well too: judge"
+        f" by the others. The last two give the {score} on held-out real patients of a small model"
+        " trained on either kind. A figure that would rest on fewer patients than the floor is withheld."
+        + " Rows are to the nearest ten."
+        * results["privacy"]["noise"],
+        {
+            "real_rows": "Real rows",
+            "virtual_rows": "Virtual rows",
+            "gof": "Goodness of fit",
+            "kl": "KL divergence",
+            "correlation_difference": "Correlation difference",
+            "train_on_virtual_auc": "Trained on virtual",
+            "train_on_real_auc": "Trained on real",
+        },
+    )
+    columns = {"copies": "Share of copies"}
+    # Results of format 1 hold one test, by distance.
+    tests = {"membership_auc": "By value or distance", "density_auc": "By density"}
+    if "density_auc" not in pooled:
+        tests = {"membership_auc": "By distance"}
+    for key, title in tests.items():
+        columns |= {key: title} | ({f"rare {key}": f"{title}, smallest class"} if pooled["rare"] else {})
+    yield table(
+        "virtual-privacy",
+        "What virtual patients give away",
+        "A copy equals a real row that at least the floor's patients share. The other columns are membership AUCs:"
+        " how well the best test of that kind tells, from the virtual rows, which patients they were made from."
+        " 0.5 is chance, and stronger tests may exist.",
+        columns,
+    )

@@ -1,0 +1,176 @@
+"""The curves of the pooled test patients, with a comparison's arms overlaid."""
+
+from wardround.common.io.formatting import brief, number
+from wardround.common.outcomes import report_parts
+from wardround.server.report.blocks import Figure, Panel, counted, described, unit_of_count
+from wardround.server.report.drawing.plots import Series, plot
+from wardround.server.report.drawing.svg import COLOURS, Axis
+from wardround.server.results.file import Json
+
+Arms = dict[str, Json]  # Each arm's curves. A lone model has no name.
+
+
+def curves(results: Json) -> Figure | None:
+    if not results["curves"]:
+        return None
+    arms: Arms = {"": results["curves"]}
+    if comparison := results["comparison"]:
+        arms = {arm["name"]: arm["curves"] for arm in comparison["arms"]}
+    unit, banded = unit_of_count(results), any(own["calibration"] for own in arms.values())
+    if report_parts(results["task"]).figure == "residuals":
+        if not banded:
+            return None
+        panels = _residuals(arms, results["study"]["outcome"])
+        note = f"{unit.capitalize()}s are pooled in bands of their prediction, since no single residual leaves a site."
+    elif report_parts(results["task"]).figure == "classes":
+        panels = _classes(results["curves"]["classes"])
+        panels += [_calibration(arms, "Top class's probability", "Share correct")] if banded else []
+        note = "Each ROC curve sets one class against the rest" + (
+            ", for the first arm." if comparison else "."
+        )
+        if len(results["curves"]["classes"]) > len(COLOURS):
+            note += f" The first {len(COLOURS)} classes are drawn."
+    else:
+        panels = [_calibration(arms, "Predicted risk", "Observed share with the outcome")] if banded else []
+        note = f"Calibration pools {unit}s in up to ten bands of risk." if banded else ""
+        if "roc" in results["curves"]:
+            panels = [_roc(arms), *panels, _net_benefit(arms), _precision_recall(arms, results), _det(arms)]
+            note += " Acting on the model helps at the thresholds where its net benefit lies above both grey lines."
+    if not panels:
+        return None
+    if comparison:
+        note += " Each arm is drawn for its first seed."
+    elif banded:
+        note += " Bars are 95% intervals."
+    if results["privacy"]["noise"]:
+        note += " The curves come from counts with noise."
+        note += " A band that would be under the floor is joined to the next." * banded
+    elif outlined := results["tested"]["outlined"]:
+        note += (
+            f" The scores of {counted(outlined, unit)}, too few at their sites to be released in"
+            " groups, enter the curves only as a smooth outline."
+        )
+    return Figure("curves", "Performance on the pooled test patients", panels, note.strip())
+
+
+def lacking_bands(results: Json) -> str:
+    """Why calibration is not drawn, for all arms or for some."""
+    if not results["curves"]:
+        return ""
+    arms = results["comparison"]["arms"] if results["comparison"] else [results]
+    if not (lacking := [arm for arm in arms if not arm["curves"]["calibration"]]):
+        return ""
+    whose = f" for {brief([arm['name'] for arm in lacking])}" if len(lacking) < len(arms) else ""
+    return f"Calibration is not drawn{whose}: the test patients are too few for any band to meet the floor."
+
+
+def _unit(title: str) -> Axis:
+    return Axis.around(title, [0, 1])
+
+
+def _lines(arms: Arms, curve: str, x: str, y: str) -> list[Series]:
+    return [Series(name, own[curve][x], own[curve][y], i) for i, (name, own) in enumerate(arms.items())]
+
+
+def _guide(x: list[float], y: list[float], name: str = "") -> Series:
+    return Series(name, x, y, None)
+
+
+def _roc_panel(series: list[Series]) -> Panel:
+    drawing = plot(_unit("1 − specificity"), _unit("Sensitivity"), [*series, _guide([0, 1], [0, 1])])
+    return Panel("roc", "ROC", drawing)
+
+
+def _roc(arms: Arms) -> Panel:
+    return _roc_panel(_lines(arms, "roc", "fpr", "tpr"))
+
+
+def _classes(classes: list[Json]) -> list[Panel]:
+    series = [
+        Series(f"{each['class']} (AUC {number(each['auc'])})", each["roc"]["fpr"], each["roc"]["tpr"], i)
+        for i, each in enumerate(classes[: len(COLOURS)])
+    ]
+    return [_roc_panel(series)] if series else []
+
+
+def _det(arms: Arms) -> Panel:
+    series = _lines(arms, "roc", "fpr", "tpr")
+    for each in series:  # A rate of zero has no place on a log scale.
+        points = [(fpr, 1 - tpr) for fpr, tpr in zip(each.x, each.y, strict=True) if fpr > 0 and tpr < 1]
+        each.x, each.y = [x for x, _ in points], [y for _, y in points]
+    x = Axis.rates("False positive rate", min((x for each in series for x in each.x), default=1))
+    y = Axis.rates("False negative rate", min((y for each in series for y in each.y), default=1))
+    return Panel("det", "Detection error trade-off (DET)", plot(x, y, series))
+
+
+def _precision_recall(arms: Arms, results: Json) -> Panel:
+    rate, series = (
+        results["metrics"]["event_rate"]["value"],
+        _lines(arms, "precision_recall", "recall", "precision"),
+    )
+    for each in series:  # Until a first case is found, precision says nothing.
+        start = list(each.x).count(0)
+        each.x, each.y = each.x[start:], each.y[start:]
+    series.append(_guide([0, 1], [rate, rate], "event rate"))
+    return Panel(
+        "precision-recall", "Precision and recall", plot(_unit("Recall"), _unit("Precision"), series)
+    )
+
+
+def _net_benefit(arms: Arms) -> Panel:
+    series, first = (
+        _lines(arms, "net_benefit", "threshold", "model"),
+        next(iter(arms.values()))["net_benefit"],
+    )
+    x = Axis.around("Risk threshold", [0, *first["threshold"]])
+    top = max(value for each in series for value in each.y)
+    series += [
+        _guide(first["threshold"], first["treat_all"], "treat all"),
+        Series("treat none", [0, x.high], [0, 0], None, dashes="none"),
+    ]
+    return Panel(
+        "net-benefit", "Net benefit", plot(x, Axis.around("Net benefit", [-top / 10, top], 7), series)
+    )
+
+
+def _bands(arms: Arms, less_prediction: bool = False) -> list[Series]:
+    """Intervals are drawn for a lone model only; those of several arms would hide each other."""
+    series = []
+    for i, (name, own) in enumerate(arms.items()):
+        bands = own["calibration"]
+        value, low, high = (
+            [band["observed"][end] - less_prediction * band["predicted"] for band in bands]
+            for end in ("value", "low", "high")
+        )
+        spans = list(zip(low, high, strict=True)) if len(arms) == 1 else []
+        series.append(Series(name, [band["predicted"] for band in bands], value, i, dots=True, spans=spans))
+    return series
+
+
+def _heights(series: list[Series]) -> list[float]:
+    return [y for each in series for y in (*each.y, *(end for span in each.spans for end in span))]
+
+
+def _calibration(arms: Arms, across: str, up: str, start: float | None = 0) -> Panel:
+    series = _bands(arms)
+    values = [start, *_heights(series), *(x for each in series for x in each.x)]
+    x, y = Axis.around(across, values), Axis.around(up, values)
+    return Panel(
+        "calibration", "Calibration", plot(x, y, [*series, _guide([x.low, x.high], [x.low, x.high])])
+    )
+
+
+def _residuals(arms: Arms, outcome: Json) -> list[Panel]:
+    name, means = described(outcome["name"], outcome), _bands(arms, less_prediction=True)
+    spreads = [
+        Series(each.name, each.x, [band["residual_sd"] for band in own["calibration"]], each.index, dots=True)
+        for each, own in zip(means, arms.values(), strict=True)
+    ]
+    x = Axis.around(f"Predicted {name}", [x for each in means for x in each.x])
+    mean_axis = Axis.around("Observed less predicted", [0, *_heights(means)])
+    spread_axis = Axis.around("Standard deviation", [0, *_heights(spreads)])
+    return [
+        _calibration(arms, x.title, f"Observed {name}", None),
+        Panel("residuals", "Mean residual", plot(x, mean_axis, [*means, _guide([x.low, x.high], [0, 0])])),
+        Panel("residual-spread", "Spread of the residuals", plot(x, spread_axis, spreads)),
+    ]

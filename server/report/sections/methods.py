@@ -1,0 +1,132 @@
+"""The methods in words, for a manuscript."""
+
+from collections.abc import Iterator
+
+from wardround.common.io.formatting import METRICS, brief, number
+from wardround.common.outcomes import report_parts
+from wardround.server.report.blocks import Block, Text, counted, split_is_approximate, tested_size
+from wardround.server.results.file import Json
+
+
+def methods(results: Json) -> Iterator[Block]:
+    parts = _data(results), _training(results), _validation(results), _comparison(results)
+    yield Text([text for sentences in parts if (text := " ".join(sentences))])
+
+
+def _data(results: Json) -> Iterator[str]:
+    study, flow, versions = results["study"], results["flow"], results["versions"]
+    outcome, used = study["outcome"], sum(variable["used"] for variable in results["variables"])
+    kind = report_parts(results["task"]).description.format(classes=len(outcome["levels"]))
+    event = f"; values counted as an event: {brief(outcome['positive'])}" if outcome["positive"] else ""
+    rough = "about " * split_is_approximate(results)
+    yield (
+        f"We developed a model to predict “{outcome['description'] or outcome['name']}”"
+        f" ({kind}{event})"
+        f" from {counted(used, 'variable')}, with {rough}{counted(flow['trained']['patients'], 'patient')} at"
+        f" {counted(flow['trained']['sites'], 'site')}, by federated learning in wardround {versions['wardround']}"
+        f" on Flower {versions['flwr']}."
+    )
+    if results["engine"] != "remote":
+        yield "The federation was simulated on one machine, with a table for each site."
+    yield "Each site mapped its own table to the study's variables, units and levels."
+    if any(
+        note["status"] in ("stringent", "flexible")
+        for s in results["sites"]
+        for note in s["columns"].values()
+    ):
+        yield "Some columns were matched automatically by name, without a steward's confirmation."
+    yield "Unreadable values and those outside a declared range were treated as missing."
+    yield "The model accepts missing predictors, so no patient was excluded for them."
+    yield "Rows without an outcome were not evaluated."
+    if left := flow["excluded"]["sites"]:
+        yield f"We left out {counted(left, 'site')} with too few patients."
+    if unused := [variable["name"] for variable in results["variables"] if not variable["used"]]:
+        yield f"The model did not use {brief(unused)}."
+    floor = counted(results["privacy"]["floor"], "patient")
+    if not results["privacy"]["noise"]:
+        yield f"Sites released only aggregates of at least {floor} (the floor), and merged rarer values."
+        return
+    across = " were added across sites by secure aggregation, and" * (flow["analysed"]["sites"] > 1)
+    yield (
+        f"Sums over patients{across} carried noise of about one patient's contribution; the counts and means of the"
+        " patient characteristics were exact, unless marked."
+        f" Figures of single sites rest on at least {floor} (the floor), and smaller counts are not shown."
+    )
+    if (most := results["privacy"]["most_rows"]) > 1:
+        yield f"So that the noise covered each patient, none counted for more than {most:g} rows in a sum."
+
+
+def _training(results: Json) -> Iterator[str]:
+    study, model = results["study"], results["model"]
+    yield model["method"]
+    if study["quality"]["outliers"] == "remove":
+        yield "Each site removed outlying rows from its training data, and none from its test data."
+    if study["quality"]["correlated"] == "drop":
+        yield "Of each pair of highly correlated variables, one was dropped."
+    ratio, train_on = model["augmentation"]["ratio"], model["augmentation"]["train_on"]
+    if "virtual" in train_on:
+        how = "trained on these alone" if train_on == "virtual" else "added them to its training rows"
+        yield (
+            f"Each site drew {ratio:g} virtual patients for each real training patient from density"
+            f" forests, and {how}."
+        )
+    elif train_on != "real":
+        yield f"Each site added {ratio:g} resampled rows for each real training row."
+    if train_on != "real" and (share := model["augmentation"]["rare_share"]):
+        yield f"The smallest class was raised to {share:.0%} of the new rows."
+    if model["threshold"] is not None:
+        source = "as the study declared" if study["validation"]["threshold"] else "the event rate in training"
+        yield (
+            f"The model gives a risk, and calls a patient positive from {number(model['threshold'])},"
+            f" {source}."
+        )
+    yield f"The seed was {study['seed']}."
+
+
+def _validation(results: Json) -> Iterator[str]:
+    scheme, folds, tested = results["validation"]["scheme"], results["validation"]["folds"], results["tested"]
+    if not tested:
+        yield "The model was not validated."
+        return
+    if scheme == "holdout":
+        yield f"We held {brief(folds[0])} out of training, and tested the saved model there."
+    elif scheme == "kfold":
+        yield (
+            f"We validated by {len(folds)}-fold cross-validation within the sites, so no site was new to"
+            " the model."
+        )
+    else:
+        left = "each site" if len(folds) == tested["sites"] else f"each of {len(folds)} groups of sites"
+        yield f"We validated by leaving out {left} in turn (internal-external cross-validation)."
+    if scheme != "holdout":
+        yield "Training was repeated in full for each fold, and the saved model was trained on all sites."
+    yield f"Metrics were pooled over {tested_size(results, 'real test')}, not averaged over sites."
+    resampled = "the DET score" if results["privacy"]["noise"] else "average precision and the DET score"
+    yield report_parts(results["task"]).intervals.format(resampled=resampled)
+    if spread := results["heterogeneity"]:
+        extra = "" if spread["new_site"]["value"] is None else ", with a prediction interval"
+        yield (
+            f"The sites' own values ({METRICS[spread['metric']]}) were combined by DerSimonian and"
+            f" Laird's random-effects method{extra}."
+        )
+    if results["subgroups"]:
+        yield f"The study declared subgroups by {brief(results['study']['subgroups'])}."
+
+
+def _comparison(results: Json) -> Iterator[str]:
+    if not (found := results["comparison"]):
+        return
+    names = [arm["name"] for arm in found["arms"]]
+    yield (
+        f"We compared {len(names)} arms ({brief(names, 20)}) on the same folds, with {found['repeats']}"
+        " seeds each."
+    )
+    if not results["study"]["comparison"]["arms"]:
+        yield (
+            f"Each site drew {results['study']['augmentation']['ratio']:g} new rows for each real training row:"
+            " virtual patients from density forests, or resampled real ones as a control."
+        )
+    yield (
+        f"Each arm was judged by its paired difference in {METRICS[found['judged_by']]} from “{names[0]}”. Intervals"
+        " combine the variance over patients with that over seeds, with Bonferroni's correction for the number of arms."
+    )

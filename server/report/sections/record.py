@@ -1,0 +1,75 @@
+"""What left the sites, and the study as it ran."""
+
+from collections.abc import Iterator
+
+import tomlkit
+
+from wardround.server.report.blocks import Block, Cell, ReportTable, Text, counted
+from wardround.server.results.file import Json
+
+
+def privacy(results: Json) -> Iterator[Block]:
+    floor, limits = counted(results["privacy"]["floor"], "patient"), "No patient's row left a site."
+    if results["privacy"]["floor"] == 1:
+        limits = "No table left a site, but single patients' values may have."
+    if results["privacy"]["noise"]:
+        limits += (
+            " Sums over several sites left under masks (secure aggregation). Sums carried noise of at least one"
+            " patient's contribution, apart from those for the pooled patient characteristics. A site's own numbers"
+            " of rows, patients and events are exact too, unless marked with ≈. What left a single site in the open"
+            f" rests on at least {floor} (the floor, or minimum cell size)."
+        )
+    else:
+        limits += f" Each released number rests on at least {floor}."
+    yield Text(
+        [
+            limits,
+            *(note["text"] for note in results["attention"] if note["topic"] == "privacy"),
+            "This is disclosure control, not differential privacy: totals still describe patients, a model is not"
+            " anonymous, and exact counts can be subtracted from those of a run on changed data.",
+        ]
+    )
+    traffic = [site["traffic"] for site in results["sites"]]
+    rows: list[list[Cell]] = [
+        [name, text, sum(each["replies"].get(name, 0) for each in traffic)]
+        for name, text in results["privacy"]["replies"].items()
+    ]
+    yield ReportTable("replies", "Kinds of reply", ["Reply", "What it holds", "Sent"], rows, words=(0, 1))
+    rows = [
+        [
+            site["name"],
+            site["floor"],
+            sum(each["replies"].values()),
+            *(-(-each[way] // 1000) for way in ("sent_bytes", "received_bytes")),
+        ]
+        for site, each in zip(results["sites"], traffic, strict=True)
+    ]
+    note = f"In {counted(results['rounds'], 'round')}. Each site's own log lists every reply."
+    yield ReportTable(
+        "traffic", "Traffic by site", ["Site", "Floor", "Replies", "Sent (kB)", "Received (kB)"], rows, note
+    )
+
+
+def study_file(results: Json) -> Iterator[Block]:
+    study = results["study"]
+    versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
+    yield Text([f"Seed {study['seed']}, engine {results['engine']}; {versions}."])
+    # Sections are written one by one, since tomlkit slows down on a table with thousands of keys.
+    head = {key: value for key, value in study.items() if key != "variables"}
+    parts = [head | {"outcome": _declared(study["outcome"])}]
+    parts += [{"variables": {name: _declared(column)}} for name, column in study["variables"].items()]
+    text = "\n".join(tomlkit.dumps(_without_none(part)) for part in parts)
+    yield Text([text], "The study as it ran, with defaults filled in", code=True)
+
+
+def _declared(column: Json) -> Json:
+    return {key: value for key, value in column.items() if value}
+
+
+def _without_none(section: Json) -> Json:
+    """TOML has no null; a key that is left out means the same."""
+    return {
+        key: _without_none(value) if isinstance(value, dict) else value
+        for key, value in section.items()
+        if value is not None
+    }

@@ -1,0 +1,86 @@
+"""Each site's line in the results, and the flow of patients."""
+
+from wardround.common.evaluation.intervals import Estimate
+from wardround.server.evaluation.heterogeneity import summarize
+from wardround.server.evaluation.metrics import estimate, estimates
+from wardround.server.protocol.transport import Traffic
+from wardround.server.results.file import Json
+from wardround.server.study.plan import Findings
+from wardround.server.study.site_counts import SiteCount, totals_at
+
+
+def site_results(found: Findings, traffic: dict[str, Traffic]) -> Json:
+    """The keys `sites` (in visiting order, then those left out), `flow` and `heterogeneity`."""
+    metrics = {name: _metrics(found, name) for name in found.design.tested}
+    sites = []
+    for name in dict.fromkeys([*found.design.sites, *sorted(found.greetings)]):
+        greeting = found.greetings[name]
+        counts = found.counts.get(name, SiteCount(greeting.rows, greeting.patients, None))
+        role = (
+            "trained"
+            if name in found.saved.fold.train
+            else "held out"
+            if name in found.counts
+            else "left out"
+        )
+        missing = found.described[name].missing if name in found.described else []
+        sites.append(
+            {
+                "name": name,
+                "role": role,
+                "floor": greeting.floor,
+                **vars(counts),
+                "without_outcome": greeting.without_outcome,
+                "metrics": {metric: each.interval() for metric, each in metrics.get(name, {}).items()},
+                "metrics_hidden": name in metrics and not metrics[name],
+                "columns": {column: note.model_dump() for column, note in greeting.columns.items()},
+                "missing": dict(zip(found.study.variables, missing, strict=False)),
+                "fidelity": found.fidelity[name].model_dump() if name in found.fidelity else None,
+                "traffic": vars(traffic[name]),
+            }
+        )
+    main = found.study.outcome.outcome_type.report.site_metric
+    heterogeneity = summarize(main, [own[main] for own in metrics.values() if main in own])
+    return {"sites": sites, "flow": _flow(found, sites), "heterogeneity": heterogeneity}
+
+
+def _metrics(found: Findings, site: str) -> dict[str, Estimate]:
+    evaluation, counts = found.evaluation, found.counts[site]
+    if not evaluation or site not in evaluation.sites:
+        return {}
+    rows = counts.rows or 0
+    fewest = min(counts.events, rows - counts.events) if counts.events else rows
+    own = evaluation.sites[site].metrics
+    metrics = {name: estimate(name, *pair, evaluation.outcome, fewest) for name, pair in own.items()}
+    if len(found.design.tested) == 1:  # The same patients must not have two slightly different figures.
+        pooled = estimates(evaluation.contrasts[0], evaluation.outcome, evaluation.counts[0])
+        return {name: pooled.get(name, each) for name, each in metrics.items()}
+    return metrics
+
+
+def _flow(found: Findings, sites: list[Json]) -> Json:
+    table, train = found.characteristics, found.saved.fold.train
+    analysed = {"sites": len(found.design.sites), "rows": table.rows, "patients": table.patients}
+    held = tuple(name for name in found.design.sites if name not in train)
+    # Hidden counts are taken as the published ones leave them, so that the parts add up and give none back.
+    rows = totals_at(held, found.greetings, found.counts, table)[0]
+    small = [name for name, each in found.counts.items() if each.patients is None]
+    rest = (table.patients - sum(each.patients or 0 for each in found.counts.values())) / (len(small) or 1)
+    patients = sum(rest if name in small else found.counts[name].patients or 0 for name in held)
+    left_out = [site for site in sites if site["role"] == "left out"]
+    unlabelled = [site["without_outcome"] for site in sites]
+    return {
+        "analysed": analysed,
+        "trained": {
+            "sites": len(train),
+            "rows": table.rows - round(sum(rows.values())),
+            "patients": table.patients - round(patients),
+        },
+        "excluded": {
+            "sites": len(left_out),
+            "rows": 0,  # Only sites under their floor are left out, and those do not say how many they have.
+            "patients": 0,
+            "without_outcome": sum(filter(None, unlabelled)),
+            "sites_with_few": unlabelled.count(None),
+        },
+    }

@@ -1,0 +1,1 @@
+"""The stages of a study, which plan.py puts in order."""

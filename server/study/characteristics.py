@@ -1,0 +1,113 @@
+"""The table of patient characteristics: exact where a count meets the floor in total, and hidden where it does not."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from wardround.common.errors import InputError
+from wardround.common.privacy.floor import Size
+from wardround.common.protocol.moves import Plan, Sum, both
+from wardround.common.protocol.records import Floats, Ints
+from wardround.common.protocol.rows import Whole
+from wardround.common.statistics.characteristics import EXACT, NOISY, SKIP, LevelCounts, RareLevels, ValueSums
+from wardround.common.statistics.groups import Groups
+from wardround.common.statistics.layout import moments
+from wardround.common.statistics.survey import code_counts
+from wardround.common.study.study import Study
+from wardround.server.study.quartiles import find_quartiles
+from wardround.server.study.shielding import shielding_count
+from wardround.server.study.survey import Surveyed
+
+ANALYSED = Whole(labelled=True)
+
+
+@dataclass
+class ColumnSummary:
+    counts: list[int | None]  # Rows by code: missing, then each level or "known". None is under the floor.
+    approximate: int | None  # The code that shields those.
+    mean: float | None = None
+    quartiles: list[float] | None = None
+
+
+@dataclass
+class Characteristics:
+    rows: int
+    patients: int
+    columns: list[ColumnSummary] = field(default_factory=list)  # The inputs, and then the outcome.
+
+
+def _levels(study: Study) -> list[int]:
+    return [len(column.labels) for column in (*study.variables.values(), study.outcome)]
+
+
+def level_sizes(study: Study, sites: tuple[str, ...], floor: int) -> Plan[list[Ints]]:
+    """For each input and the outcome, the `Size` of each code. Refuses an outcome that cannot be learned."""
+    counts = code_counts(_levels(study))
+    step = RareLevels(floor=floor, size=sum(counts), tells_none=True, levels=_levels(study))
+    [(totals,)] = yield [Sum(step, ANALYSED, sites)]
+    sizes = np.split(step.read(totals), np.cumsum(counts)[:-1])
+    if study.outcome.labels and np.count_nonzero(sizes[-1]) == 1:
+        raise InputError(
+            f"The outcome `{study.outcome.name}` has one class only, at all sites together. "
+            "Check its `positive` values or `levels` in the study."
+        )
+    if Size.ENOUGH not in sizes[-1]:
+        raise InputError(f"All sites together have too few patients with an outcome, for a floor of {floor}.")
+    return sizes
+
+
+def characteristics(
+    study: Study, sites: tuple[str, ...], floor: int, sizes: list[Ints], surveyed: Surveyed
+) -> Plan[Characteristics]:
+    levels = _levels(study)
+    how = [_how(own, surveyed, j, levels[j]) for j, own in enumerate(sizes)]
+    numbers = [j for j, count in enumerate(levels[:-1]) if not count and sizes[j][1] == Size.ENOUGH]
+    guesses = [
+        surveyed.columns[j] if surveyed.columns[j].total else Groups.exact(np.zeros(1)) for j in numbers
+    ]
+    centres, spreads = np.reshape([moments(guess) for guess in guesses], (-1, 2)).T
+    adding = ValueSums(
+        columns=numbers, centres=centres, spreads=spreads, how=np.array([how[j][1] for j in numbers])
+    )
+    counting = LevelCounts(levels=levels, how=np.concatenate(how))
+
+    def count() -> Plan[tuple[Floats, Floats, Floats]]:
+        (counts, totals), (sums,) = yield [Sum(step, ANALYSED, sites) for step in (counting, adding)]
+        return counts.ravel(), totals.ravel(), sums.ravel()
+
+    located = [j for j in numbers if surveyed.columns[j].total]
+    (counts, totals, sums), quartiles = yield from both(
+        count(), find_quartiles(located, surveyed, ANALYSED, sites)
+    )
+    found = Characteristics(round(totals[0]), round(totals[1]))
+    for own, size, asked in zip(
+        np.split(counts, np.cumsum(code_counts(levels))[:-1]), sizes, how, strict=True
+    ):
+        found.columns.append(_column(own, size, asked, found.rows, floor))
+    for j, centre, spread, total in zip(numbers, centres, spreads, sums, strict=True):
+        column = found.columns[j]
+        column.mean, column.quartiles = (
+            float(centre + spread * total / (column.counts[1] or 1)),
+            quartiles.get(j),
+        )
+    return found
+
+
+def _how(sizes: Ints, surveyed: Surveyed, column: int, levels: int) -> Ints:
+    how = np.where(sizes == Size.FEW, SKIP, EXACT)
+    if Size.FEW in sizes and Size.ENOUGH in sizes:
+        groups, missing = surveyed.columns[column], surveyed.missing[column]
+        known = np.bincount(groups.means.astype(int), groups.rows, levels) if levels else np.ones(1)
+        shares = np.append(missing, (1 - missing) * known / (known.sum() or 1))
+        how[np.where(sizes == Size.ENOUGH, shares, -1).argmax()] = NOISY
+    return how
+
+
+def _column(counts: Floats, sizes: Ints, how: Ints, rows: int, floor: int) -> ColumnSummary:
+    shown: list[int | None] = [None if way == SKIP else round(n) for n, way in zip(counts, how, strict=True)]
+    if NOISY not in how:
+        return ColumnSummary(shown, None)
+    shield, hidden = int(how.argmax()), [(1, floor - 1)] * int((sizes == Size.FEW).sum())
+    left = rows - round(counts[how == EXACT].sum())
+    shown[shield] = max(shielding_count(left, counts[shield], hidden), floor)
+    return ColumnSummary(shown, shield)

@@ -1,0 +1,99 @@
+"""The fits of a study: each fold of each arm, for each seed."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wardround.common.models.family import Fit, Job
+from wardround.common.models.predictor import Predictor
+from wardround.common.models.registry import family
+from wardround.common.protocol.moves import Plan
+from wardround.common.protocol.records import Floats, derive_seed
+from wardround.common.protocol.rows import View
+from wardround.common.protocol.site_steps import Description
+from wardround.common.statistics.layout import Layout
+from wardround.common.study.study import Arm, Study
+from wardround.server.study.descriptions import Descriptions
+from wardround.server.study.folds import A_FEW, Design, Fold
+
+
+class Planned(NamedTuple):
+    run: int  # Arms in order, each with its repeats.
+    fold: Fold
+    study: Study
+    job: Job
+
+
+@dataclass
+class Trained:
+    run: int
+    fold: Fold
+    layout: Layout
+    fit: Fit
+    predictor: Predictor
+
+
+def jobs(
+    chosen: Design, surveyed: Descriptions, described: dict[str, Description], arms: list[Arm], repeats: int
+) -> list[Planned]:
+    planned = []
+    for fold in chosen.folds:
+        layouts: dict[object, Layout] = {}
+        visited = tuple(site for site in fold.train if site in described)
+        for run, (arm, repeat) in enumerate((arm, repeat) for arm in arms for repeat in range(repeats)):
+            if run and not fold.test:
+                continue
+            if (key := (arm.without, arm.study.quality.correlated)) not in layouts:
+                layouts[key] = surveyed.layout(fold, arm)
+            view = View(
+                layout=layouts[key],
+                seed=derive_seed(arm.study.seed, fold.name, repeat),  # Not the arm: arms share their seeds.
+                test=fold.part,
+                remove_outliers=arm.study.quality.outliers == "remove",
+                augmentation=arm.study.augmentation,
+            )
+            job = Job(view, fold.train, *_sizes(fold, surveyed, described, view.layout), visited, fold.saved)
+            planned.append(Planned(run, fold, arm.study, job))
+    return planned
+
+
+def _sizes(
+    fold: Fold, surveyed: Descriptions, described: dict[str, Description], layout: Layout
+) -> tuple[Floats, Floats, Floats]:
+    """About how many patients each training site has, how many rows, and how much it can teach."""
+    greetings = [surveyed.greetings[site] for site in fold.train]
+    patients, rows = np.array(
+        [(g.patients, g.rows) if g.patients is not None else (A_FEW,) * 2 for g in greetings]
+    ).T
+    teaching = 1 - 1 / fold.part.count if fold.part else 1
+    evidence = np.zeros(len(patients))
+    # In kfold, a site's event rate would give its test rows a say.
+    if layout.outcome.outcome_type.has_events and not fold.part:
+        rates = [described[site].event_rate if site in described else 0 for site in fold.train]
+        evidence = patients * np.minimum(rates, np.subtract(1, rates))
+    elif layout.outcome.outcome_type.has_classes:
+        evidence = patients * (1 - layout.outcome.shares.max())
+    # Every site teaches a little. In a regression that is all there is to go by.
+    return teaching * patients, teaching * rows, teaching * (evidence + 0.01 * patients)
+
+
+def rounds_of(planned: Planned) -> int:
+    return family(planned.study.model.kind).rounds(planned.study.model, planned.job)
+
+
+def train(planned: Planned) -> Plan[Trained]:
+    run, fold, study, job = planned
+    fit = yield from family(study.model.kind).plan(study.model, job)
+    outcome, threshold = job.layout.outcome, None
+    if outcome.outcome_type.has_events:
+        # For calibrated risks, the training event rate is where sensitivity plus specificity is highest.
+        threshold = study.validation.threshold or float(outcome.shares[1])
+    predictor = Predictor(
+        kind=study.model.kind,
+        outcome=outcome,
+        threshold=threshold,
+        unused=job.layout.unused,
+        fitted=fit.fitted,
+    )
+    return Trained(run, fold, job.layout, fit, predictor)
