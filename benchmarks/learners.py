@@ -23,8 +23,8 @@ from torch import nn
 
 import wardround
 from wardround.common.models.gatan.architecture import Architecture
-from wardround.common.models.gatan.lessons import Lesson, Pace
-from wardround.common.models.gatan.pace import lap_pace, starting_spread
+from wardround.common.models.gatan.lessons import Lesson, Schedule
+from wardround.common.models.gatan.pace import lap_schedule, starting_spread
 from wardround.common.models.gatan.steps import State, TrainNetwork
 from wardround.common.models.gatan.tour import Tour
 from wardround.common.models.gatan.training import Learner, train
@@ -52,12 +52,14 @@ def fedavg(boost: float):
     """In place of Algorithm 1: in each lap all sites start from the same weights, which are then averaged."""
 
     def go_round(self):
-        weights = self.architecture.start(self.view.seed, starting_spread(self.pace))
+        weights = self.architecture.start(self.view.seed, starting_spread(self.schedule))
         state = State(weights=weights, squares=np.empty(0), steps=0)
         for lap in range(self.settings.laps):
-            pace = lap_pace(self.settings, self.pace.replace(rate=boost * self.pace.rate), lap)
+            schedule = lap_schedule(
+                self.settings, self.schedule.replace(rate=boost * self.schedule.rate), lap
+            )
             step = TrainNetwork(
-                settings=self.settings, state=state, pace=pace, seed=derive_seed(self.view.seed, lap)
+                settings=self.settings, state=state, schedule=schedule, seed=derive_seed(self.view.seed, lap)
             )
             replies = list(filter(None, (yield [Relay(step, self.view, site) for site in self.sites])))
             sizes = [reply.steps - state.steps for reply in replies]
@@ -148,7 +150,7 @@ def speed(models: int = 24, rows: int = 640, columns: int = 32) -> None:
     torch.set_num_threads(1)
     rng, architecture = np.random.default_rng(0), Architecture(columns, (80, 40), (("binary", 1),) * 2)
     x, y = rng.normal(size=(rows, columns)).astype("f"), rng.integers(2, size=(rows, 2)).astype("f")
-    pace = Pace(epochs=10, batch=64, rate=0.003, decay=1, noise=0.3, auxiliary_noise=0.3)
+    schedule = Schedule(epochs=10, batch=64, rate=0.003, decay=1, noise=0.3, auxiliary_noise=0.3)
 
     def together() -> None:
         lesson, zeros = (
@@ -157,7 +159,7 @@ def speed(models: int = 24, rows: int = 640, columns: int = 32) -> None:
         )
         train(
             [
-                Learner(architecture, True, lesson, pace, rng, architecture.start(i, 1), zeros, 0)
+                Learner(architecture, True, lesson, schedule, rng, architecture.start(i, 1), zeros, 0)
                 for i in range(models)
             ]
         )
@@ -166,10 +168,10 @@ def speed(models: int = 24, rows: int = 640, columns: int = 32) -> None:
         inputs, labels = torch.from_numpy(x), torch.from_numpy(y)
         for _ in range(models):
             model = PlainGatan(columns)
-            optimizer = torch.optim.AdamW(model.parameters(), pace.rate, weight_decay=pace.decay)
-            for _ in range(pace.epochs):
-                for batch in torch.randperm(rows).view(-1, pace.batch):
-                    scores = model(inputs[batch] + pace.noise * torch.randn(pace.batch, columns))
+            optimizer = torch.optim.AdamW(model.parameters(), schedule.rate, weight_decay=schedule.decay)
+            for _ in range(schedule.epochs):
+                for batch in torch.randperm(rows).view(-1, schedule.batch):
+                    scores = model(inputs[batch] + schedule.noise * torch.randn(schedule.batch, columns))
                     optimizer.zero_grad()
                     nn.functional.binary_cross_entropy_with_logits(scores, labels[batch]).backward()
                     optimizer.step()

@@ -14,7 +14,7 @@ import wardround
 from wardround.common.errors import InputError
 from wardround.common.models.gatan import training
 from wardround.common.models.gatan.architecture import Architecture
-from wardround.common.models.gatan.lessons import Lesson, Pace
+from wardround.common.models.gatan.lessons import Lesson, Schedule
 from wardround.common.models.gatan.network import Network
 from wardround.common.models.gatan.steps import TrainNetwork
 from wardround.common.models.losses import loss
@@ -124,9 +124,9 @@ def test_the_gradient_is_that_of_equation_7_with_missing_labels():
         binary, classes = loss("binary", scores[:, :1], ys[0]), loss("multiclass", scores[:, 1:4], ys[1])
         return binary @ known[0] + omega * (classes @ known[1] + (scores[:, 4] - ys[2]) ** 2 @ known[2])
 
-    pace = Pace(epochs=1, batch=None, rate=1, decay=0, noise=0, auxiliary_noise=0)
+    schedule = Schedule(epochs=1, batch=None, rate=1, decay=0, noise=0, auxiliary_noise=0)
     lesson = Lesson(x, y, weight, start, np.array([1, *[omega] * 4]), [45] * 3)
-    found = training.total_gradient(MIXED, flat, lesson, pace, rng, residuals=np.full(5, 1e3))
+    found = training.total_gradient(MIXED, flat, lesson, schedule, rng, residuals=np.full(5, 1e3))
     nudges = 0.01 * np.eye(MIXED.size, dtype=np.float32)
     assert found == pytest.approx(
         [(objective(flat + d) - objective(flat - d)) / 0.02 for d in nudges], abs=0.05, rel=0.01
@@ -139,9 +139,11 @@ def learner(architecture, seed, rows=100, adam=True, **changes):
     lesson = Lesson(
         *(a.astype(np.float32) for a in (x, y, np.ones_like(y), np.zeros(outputs), np.ones(outputs))), [rows]
     )
-    pace = Pace(epochs=2, batch=64, rate=0.01, decay=0.5, noise=0.3, auxiliary_noise=0.3).replace(**changes)
+    schedule = Schedule(epochs=2, batch=64, rate=0.01, decay=0.5, noise=0.3, auxiliary_noise=0.3).replace(
+        **changes
+    )
     weights = random_weights(architecture, seed) / 4
-    return training.Learner(architecture, adam, lesson, pace, rng, weights, np.zeros_like(weights), 0)
+    return training.Learner(architecture, adam, lesson, schedule, rng, weights, np.zeros_like(weights), 0)
 
 
 @pytest.mark.parametrize("adam", [True, False])

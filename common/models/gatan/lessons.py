@@ -19,7 +19,7 @@ from wardround.common.rows import Rows
 LARGEST_BATCH = 4096
 
 
-class Pace(Record):
+class Schedule(Record):
     """How to train during one visit."""
 
     epochs: int = Field(ge=1, le=10_000)
@@ -74,43 +74,45 @@ class Lesson:
     def fewest(self) -> float:
         return min(filter(None, self.patients), default=0)
 
-    def pull(self, pace: Pace, adam: bool) -> float:
+    def pull(self, schedule: Schedule, adam: bool) -> float:
         """About how far one patient's row moves a weight during a turn."""
         if adam:  # Its steps are of one size, which the rows of a batch share as independent errors do.
-            return float(pace.epochs * pace.rate / np.sqrt(self.batch(pace)))
-        return pace.epochs * pace.rate / max(min(len(self.x), self.batch(pace)), 1)
+            return float(schedule.epochs * schedule.rate / np.sqrt(self.batch(schedule)))
+        return schedule.epochs * schedule.rate / max(min(len(self.x), self.batch(schedule)), 1)
 
-    def batch(self, pace: Pace) -> int:
-        return padded(pace.batch or min(len(self.x) or 1, LARGEST_BATCH))
+    def batch(self, schedule: Schedule) -> int:
+        return padded(schedule.batch or min(len(self.x) or 1, LARGEST_BATCH))
 
-    def _order(self, pace: Pace, rng: np.random.Generator) -> Ints:
+    def _order(self, schedule: Schedule, rng: np.random.Generator) -> Ints:
         """(steps, batch) of rows, and -1 for none. Each row comes once an epoch, so all count alike."""
-        count, batch = len(self.x), self.batch(pace)
-        epoch = np.append(np.arange(count), np.full(0 if pace.batch else -count % batch, -1))
-        order = rng.permuted(np.tile(epoch, (pace.epochs, 1)), axis=1).ravel()
+        count, batch = len(self.x), self.batch(schedule)
+        epoch = np.append(np.arange(count), np.full(0 if schedule.batch else -count % batch, -1))
+        order = rng.permuted(np.tile(epoch, (schedule.epochs, 1)), axis=1).ravel()
         return np.append(order, np.full(-len(order) % batch, -1)).reshape(-1, batch)
 
-    def batches(self, pace: Pace, rng: np.random.Generator, at_once: int) -> Iterator[Batches]:
+    def batches(self, schedule: Schedule, rng: np.random.Generator, at_once: int) -> Iterator[Batches]:
         """The weights are such that a batch gives Eq. 7's mean."""
-        order = self._order(pace, rng)
-        widths = (12**0.5 * np.where(self.weight[:, :1], pace.noise, pace.auxiliary_noise)).astype(np.float32)
+        order = self._order(schedule, rng)
+        widths = (12**0.5 * np.where(self.weight[:, :1], schedule.noise, schedule.auxiliary_noise)).astype(
+            np.float32
+        )
         for at in range(0, len(order), at_once):
             chosen = order[at : at + at_once]
             x, there = self.x[chosen], chosen >= 0
-            if pace.noise:  # Uniform noise regularizes as Gaussian noise does, and is drawn faster.
+            if schedule.noise:  # Uniform noise regularizes as Gaussian noise does, and is drawn faster.
                 x += widths[chosen] * (rng.random(x.shape, np.float32) - np.float32(0.5))
-            share = (there / (there.shape[1] if pace.batch else there.sum(axis=1, keepdims=True))).astype(
+            share = (there / (there.shape[1] if schedule.batch else there.sum(axis=1, keepdims=True))).astype(
                 np.float32
             )
             weight = self.weight[chosen] * share[..., None]
             yield Batches(x, self.y[chosen].swapaxes(1, 2), weight.swapaxes(1, 2))
 
-    def steps(self, pace: Pace, rows: int | None = None) -> int:
+    def steps(self, schedule: Schedule, rows: int | None = None) -> int:
         """That a turn takes, or would take with so many `rows`."""
         rows = len(self.x) if rows is None else rows
-        if pace.batch:
-            return -(-rows * pace.epochs // self.batch(pace))
-        return -(-rows // self.batch(pace)) * pace.epochs
+        if schedule.batch:
+            return -(-rows * schedule.epochs // self.batch(schedule))
+        return -(-rows // self.batch(schedule)) * schedule.epochs
 
 
 def importance(settings: GatanSettings, layout: Layout) -> Floats:

@@ -3,7 +3,7 @@
 from math import ceil
 
 from wardround.common.layout import TargetScale
-from wardround.common.models.gatan.lessons import Pace
+from wardround.common.models.gatan.lessons import Schedule
 from wardround.common.models.gatan.settings import GatanSettings
 
 # Input noise of variance λ / (patients × the loss's curvature) acts like a ridge penalty of λ.
@@ -12,7 +12,7 @@ SMALL_STUDY, SMALL_STUDY_STEPS = 500, 250
 LAST_RATE = 0.3  # Of the first lap's.
 
 
-def first_pace(settings: GatanSettings, outcome: TargetScale, patients: float, rows: float) -> Pace:
+def first_schedule(settings: GatanSettings, outcome: TargetScale, patients: float, rows: float) -> Schedule:
     """`patients` have the outcome. `rows` teach, be they virtual or labelled for an auxiliary task only."""
     if settings.optimizer == "gd":
         batch, noise, decay = None, 0.0, 0.0
@@ -26,7 +26,7 @@ def first_pace(settings: GatanSettings, outcome: TargetScale, patients: float, r
         # Weights shrink by the same amount in all, whatever the rate and the number of steps.
         decay = 300 * usual_rate / size**0.3 / (rate * epochs * steps_an_epoch)
     noise = noise if settings.input_noise is None else settings.input_noise
-    return Pace(
+    return Schedule(
         epochs=epochs,
         batch=batch,
         rate=rate,
@@ -36,16 +36,16 @@ def first_pace(settings: GatanSettings, outcome: TargetScale, patients: float, r
     )
 
 
-def lap_pace(settings: GatanSettings, first: Pace, lap: int) -> Pace:
+def lap_schedule(settings: GatanSettings, first: Schedule, lap: int) -> Schedule:
     """One rate for a whole lap, so that a site's place in the order does not set its weight."""
     if settings.optimizer == "gd":
         return first
     return first.replace(rate=first.rate * LAST_RATE ** ((lap / max(settings.laps - 1, 1)) ** 1.5))
 
 
-def starting_spread(pace: Pace) -> float:
+def starting_spread(schedule: Schedule) -> float:
     """Small for a small study, whose ranking would otherwise show the random start more than what was learned."""
-    return (1 + 2 * pace.noise) ** -3
+    return (1 + 2 * schedule.noise) ** -3
 
 
 def _usual_noise(outcome: TargetScale, patients: float) -> float:

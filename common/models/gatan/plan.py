@@ -10,9 +10,9 @@ from wardround.common.models.dense import Encoding, require_enough_patients
 from wardround.common.models.family import Fit, Job
 from wardround.common.models.gatan.architecture import Architecture
 from wardround.common.models.gatan.head import HEAD_ROUNDS, Head, fit_head
-from wardround.common.models.gatan.lessons import Pace
+from wardround.common.models.gatan.lessons import Schedule
 from wardround.common.models.gatan.network import Gatan, Network
-from wardround.common.models.gatan.pace import first_pace
+from wardround.common.models.gatan.pace import first_schedule
 from wardround.common.models.gatan.settings import GatanSettings
 from wardround.common.models.gatan.steps import (
     CountTeachers,
@@ -57,9 +57,9 @@ def plan(settings: GatanSettings, job: Job) -> Plan[Fit]:
 def _fit(settings: GatanSettings, job: Job, rows: float, relayed: bool) -> Plan[tuple[Fit, Head]]:
     encoding, (views, _) = Encoding.of(job.layout), _views(settings, job)
     architecture = Architecture.of(settings, job.layout, encoding.width)
-    pace = first_pace(settings, job.layout.outcome, float(job.patients.sum()), rows)
+    schedule = first_schedule(settings, job.layout.outcome, float(job.patients.sum()), rows)
     tours = [
-        Tour(settings, architecture, pace, view, job.visited if relayed else job.sites) for view in views
+        Tour(settings, architecture, schedule, view, job.visited if relayed else job.sites) for view in views
     ]
     networks = yield from together([each.go_round() if relayed else each.add_gradients() for each in tours])
 
@@ -70,7 +70,7 @@ def _fit(settings: GatanSettings, job: Job, rows: float, relayed: bool) -> Plan[
     fitted = Gatan(encoding=encoding, network=networks[0], mix=head.mix, intercept=head.intercept)
     fit = Fit(
         fitted,
-        _method(settings, architecture, pace, head, relayed),
+        _method(settings, architecture, schedule, head, relayed),
         "Loss on held-out training patients, less a constant's",
         head.losses,
         fitted.ranking(shares) if job.saved else None,
@@ -99,7 +99,7 @@ def _mean_shares(network: Network, view: View, job: Job) -> Plan[Floats]:
 
 
 def _method(
-    settings: GatanSettings, architecture: Architecture, pace: Pace, head: Head, relayed: bool
+    settings: GatanSettings, architecture: Architecture, schedule: Schedule, head: Head, relayed: bool
 ) -> str:
     units, others = " and ".join(map(str, settings.hidden)), len(architecture.tasks) - 1
     model = f"a perceptron with hidden layers of {units} sigmoid units and no auxiliary task (MLP-4)"
@@ -109,7 +109,7 @@ def _method(
             f"ω = {settings.omega:g}, and towers of {units} sigmoid units"
         )
     training = (
-        f"It was trained at one site after another in {settings.laps} lap(s) of {pace.epochs} epoch(s), by "
+        f"It was trained at one site after another in {settings.laps} lap(s) of {schedule.epochs} epoch(s), by "
         f"{'AdamW' if settings.optimizer == 'adam' else 'plain gradient descent'}"
         if relayed
         else "The sites were too small to pass on weights without showing a patient, so it was trained by "
@@ -123,6 +123,6 @@ def _method(
     elif others and settings.link:
         link = " They showed no gain from giving the auxiliary predictions to the primary head."
     return (
-        f"The model is {model}. {training} (rate {pace.rate:.2g}, weight decay {pace.decay:.2g}, input noise "
-        f"{pace.noise:.2g}). Its scores were recalibrated on held-out training patients.{link}"
+        f"The model is {model}. {training} (rate {schedule.rate:.2g}, weight decay {schedule.decay:.2g}, input noise "
+        f"{schedule.noise:.2g}). Its scores were recalibrated on held-out training patients.{link}"
     )

@@ -11,7 +11,7 @@ from wardround.common.layout import Layout
 from wardround.common.models.calibration import CalibrationSums
 from wardround.common.models.dense import Encoding, check_finite
 from wardround.common.models.gatan.architecture import Architecture, targets
-from wardround.common.models.gatan.lessons import Lesson, Pace, importance, labels
+from wardround.common.models.gatan.lessons import Lesson, Schedule, importance, labels
 from wardround.common.models.gatan.network import Network, squash
 from wardround.common.models.gatan.settings import GatanSettings
 from wardround.common.models.losses import loss
@@ -64,15 +64,15 @@ class State(Record):
 
     @classmethod
     def after(cls, learner: "Learner", blur: Blur) -> "State":
-        lesson, pace = learner.lesson, learner.pace
+        lesson, schedule = learner.lesson, learner.schedule
         check_finite(learner.weights)
         logs = np.log2(learner.squares.clip(SQUARES[0], SQUARES[-1]) / SQUARES[0])
         return cls(
-            weights=blur(learner.weights.astype(float), lesson.pull(pace, learner.adam)),
+            weights=blur(learner.weights.astype(float), lesson.pull(schedule, learner.adam)),
             squares=np.rint(4 * logs if learner.adam else logs[:0]),
             # The exact number would tell how many rows stayed out, such as those of a class under the floor.
             steps=learner.steps_before
-            + lesson.steps(pace, max(round(float(blur(np.array(len(lesson.x)), 2))), 1)),
+            + lesson.steps(schedule, max(round(float(blur(np.array(len(lesson.x)), 2))), 1)),
         )
 
 
@@ -82,7 +82,7 @@ class TrainNetwork(RelayStep):
     reply: ClassVar = State
     settings: GatanSettings
     state: State
-    pace: Pace
+    schedule: Schedule
     seed: int
 
     def answer(self, rows: Rows, blur: Blur) -> Release:
@@ -101,7 +101,7 @@ class TrainNetwork(RelayStep):
                     Architecture.of(step.settings, rows.layout, lesson.x.shape[1]),
                     step.settings.optimizer == "adam",
                     lesson,
-                    step.pace,
+                    step.schedule,
                     rows.rng(step.seed),
                     state.weights,
                     SQUARES[state.squares] if state.squares.size else np.zeros_like(state.weights),
@@ -127,12 +127,14 @@ class NetworkGradient(SumStep):
 
     settings: GatanSettings
     weights: Singles
-    pace: Pace
+    schedule: Schedule
     seed: int
 
     def cells(self, view: View) -> list[Cells]:
         layout, encoding = view.layout, Encoding.of(view.layout)
-        inputs = squash(encoding.reach(layout)) + 3**0.5 * max(self.pace.noise, self.pace.auxiliary_noise)
+        inputs = squash(encoding.reach(layout)) + 3**0.5 * max(
+            self.schedule.noise, self.schedule.auxiliary_noise
+        )
         architecture = Architecture.of(self.settings, layout, encoding.width)
         limits = architecture.gradient_limits(self.weights, inputs, self._residuals(layout))
         return [Cells((1, 1, self.weights.size), view.copies * layout.most_rows * limits)]
@@ -153,7 +155,7 @@ class NetworkGradient(SumStep):
             rows.rng(self.seed),
         )
         total = total_gradient(
-            architecture, self.weights, lesson, self.pace, rng, self._residuals(rows.layout)
+            architecture, self.weights, lesson, self.schedule, rng, self._residuals(rows.layout)
         )
         return [total.astype(float)[None, None]]
 

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from wardround.common.models.gatan.architecture import GAIN, Architecture
-from wardround.common.models.gatan.lessons import Batches, Lesson, Pace
+from wardround.common.models.gatan.lessons import Batches, Lesson, Schedule
 from wardround.common.models.gatan.network import TINY
 from wardround.common.records import Floats, Singles
 
@@ -32,7 +32,7 @@ class Learner:
     architecture: Architecture
     adam: bool
     lesson: Lesson
-    pace: Pace
+    schedule: Schedule
     rng: np.random.Generator
     weights: Singles
     squares: Singles  # Adam's running mean of squared gradients.
@@ -91,16 +91,16 @@ def total_gradient(
     architecture: Architecture,
     weights: Singles,
     lesson: Lesson,
-    pace: Pace,
+    schedule: Schedule,
     rng: np.random.Generator,
     residuals: Floats,
 ) -> Singles:
     """Summed over all of a lesson's rows, each within `Architecture.gradient_limits` times its weight."""
-    pace = pace.replace(epochs=1, batch=min(len(lesson.x) + 1, 1024))
+    schedule = schedule.replace(epochs=1, batch=min(len(lesson.x) + 1, 1024))
     flat, start, total = _stack([weights]), _stack([lesson.start]), torch.zeros(len(weights))
     limits = [_stack(each) for each in architecture.slope_limits(weights, residuals)]
     with _one_thread():
-        for batches in lesson.batches(pace, rng, at_once=1):
+        for batches in lesson.batches(schedule, rng, at_once=1):
             x, y, weight = map(_stack, batches)
             # A row of a patient who has many counts for less, and so do its limits. Padding counts for nothing.
             share = (weight / _stack(lesson.importance)[:, None]).amax(dim=1)
@@ -109,14 +109,14 @@ def total_gradient(
                 _stack(residuals)[:, None] * share[:, None],
             ]
             total += gradient(architecture, flat, start, (x, y, weight), own)[0]
-    return np.asarray(total.numpy() * lesson.batch(pace))
+    return np.asarray(total.numpy() * lesson.batch(schedule))
 
 
 def train(learners: Sequence[Learner]) -> None:
     """Train alike networks side by side."""
     groups: dict[tuple[Architecture, int, bool], list[Learner]] = {}
-    for each in sorted(learners, key=lambda each: each.lesson.steps(each.pace)):
-        groups.setdefault((each.architecture, each.lesson.batch(each.pace), each.adam), []).append(each)
+    for each in sorted(learners, key=lambda each: each.lesson.steps(each.schedule)):
+        groups.setdefault((each.architecture, each.lesson.batch(each.schedule), each.adam), []).append(each)
     with _one_thread():
         for (architecture, batch, _), group in groups.items():
             cells = batch * architecture.towers * (architecture.columns + sum(architecture.hidden))
@@ -147,9 +147,9 @@ def _batching_is_exact(architecture: Architecture, batch: int, models: int) -> b
 def _train_together(group: list[Learner], architecture: Architecture, batch: int) -> None:
     flat, squares = _stack([e.weights for e in group]), _stack([e.squares for e in group])
     start, momentum = _stack([e.lesson.start for e in group]), torch.zeros_like(flat)
-    lengths = [each.lesson.steps(each.pace) for each in group]
+    lengths = [each.lesson.steps(each.schedule) for each in group]
     rates = _stack([_rates(each, max(lengths)) for each in group])[..., None]
-    kept = _stack([[max(1 - each.pace.rate * each.pace.decay, 0)] for each in group])
+    kept = _stack([[max(1 - each.schedule.rate * each.schedule.decay, 0)] for each in group])
     for step, rows in enumerate(_steps(group, max(DRAWN_CELLS // (batch * architecture.columns), 1))):
         change = gradient(architecture, flat, start, rows)
         if group[0].adam:
@@ -166,12 +166,12 @@ def _rates(learner: Learner, steps: int) -> Singles:
     """With Adam's corrections. Its momentum starts afresh at each site, and its squares carry on."""
     step = np.arange(1, steps + 1)
     correction = np.sqrt(1 - MEMORY ** (learner.steps_before + step)) / (1 - MOMENTUM**step)
-    return np.asarray(learner.pace.rate * (correction if learner.adam else np.ones(steps)), np.float32)
+    return np.asarray(learner.schedule.rate * (correction if learner.adam else np.ones(steps)), np.float32)
 
 
 def _steps(group: list[Learner], at_once: int) -> Iterator[tuple[Tensor, ...]]:
     """Each step's x, y and weight for all models, with zeros for a model that has finished."""
-    for drawn in zip_longest(*(each.lesson.batches(each.pace, each.rng, at_once) for each in group)):
+    for drawn in zip_longest(*(each.lesson.batches(each.schedule, each.rng, at_once) for each in group)):
         longest: Batches = max(filter(None, drawn), key=lambda batches: len(batches.x))
         stacks = [torch.zeros(len(each), len(group), *each.shape[1:]) for each in longest]
         for i, batches in enumerate(drawn):
