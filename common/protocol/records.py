@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     GetCoreSchemaHandler,
     SerializationInfo,
     SerializerFunctionWrapHandler,
@@ -82,6 +83,11 @@ class Record(BaseModel):
 
 
 R = TypeVar("R", bound=Record)
+
+
+def added(default: Any, **constraints: Any) -> Any:
+    """Declares a field that is newer than a release. At its default it is not written, so old hashes still hold."""
+    return Field(default, exclude_if=lambda value: value == default, **constraints)
 
 
 class Library:

@@ -92,7 +92,7 @@ def test_every_leaf_holds_the_floor_of_distinct_real_patients(train_on, balance)
     settings = MartSettings(leaves=30, min_leaf=1, balance=balance, loss="logistic", l2=0.01)
     start = steps.Additive(table=np.zeros((5, view.layout.grid.width, 1)))
     growing = steps.GrowShapes(
-        draft=steps.DropoutTrees(additive=start, batches=[]), count=8, leaves=40, output=0, seed=1
+        draft=steps.PartialModel(additive=start, batches=[]), count=8, leaves=40, output=0, seed=1
     )
     for shapes in (
         Boost(settings=settings, draft=EMPTY, count=8, seed=0).answer(rows, unblurred).record.batch.shapes,
@@ -141,7 +141,7 @@ def test_leaf_sums_equal_the_pooled_rows_for_any_partition(seed, noiseless):
     candidates = Shapes.of([[(0, 3, 1, 1), (1, 4, 2, 2)]])
     start = steps.Additive(table=np.zeros((5, view.layout.grid.width, 1)))
     step = steps.LeafSums(
-        draft=steps.DropoutTrees(additive=start, batches=[]), candidates=candidates, most_change=4
+        draft=steps.PartialModel(additive=start, batches=[]), candidates=candidates, most_change=4
     )
     [(sums, _)] = drive(study(model={}), tables, lambda _: once([Sum(step, view, tuple(tables))]))
     leaf = np.where(everyone.smoker == "no", 0, np.where(everyone.stage == "B", 1, 2))

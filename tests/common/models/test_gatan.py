@@ -229,7 +229,7 @@ def test_the_link_stays_off_for_an_auxiliary_target_that_is_noise():
 def test_compare_says_whether_the_auxiliary_task_helped():
     tables = {"a": wide(100, 0), "b": wide(1200, 1).assign(y=np.nan), "test": wide(2000, 2)}
     arms = {"MLP-4": {"model.omega": 0}, "GATAN": {"model.omega": 1}}
-    more = {"comparison": {"repeats": 2, "arms": arms}, "validation": {"scheme": "holdout", "site": "test"}}
+    more = {"comparison": {"repeats": 4, "arms": arms}, "validation": {"scheme": "holdout", "site": "test"}}
     assert wardround.compare(wide_study() | more, tables).differences.low["GATAN", "auc"] > 0
 
 
