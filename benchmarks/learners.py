@@ -24,7 +24,7 @@ from torch import nn
 import wardround
 from wardround.common.models.gatan.architecture import Architecture
 from wardround.common.models.gatan.defaults import lap_schedule, starting_spread
-from wardround.common.models.gatan.laps import NetworkTraining
+from wardround.common.models.gatan.fitting import NetworkTraining
 from wardround.common.models.gatan.steps import NetworkState, TrainNetwork
 from wardround.common.models.gatan.training import Learner, train
 from wardround.common.models.gatan.training_data import Schedule, TrainingData

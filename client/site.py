@@ -40,7 +40,9 @@ class Site:
         library: Library | None = None,
     ) -> None:
         """`prepare` gives the site's table for a study, or refuses the study."""
-        self.name, self._prepare, self._key = name, prepare, key
+        self.name = name
+        self._prepare = prepare
+        self._key = key
         self._gate, self._library = Gate(record), library or Library()
         self._opened = ("", "")
         self._rows: dict[str, Any] = {}
@@ -78,10 +80,10 @@ class Site:
 
     def _read(self, task: Task, body: bytes) -> Answer:
         if task.name not in self._allowed:
-            raise Refusal("the request is not one of this study's.")
+            raise Refusal("the request is not part of this study.")
         kind = self._allowed[task.name]
         if issubclass(kind, SumStep) != (task.mask_group is not None):
-            raise Refusal("sums leave under masks only.")
+            raise Refusal("it sends sums only with masks.")
         step, view = self._library.step(kind, body, task.step), self._library.get(kind.sees, task.view)
         mask_group = self._library.get(MaskGroup, task.mask_group) if task.mask_group else None
         return Answer(task, step, view, mask_group)

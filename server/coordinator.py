@@ -75,7 +75,9 @@ class _Meter:
 
 def coordinate(assignment: Assignment, grid: Grid, transport: Transport, progress: Progress) -> Finished:
     """Run the study, or continue it if its folder has a journal."""
-    study, arms, meter = assignment.study, assignment.arms(), _Meter(progress)
+    study = assignment.study
+    arms = assignment.arms()
+    meter = _Meter(progress)
     journal = Journal(assignment.folder and assignment.folder / JOURNAL, assignment.identity)
     strategy = WardRound(
         study,

@@ -13,7 +13,7 @@ from wardround.common.protocol.records import Ints
 
 MAX_SITES = 500
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
-_MIN_PATIENTS = 10
+_MIN_PATIENTS = 10  # At a site of a skewed split, if there are enough.
 
 
 def deal(

@@ -9,7 +9,7 @@ from wardround.common.protocol.moves import Blur
 from wardround.common.protocol.records import Floats
 from wardround.common.statistics.groups import Groups
 
-MOST_GROUPS = 20
+MOST_GROUPS = 20  # In a number's rough distribution.
 MOST_PATIENTS = 1000  # Enough to compare a site with the others.
 LINK_FLOORS = 4  # A correlation or a share needs so many times the floor.
 

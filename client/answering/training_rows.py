@@ -10,7 +10,9 @@ from wardround.common.protocol.rows import Rows, View
 
 def training_rows(data: Prepared, view: View, key: bytes | None) -> Rows:
     """`key` is the one that all sites share."""
-    places, layout, seed = data.study.places, view.layout, data.seed(view.seed) % 2**31
+    places = data.study.places
+    layout = view.layout
+    seed = data.seed(view.seed) % 2**31
     usable = ~data.in_part(view.test, key=key) & (data.labelled | view.auxiliary)
     aside = data.in_part(view.held, usable)
     teaching, held = np.flatnonzero(usable & ~aside), np.flatnonzero(usable & aside)

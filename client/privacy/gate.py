@@ -100,9 +100,13 @@ class Gate:
 def _require_partners(request: Request, answers: list[Answer], mask_group: MaskGroup, data: Prepared) -> None:
     others = len(mask_group.names) - 1
     if others < data.min_partners:
-        raise Refusal(f"it joins a sum only with {data.min_partners} other sites, and this one has {others}.")
+        raise Refusal(
+            f"it joins a sum only with {data.min_partners} other sites or more, and this sum has {others}."
+        )
     if data.under_floor and len(mask_group.names) < MASKS_NEED:
-        raise Refusal("it has fewer patients than its floor, and so joins no sum of only one or two sites.")
+        raise Refusal(
+            "it has fewer patients than its floor, so it cannot join a sum of only one or two sites."
+        )
     exact = any(isinstance(answer.step, SumStep) and answer.step.exact for answer in answers)
     if exact and mask_group.encoded.digest != request.federation:
         raise Refusal("it gives an exact sum only over all sites of the study.")

@@ -67,7 +67,7 @@ class MaskingKey:
         name, public = mask_group.names[other], mask_group.keys[other]
         if self._pinned is not None and self._pinned.get(name) != public:
             raise Refusal(
-                f"it has not pinned this masking key for {name!r}. Give it the current list of keys."
+                f"this masking key for {name!r} is not the one pinned in its kit. Give it the current list of keys."
             )
         if public not in self._streams:
             secret = self._private.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(public)))

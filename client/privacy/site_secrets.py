@@ -16,7 +16,9 @@ class Secrets:
     """For one run on one table."""
 
     def __init__(self, name: str, key: MaskingKey, secret: bytes, run: str) -> None:
-        self.name, self.key, self.run = name, key, run
+        self.name = name
+        self.key = key
+        self.run = run
         self._secret = secret
         self._noises: dict[str, Noise] = {}
         self.alone = Noise(secret)  # For what leaves in the open.

@@ -31,7 +31,9 @@ class Ranking(NamedTuple):
 
     def influence(self) -> dict[str, Floats]:
         """(2, points): how far one more control, or one more case, at each point moves each metric."""
-        controls, cases, found = self.controls.sum(), self.cases.sum(), self.metrics()
+        controls = self.controls.sum()
+        cases = self.cases.sum()
+        found = self.metrics()
         true, false = self._from_each_case()
         lower = self.cases / (true + false) ** 2  # A row changes the precision of each case under it.
         precision = true / (true + false) - found["average_precision"]

@@ -19,10 +19,8 @@ from wardround.common.statistics.histograms import count_cells
 # An exact figure is a sum over some patients, and its last digits would tell which. These are in standard errors.
 SHARE_NOISE, METRIC_NOISE = 0.01, 0.04
 VARIANCE_NOISE = 0.05  # Of itself.
-MOST_NOISE, FIGURES = (
-    1.3,
-    5,
-)  # With so much noise a figure says next to nothing, and so many tell of outcomes.
+# With so much noise a figure says next to nothing, and about so many figures depend on the outcomes.
+MOST_NOISE, FIGURES = 1.3, 5
 
 
 class SiteScores(Record):
@@ -31,7 +29,7 @@ class SiteScores(Record):
 
 
 class OwnMetrics(RelayStep):
-    """The site's own metrics and its part of the pooled ones, slightly blurred. Not if a class is under the floor."""
+    """The site's own metrics and its part of the pooled ones, with a little noise, if each class meets the floor."""
 
     sees: ClassVar = Scoring
     reply: ClassVar = SiteScores

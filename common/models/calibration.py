@@ -17,6 +17,7 @@ from wardround.common.protocol.rows import Rows, View
 from wardround.common.statistics.layout import TargetScale
 
 STEP_SIZES = np.array([1, 0.5, 1.6])  # Tried side by side, since a second try would cost a round.
+INTERCEPT_RIDGE = 0.1  # Just enough to keep it finite where a class is nearly absent.
 
 
 class Scaling(Record):
@@ -68,12 +69,12 @@ class CalibrationSums(SumStep):
 
     def answer(self, rows: Rows) -> list[Floats]:
         parts, chosen = self.parts(rows)
-        layout, y, patients = rows.layout, rows.y[chosen], rows.patients[chosen]
-        scaling, outcome_type, outputs = (
-            self.guesses.scaling,
-            layout.outcome.outcome_type,
-            layout.outcome.outputs,
-        )
+        layout = rows.layout
+        y = rows.y[chosen]
+        patients = rows.patients[chosen]
+        scaling = self.guesses.scaling
+        outcome_type = layout.outcome.outcome_type
+        outputs = layout.outcome.outputs
         parts = scaling.standardize(parts[:, chosen])
         intercepts = np.broadcast_to(np.eye(outputs)[:, None], (outputs, len(y), outputs))
         design = np.concatenate([intercepts, parts])
@@ -129,7 +130,7 @@ def recalibrate(
     """
     spreads, outputs = scaling.spreads.ravel(), outcome.outputs
     prior = np.concatenate([outcome.start, slopes * spreads])
-    ridge = np.concatenate([np.full(outputs, 0.1), ridge_strength / spreads**2])
+    ridge = np.concatenate([np.full(outputs, INTERCEPT_RIDGE), ridge_strength / spreads**2])
     points = np.array([np.append(outcome.start, each * prior[outputs:]) for each in tries])
     for _ in range(rounds):
         moves = ask(Guesses(points=points, scaling=scaling))

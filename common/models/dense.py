@@ -73,7 +73,9 @@ class Encoding(Record):
     def encode(self, values: Floats) -> Floats:
         """(rows, variables) -> (rows, columns)."""
         x = values.T[self.variable]
-        missing, flags, levels = np.isnan(x), self.holds == MISSING, self.holds >= 0
+        missing = np.isnan(x)
+        flags = self.holds == MISSING
+        levels = self.holds >= 0
         x[levels] = x[levels] == self.holds[levels, None]
         x[flags] = missing[flags]
         x -= self.centre[:, None]
@@ -142,8 +144,8 @@ def require_enough_patients(patients: float, encoding: Encoding, outcome: Target
     if patients <= encoding.width or round(rarer) < DEFAULT_FLOOR:
         classes = f", {rarer:.0f} of them outside the commonest class," if outcome.shares.size else ""
         raise InputError(
-            f"Only {patients:.0f} patients{classes} would teach the weights of {encoding.width} input columns, "
-            "so the updates could give a patient's row away. Add patients, use fewer variables, or choose the "
+            f"Only {patients:.0f} patients{classes} would train the weights of {encoding.width} input columns, "
+            "so the updates could reveal a patient's row. Add patients, use fewer variables, or choose the "
             "model kind trees."
         )
 

@@ -12,7 +12,7 @@ from wardround.common.protocol.rows import View
 from wardround.common.statistics.layout import Layout
 from wardround.common.study.variables import Settings
 
-LEAST_REACH, MOST_REACH = 2, 8
+LEAST_REACH, MOST_REACH = 2, 8  # In standard deviations; see `Job.reach`.
 
 
 class ModelSettings(Settings):

@@ -15,6 +15,21 @@ from wardround.common.study.variables import Outcome, Variable
 
 
 class Model(Record):
+    """A trained model, as data only. `predict` applies it.
+
+    Attributes
+    ----------
+    name, outcome, variables
+        As in the study.
+    optional, typical, matching, inputs
+        How a new table is read for it: which variables may be absent, the numbers' usual values, which suggested
+        matches apply, and the variables' order.
+    predictor
+        Its kind, threshold and fitted arrays.
+    format
+        The file's format.
+    """
+
     format: Literal[1]
     name: str
     outcome: Outcome
@@ -41,14 +56,39 @@ class Model(Record):
     __str__ = __repr__
 
     def to_json(self) -> str:
+        """Give the content of its model.json.
+
+        Returns
+        -------
+        str
+        """
         return self.model_dump_json(context=PLAIN) + "\n"
 
     def save(self, path: Path | str, *, overwrite: bool = False) -> None:
+        """Write it as a model file.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
+        overwrite : bool
+            Whether to replace a file that exists.
+        """
         write_text(Path(path), self.to_json(), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: Path | str) -> "Model":
-        """Read a model file, or the one in a run folder."""
+        """Read a model.
+
+        Parameters
+        ----------
+        path : str or Path
+            A model file, or a run folder.
+
+        Returns
+        -------
+        Model
+        """
         path = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
         try:
             content = json.loads(path.read_bytes())
@@ -64,7 +104,7 @@ class Model(Record):
                     f"{path} has a newer format than this wardround reads. Upgrade it."
                 ) from None
             raise InputError(
-                f"{path} is no wardround model, or is damaged. Give the model.json of a run."
+                f"{path} is not a wardround model, or is damaged. Give the model.json of a run."
             ) from None
         if "inputs" not in content and _was_reordered(content):
             raise InputError(

@@ -13,7 +13,7 @@ from wardround.common.study.variables import DEFAULT_FLOOR
 
 
 class UntaughtLevels(SumStep):
-    """The patients at each level, and those among them whose site has too few like them to teach it on its turn."""
+    """The patients at each level, and how many of them are at sites with too few to train on that level."""
 
     sees: ClassVar = Whole
     layout: Shared[Layout]

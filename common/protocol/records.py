@@ -41,7 +41,7 @@ class _Array:
                 value = np.reshape(flat, value["shape"])
             array = np.asarray(value, self.dtype)
         except (KeyError, TypeError, OverflowError):
-            raise ValueError("this is no array of numbers") from None
+            raise ValueError("this is not an array of numbers") from None
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             raise ValueError("an array holds a value that is not finite")
         return array

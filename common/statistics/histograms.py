@@ -8,7 +8,7 @@ import numpy as np
 from wardround.common.protocol.records import Flags, Floats
 
 SURE = 4  # Standard deviations of noise, which one empty cell in 30,000 exceeds.
-TAIL_SURE = 3
+TAIL_SURE = 3  # The same for a sum of outer cells.
 
 
 def count_cells(values: Floats, edges: Floats, weights: Floats | None = None) -> Floats:

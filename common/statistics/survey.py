@@ -49,7 +49,9 @@ class Survey(SumStep):
         ]
 
     def answer(self, rows: Sample) -> list[Floats]:
-        by_level, bands, finer = [], [], []
+        by_level = []
+        bands = []
+        finer = []
         share = 1 / rows.patients.rows_each
         for column, levels, size in zip(rows.values.T, self.levels, code_counts(self.levels), strict=True):
             codes = level_codes(column, levels)

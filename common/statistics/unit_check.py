@@ -7,15 +7,16 @@ import numpy as np
 from wardround.common.statistics.groups import Groups
 
 # Patients. Under the first nothing is judged, and under the second only a tenfold gap is sure.
-FEWEST, FEW = 10, 20
+FEWEST, FEW, TENFOLD = 10, 20, 10
 # Times larger, and how often a patient of one side exceeds one of the other.
 SURE_FACTOR, SURE_APART = 3, 0.99
-ODD_FACTOR, ODD_APART = 1.35, 0.85
+ODD_FACTOR, ODD_APART = 1.35, 0.85  # The same for a note.
 LONE_FACTOR, LONE_APART = 2, 0.7  # Less will do where all other sites agree.
-ZERO_HEAVY_FACTOR = 5
+ZERO_HEAVY_FACTOR = 5  # For a note on a number that is often 0.
 STRAY_FACTOR, STRAY_SHARE = 1.5, 0.14  # Beyond the usual values' ends, for a part of a column.
 # Factor and offset of the common units that lie under SURE_FACTOR: pounds, inches and degrees Fahrenheit.
 NEAR_UNITS = ((2.2046, 0), (2.54, 0), (1.8, 32))
+# How far apart before such a conversion, and after it; and the ratio of their spreads.
 NEAR_APART, ALIKE_APART, ALIKE_SPREAD = 0.93, 0.75, 1.6
 
 
@@ -33,10 +34,12 @@ def doubt_about(own: Groups, usual: Groups, others: str, agreed: bool = False) -
         own, usual = (Groups(means=g.means[g.means > 0], rows=g.rows[g.means > 0]) for g in (own, usual))
     if (fewest := min(own.total, usual.total)) < FEWEST * (1 + zero_heavy):
         return None
-    median, middle, apart = float(own.quantile(0.5)), float(usual.quantile(0.5)), _apart(own, usual)
+    median = float(own.quantile(0.5))
+    middle = float(usual.quantile(0.5))
+    apart = _apart(own, usual)
     factor = max(median / middle, middle / median)
     text = f"is typically {median:.3g}, where {others} {middle:.3g}"
-    far = factor >= (SURE_FACTOR if fewest >= FEW else 10) and apart >= SURE_APART
+    far = factor >= (SURE_FACTOR if fewest >= FEW else TENFOLD) and apart >= SURE_APART
     if not zero_heavy and (far or (fewest >= FEW and apart >= NEAR_APART and _converts(own, usual))):
         return Doubt(True, f"{text}, and the values barely overlap")
     unsure = 2 * np.sqrt(max(apart * (1 - apart), 0.02) / fewest)

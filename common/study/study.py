@@ -78,7 +78,23 @@ class Places(NamedTuple):
 
 
 class Study(Settings):
-    """See docs/study-file.md for the meaning of each key."""
+    """Everything that the study lead decides: the content of a study file.
+
+    A study cannot be changed. docs/study-file.md explains each key.
+
+    Attributes
+    ----------
+    name, seed, format
+        The report's title, the seed of all random choices, and the file's format.
+    id : str or None
+        The column that tells patients apart.
+    outcome, variables, auxiliary
+        What to predict, the inputs by name, and further targets that are known only in training.
+    subgroups
+        The variables by which the results are also shown, with cut points for a number.
+    model, validation, sites, harmonization, quality, augmentation, comparison
+        The file's other sections.
+    """
 
     format: Literal[1] = 1
     name: str = "Study"
@@ -111,9 +127,11 @@ class Study(Settings):
     def _subgroups_are_variables(self) -> Self:
         for name, cuts in self.subgroups.items():
             if name not in self.variables:
-                raise ValueError(f"the subgroup `{name}` is no variable. Add it to [variables].")
+                raise ValueError(f"the subgroup `{name}` is not a variable. Add it to [variables].")
             if (self.variables[name].type == "number") != bool(cuts) or cuts != sorted(set(cuts)):
-                raise ValueError(f"give the subgroup `{name}` rising cut points if it is a number, else [].")
+                raise ValueError(
+                    f"give the subgroup `{name}` rising cut points if it is a number, and [] if it is not."
+                )
         return self
 
     @model_validator(mode="after")
@@ -172,6 +190,17 @@ class Study(Settings):
 
     @classmethod
     def load(cls, source: "StudySource", /) -> "Study":
+        """Read and check a study.
+
+        Parameters
+        ----------
+        source : path, dict or Study
+            A study file, or its content.
+
+        Returns
+        -------
+        Study
+        """
         if isinstance(source, Study):
             return source
         if isinstance(source, Mapping):
@@ -179,7 +208,19 @@ class Study(Settings):
         return _validate(read_toml(Path(source)), source)
 
     def changed(self, overrides: Mapping[str, Any], source: str = "--set") -> "Study":
-        """A copy with some keys replaced, each given as `{"model.kind": ...}` or `{"model": {"kind": ...}}`."""
+        """Make a copy with some keys replaced.
+
+        Parameters
+        ----------
+        overrides : dict
+            Each as `{"model.kind": ...}` or `{"model": {"kind": ...}}`.
+        source : str
+            What an error message calls the overrides.
+
+        Returns
+        -------
+        Study
+        """
         content = self.model_dump(exclude_unset=True)
         changes = dict(flatten(overrides))
         if changes.get("model.kind", self.model.kind) != self.model.kind:

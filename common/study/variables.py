@@ -53,7 +53,7 @@ class Column(Settings):
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError("write `range` as [lowest, highest].")
         if len(set(self.levels)) < len(self.levels):
-            raise ValueError("a level stands twice in `levels`. Remove one.")
+            raise ValueError("a level appears twice in `levels`. Remove one.")
         if strays := set(self.level_aliases) - set(self.levels):
             raise ValueError(f"`level_aliases` names {sorted(strays)}. Add them to `levels`.")
         return self

@@ -25,7 +25,10 @@ def calibration_bands(
     setup: EvaluationSetup, outlines: list[list[Outline]], bounds: Floats, uplift: float
 ) -> Plan[list[list[Json]]]:
     """For each run. A band of events only, or of none, would tell each of its patients' outcome."""
-    views, outcome, floor, noise = setup.views, setup.layout.outcome, setup.floor, noise_of(len(setup.views))
+    views = setup.views
+    outcome = setup.layout.outcome
+    floor = setup.floor
+    noise = noise_of(len(setup.views))
     scores = [own[outcome.outcome_type.calibration_score] for own in outlines]
     edges = np.array([_edges(each, uplift * (floor + SPARE)) for each in scores])
     sides = len(bounds)
@@ -94,7 +97,9 @@ def _bands(
 
 def _joined(enough: Flags) -> Ints | None:
     """The new number of each band, once those under the floor on any side have joined a neighbour."""
-    numbers, done, met = [], 0, np.zeros(len(enough), bool)
+    numbers = []
+    done = 0
+    met = np.zeros(len(enough), bool)
     for own in enough.T:
         numbers.append(done)
         if (met := met | own).all():

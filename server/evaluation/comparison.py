@@ -61,16 +61,14 @@ def _recall_the_control(entries: list[Json], arms: list[Arm], metric: str) -> No
             continue
         if "real+bootstrap" not in kinds:
             entry["sentence"] += (
-                " Without a real+bootstrap arm, it is open whether plain copies would do as well."
+                " Without a real+bootstrap arm, it is not known whether plain copies would do as well."
             )
             continue
-        own, control = (
-            entry["differences"][metric],
-            entries[kinds.index("real+bootstrap")]["differences"][metric],
-        )
+        own = entry["differences"][metric]
+        control = entries[kinds.index("real+bootstrap")]["differences"][metric]
         if own["low"] <= control["value"] <= own["high"] or control["value"] / own["value"] > 1:
             entry["sentence"] += (
-                " Plain copies of real rows did about as well, so the gain may owe nothing to the generator."
+                " Plain copies of real rows did about as well, so the gain may not be due to the virtual patients."
             )
 
 
@@ -79,12 +77,10 @@ def _estimates(evaluation: Evaluation, arms: int, runs: int) -> tuple[list[Named
     if not evaluation.references:
         return [{}] * runs, [{}] * arms, [{}] * (arms - 1)
     measures, repeats = evaluation.contrasts, runs // arms
-    first, gaps, absolute, paired = (
-        measures[0],
-        measures[1:runs],
-        measures[runs : runs + arms],
-        measures[runs + arms :],
-    )
+    first = measures[0]
+    gaps = measures[1:runs]
+    absolute = measures[runs : runs + arms]
+    paired = measures[runs + arms :]
     names = [name for name in first if all(name in each for each in measures)]
 
     def named(values: dict[str, float], variances: dict[str, float]) -> Named:

@@ -17,9 +17,13 @@ def summarize(metric: str, sites: list[Estimate]) -> dict[str, Any] | None:
         return None
     values, variances = np.array([site[:2] for site in usable], dtype=float).T
     if metric == "mse":
-        effects, variances, back = np.log(values), variances / values**2, np.exp
+        effects = np.log(values)
+        variances = variances / values**2
+        back = np.exp
     else:
-        effects, variances, back = logit(values), variances / (values * (1 - values)) ** 2, expit
+        effects = logit(values)
+        variances = variances / (values * (1 - values)) ** 2
+        back = expit
     weights, degrees = 1 / variances, len(usable) - 1
     q = weights @ (effects - np.average(effects, weights=weights)) ** 2
     tau2 = max(0, (q - degrees) / (weights.sum() - weights @ weights / weights.sum()))

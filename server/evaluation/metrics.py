@@ -43,7 +43,9 @@ def class_auc(evaluation: Evaluation, output: int) -> float:
 
 def pooled_metrics(evaluation: Evaluation) -> dict[str, Interval]:
     """Every metric of the first run. One that is undefined or hidden has None for its value."""
-    outcome, classes, found = evaluation.outcome, evaluation.counts[0], {}
+    outcome = evaluation.outcome
+    classes = evaluation.counts[0]
+    found = {}
     if evaluation.references:
         found = {
             name: each.interval()

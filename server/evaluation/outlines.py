@@ -9,9 +9,13 @@ from wardround.common.protocol.records import Floats
 from wardround.common.statistics.histograms import occupied, without_negatives
 
 BEYOND, FAINT = 3, 0.2  # Cells past those that were found, and the rows that any cell may hold unseen.
+# Between two thresholds; and the further ones among the highest scores.
 PATIENTS_A_THRESHOLD, AT_THE_TOP = 3, 12
-TIE_SURE = 3
+TIE_SURE = 3  # Standard deviations by which a tied cell exceeds twice its expected rows.
 NEWTON_STEPS = 25
+CURVE_RIDGE = np.diag(
+    [0.05, 0.5]
+)  # Holds the logistic curve's intercept and slope near a calibrated model's.
 
 
 def rough_outline(edges: Floats, counts: Floats, noise: Floats, sizes: Floats) -> Outline:
@@ -44,11 +48,9 @@ def threshold_count(rows: float) -> int:
 def outline(rough: Outline, edges: Floats, beyond: Floats, noise: Floats) -> Outline:
     """The counts in each cell that best fit both the rough outline and the noisy counts `beyond` each edge."""
     edges, sizes = np.r_[rough.edges[0], edges, rough.edges[-1]], rough.counts.sum(axis=1)
-    expected, seen, spread = (
-        np.diff(rough.upto(edges)) + 1e-9,
-        np.column_stack([beyond, sizes]),
-        np.linalg.norm(noise),
-    )
+    expected = np.diff(rough.upto(edges)) + 1e-9
+    seen = np.column_stack([beyond, sizes])
+    spread = np.linalg.norm(noise)
     # The rough outline is smooth. Ties show as a cell that holds its neighbours' rows too.
     usual = expected.sum(axis=0)
     found = _fitted(usual, (usual + TIE_SURE * spread) ** 2 * 10, seen.sum(axis=0), float(spread))
@@ -78,7 +80,7 @@ def _by_class(scores: Floats, counts: Floats, total: Floats, noise: Floats, size
     centre = np.average(scores, weights=total)
     design = np.column_stack([np.ones(len(scores)), scores - centre])
     prior = np.array([logit(sizes[1] / sizes.sum()), 1.0])
-    weights, ridge = prior.copy(), np.diag([0.05, 0.5])
+    weights, ridge = prior.copy(), CURVE_RIDGE
     for _ in range(NEWTON_STEPS):
         risk = sigmoid(design @ weights)
         chance = total * risk * (1 - risk)  # The variance of a cell's cases, before noise.

@@ -38,7 +38,9 @@ class Evaluation:
 
 
 def evaluate(setup: EvaluationSetup) -> Plan[Evaluation]:
-    layout, sites, runs = setup.layout, tuple(setup.views), setup.contrasts.shape[1]
+    layout = setup.layout
+    sites = tuple(setup.views)
+    runs = setup.contrasts.shape[1]
     outcome_type, noise = layout.outcome.outcome_type, noise_of(len(sites))
     bounds = outcome_type.side_bounds(layout)
     scores = len(setup.examples.scores())

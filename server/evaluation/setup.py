@@ -12,7 +12,7 @@ from wardround.common.study.study import Study
 from wardround.server.study.folds import Design
 from wardround.server.study.training import Trained
 
-EXAMPLE_FOLDS, EXAMPLES = 2, 250
+EXAMPLE_FOLDS, EXAMPLES = 2, 250  # So many folds' models each score so many made-up patients.
 
 
 @dataclass(frozen=True)

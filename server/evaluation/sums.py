@@ -24,8 +24,13 @@ def add_up(
     setup: EvaluationSetup, references: list[Reference | None], outlines: list[Outline], uplift: float
 ) -> Plan[tuple[list[SummedMetrics], dict[str, SiteScores]]]:
     """The measures of each contrast and each subgroup, and the sites' own figures."""
-    views, contrasts, examples, layout = setup.views, setup.contrasts, setup.examples, setup.layout
-    runs, names, first = contrasts.shape[1], examples.outcome_type.summed, references[0]
+    views = setup.views
+    contrasts = setup.contrasts
+    examples = setup.examples
+    layout = setup.layout
+    runs = contrasts.shape[1]
+    names = examples.outcome_type.summed
+    first = references[0]
     assert first is not None
     bounds = _bounds(_extremes(examples, outlines, len(references) - runs), references, contrasts)
     bounds *= layout.most_losses * uplift

@@ -14,7 +14,7 @@ def read_greeting(label: str, reply: bytes, known_name: str | None, study: Study
     try:
         greeting = Greeting.model_validate(records[0] if records else None)
         if known_name not in (None, greeting.name):
-            raise ValueError("it goes by another site's name")
+            raise ValueError("it uses another site's name")
         if list(greeting.columns) != list(study.columns):
             raise ValueError("it lists other columns than the study's")
     except ValueError as error:

@@ -42,6 +42,6 @@ class Roster:
             if (needed := self.greetings[name].min_partners) >= len(mask_group.names):
                 raise InputError(
                     f"Site {name} joins a sum only with {needed} other sites (`min_partners` in its TOML), and "
-                    f"this study needs one over {brief(mask_group.names)} alone. Add sites, hold out more of them "
+                    f"this study needs a sum over only {brief(mask_group.names)}. Add sites, hold out more of them "
                     "together, or choose validation.scheme = kfold."
                 )

@@ -34,7 +34,9 @@ class WardRound(Strategy, Generic[T]):
         on_round: Callable[[int], None] = lambda _: None,
     ) -> None:
         self._brief, self._plan = Brief(study=study), plan
-        self._journal, self._transport, self._on_round = journal, transport, on_round
+        self._journal = journal
+        self._transport = transport
+        self._on_round = on_round
         self._greetings: dict[str, Greeting] = {}
         self._names: dict[int, str] = {}
         self._roster = Roster({})
@@ -95,7 +97,9 @@ class WardRound(Strategy, Generic[T]):
 
     def _greet(self, grid: Grid) -> None:
         """Round 1 is always asked anew: node ids change, and so may a site's data."""
-        self.rounds, bundle, nodes = 1, Bundle(), self._transport.nodes(grid)
+        self.rounds = 1
+        bundle = Bundle()
+        nodes = self._transport.nodes(grid)
         bundle.add(Greet(), Whole())
         greetings, replies = {}, {}
         for reply in self._transport.deliver(grid, [self._message(node, bundle) for node in nodes]):
@@ -110,7 +114,7 @@ class WardRound(Strategy, Generic[T]):
         }
         self._greetings = {name: greetings[node] for node, name in self._names.items()}
         if len(self._greetings) < len(greetings):
-            raise InputError("Two sites have the same name. Give each its own.")
+            raise InputError("Two sites have the same name. Rename one.")
 
         before = greeted_before(self._journal, self._greetings)
         for node, name in self._names.items():
@@ -171,5 +175,5 @@ def _content(name: str, reply: Message) -> bytes:
         raise StudyStopped(f"Site {name} did not answer: {reply.error.reason}")
     data = reply.content.config_records.get(RECORD, ConfigRecord()).get("reply")
     if not isinstance(data, bytes):
-        raise broken(name, ValueError("it is no reply at all"))
+        raise broken(name, ValueError("it has no content"))
     return data

@@ -22,7 +22,9 @@ from wardround.server.study.plan import Findings
 
 
 def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: str) -> Json:
-    study, evaluation, saved = found.study, found.evaluation, found.saved
+    study = found.study
+    evaluation = found.evaluation
+    saved = found.saved
     used = {name for each in traffic.values() for name in each.replies}
     content: Json = {
         "format": FORMAT,
@@ -71,11 +73,9 @@ def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: s
 
 
 def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
-    outcome_type, counts, judged = (
-        evaluation.outcome.outcome_type,
-        evaluation.counts[0],
-        bool(evaluation.references),
-    )
+    outcome_type = evaluation.outcome.outcome_type
+    counts = evaluation.counts[0]
+    judged = bool(evaluation.references)
     content: Json = {
         "metrics": pooled_metrics(evaluation),
         "tested": {
@@ -150,7 +150,9 @@ def _known_rows(rows: int, column: ColumnSummary) -> int | None:
 
 
 def _subgroups(found: Findings, evaluation: Evaluation) -> list[Json]:
-    entries, group, has_events = [], 0, evaluation.outcome.outcome_type.has_events
+    entries = []
+    group = 0
+    has_events = evaluation.outcome.outcome_type.has_events
     everyone = found.design.tested == found.design.sites
     for name, levels in found.study.subgroup_levels().items():
         column = found.characteristics.columns[list(found.study.variables).index(name)]

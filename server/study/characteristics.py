@@ -86,10 +86,8 @@ def characteristics(
         found.columns.append(_column(own, size, asked, found.rows, floor))
     for j, centre, spread, total in zip(numbers, centres, spreads, sums, strict=True):
         column = found.columns[j]
-        column.mean, column.quartiles = (
-            float(centre + spread * total / (column.counts[1] or 1)),
-            quartiles.get(j),
-        )
+        column.mean = float(centre + spread * total / (column.counts[1] or 1))
+        column.quartiles = quartiles.get(j)
     return found
 
 

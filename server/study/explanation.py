@@ -14,9 +14,8 @@ from wardround.common.study.study import Study
 
 MOST_ROWS = 10_000  # Of all sites together; more would not change the picture.
 MOST_CELLS = 2_000_000  # Rows times variables.
-POINTS = 12
-EFFECTS = 12
-EXAMPLES = 300
+EFFECTS, POINTS = 12, 12  # So many variables get an effect shape, of so many points.
+EXAMPLES = 300  # Made-up patients, who show how large a contribution can be.
 ROOM = 1.5  # Real patients' contributions count up to so many times the examples' largest.
 SPARE = 2  # Standard deviations of noise by which a point must clear the floor.
 

@@ -66,13 +66,12 @@ def design(study: Study, members: Mapping[str, SiteSize]) -> Design:
     sizes = {name: size for name in sites if (size := members[name].size)}
     if not sizes:
         raise InputError(
-            "No site has enough patients with an outcome. Sites under their floor take part only among three or more."
+            "No site has enough patients with an outcome. "
+            "A site under its floor can take part only in a study of three sites or more."
         )
-    floor, scheme, count = (
-        max(members[name].floor for name in sites),
-        study.validation.scheme,
-        study.validation.folds,
-    )
+    floor = max(members[name].floor for name in sites)
+    scheme = study.validation.scheme
+    count = study.validation.folds
     if scheme == "holdout":
         holdout = _holdout(study, members, sites, sizes)
         return Design(
@@ -122,7 +121,7 @@ def _holdout(
 def _require_known(names: list[str], known: Collection[str], key: str) -> None:
     if strays := [name for name in names if name not in known]:
         choices = brief(sorted(known), 20)
-        raise InputError(f"`{key}` names {strays[0]!r}, which is no site. Choose from {choices}.")
+        raise InputError(f"`{key}` names {strays[0]!r}, which is not a site. Choose from {choices}.")
 
 
 def balanced_groups(sizes: Mapping[Name, int], count: int) -> list[tuple[Name, ...]]:

@@ -11,9 +11,9 @@ from wardround.common.statistics.histograms import never_falling
 from wardround.server.study.survey import Surveyed, between_steps
 
 QUARTILES = np.array([0.25, 0.5, 0.75])
-TURNS = 4
+TURNS = 4  # Each narrows a quartile sevenfold.
 FIRST_LIMITS, LIMITS = 24, 6  # For all three quartiles, and later for each.
-EVERYONE = 1e300
+EVERYONE = 1e300  # A limit above every value.
 
 
 def find_quartiles(

@@ -44,11 +44,11 @@ def check_across_sites(study: Study, described: dict[str, Description]) -> list[
     notes = {
         "A unit may differ. If so, declare `unit` or `factor` in the site's TOML": "; ".join(odd[:6])
         + f"; and {len(odd) - 6} more" * (len(odd) > 6),
-        "The outcome may be coded the other way round, since the inputs go with it the opposite way at": brief(
+        "The outcome may be coded the other way round, since the inputs relate to it in the opposite way at": brief(
             reversed_sites
         ),
-        "Codes may be swapped, since these run opposite to the other sites'. If so, give their `levels` in the "
-        "site's TOML": brief(swapped),
+        "Codes may be swapped, since these variables are the opposite of the other sites'. If so, give their "
+        "`levels` in the site's TOML": brief(swapped),
     }
     return [f"{title}: {places}." for title, places in notes.items() if places]
 
@@ -103,7 +103,9 @@ def _reversed_outcomes(study: Study, sites: list[str], links: Floats, rows: Floa
         # One binary input that runs the other way is as likely to be miscoded itself.
         if telling @ weights < 2 or site in study.harmonization.trust_outcome:
             continue
-        theirs, own, count = usual[i, telling], links[i, telling], rows[i, telling]
+        theirs = usual[i, telling]
+        own = links[i, telling]
+        count = rows[i, telling]
         size = np.sqrt(count @ theirs**2)
         along = count @ (own * theirs) / size
         # Inputs are correlated, so they are less evidence than their number suggests.
@@ -119,8 +121,8 @@ def _reversed_outcomes(study: Study, sites: list[str], links: Floats, rows: Floa
     if suspects and min(suspects)[-1]:
         name = study.outcome.name
         raise InputError(
-            f"At site {min(suspects)[2]}, the inputs go with the outcome `{name}` the opposite way from the other "
-            f"sites, so it seems coded the other way round. Say what its values mean as `levels` under "
+            f"At site {min(suspects)[2]}, the inputs relate to the outcome `{name}` in the opposite way to the other "
+            f"sites, so it seems to be coded the other way round. Say what its values mean as `levels` under "
             f"[columns.{name}] in that site's TOML. If the coding is right, add the site to "
             "`harmonization.trust_outcome` in the study."
         )

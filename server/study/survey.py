@@ -16,7 +16,7 @@ from wardround.common.statistics.histograms import SURE, TAIL_SURE, occupied, wi
 from wardround.common.statistics.survey import COARSE_EDGES, ROWS_EACH, STEPS, Histograms, Survey, code_counts
 from wardround.common.study.variables import DEFAULT_FLOOR
 
-PATIENTS_A_CELL, FEWEST_CELLS, MOST_CELLS = 4, 16, 160
+PATIENTS_A_CELL, FEWEST_CELLS, MOST_CELLS = 4, 16, 160  # For the second round's bands.
 # Further edges beyond the patients that were found, in units of their range.
 TAILS = np.array([0.25, 0.75, 2])
 CROWDED = 4  # A number with nearly all its patients in so few cells side by side gets another round,
@@ -39,7 +39,10 @@ class Surveyed:
 def survey(levels: list[int], view: Whole, sites: tuple[str, ...], floor: int) -> Plan[Surveyed]:
     noise, least = noise_of(len(sites)), max(floor, DEFAULT_FLOOR)  # Noise drowns fewer.
     [(by_level, bands, finer, more_rows)] = yield [Sum(Survey(levels=levels), view, sites)]
-    columns, missing, known, holding = [], [], [], []
+    columns = []
+    missing = []
+    known = []
+    holding = []
     for patients, shares in (own.T for own in np.split(by_level[0], np.cumsum(code_counts(levels))[:-1])):
         shares = np.where(patients >= least, np.maximum(shares, patients / 100), 0)
         found = np.flatnonzero(shares[1:])
@@ -96,7 +99,9 @@ def _divide(edges: Floats, counts: Floats, noise: float, step: float, patients: 
     if not held.any():  # So few are spread thinly around the fullest stretch.
         held = np.abs(np.arange(len(counts)) - np.convolve(counts, np.ones(9), "same").argmax()) <= 4
     cells = np.clip(patients / PATIENTS_A_CELL, FEWEST_CELLS, MOST_CELLS)
-    low, high, shares = ends[:-1][held], ends[1:][held], np.maximum(counts[held], 1)
+    low = ends[:-1][held]
+    high = ends[1:][held]
+    shares = np.maximum(counts[held], 1)
     # The cell around 0 holds that one value.
     pieces = np.where(low * high < 0, 1, np.ceil(cells * shares / shares.sum())).astype(int)
     within = np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)

@@ -17,6 +17,8 @@ from wardround.common.study.study import Arm, Study
 from wardround.server.study.descriptions import Descriptions
 from wardround.server.study.folds import A_FEW, Design, Fold
 
+LEAST_EVIDENCE = 0.01  # For each patient, so that every site teaches a little. A regression has no other.
+
 
 class Planned(NamedTuple):
     run: int  # Arms in order, each with its repeats.
@@ -74,8 +76,7 @@ def _sizes(
         evidence = patients * np.minimum(rates, np.subtract(1, rates))
     elif layout.outcome.outcome_type.has_classes:
         evidence = patients * (1 - layout.outcome.shares.max())
-    # Every site teaches a little. In a regression that is all there is to go by.
-    return teaching * patients, teaching * rows, teaching * (evidence + 0.01 * patients)
+    return teaching * patients, teaching * rows, teaching * (evidence + LEAST_EVIDENCE * patients)
 
 
 def rounds_of(planned: Planned) -> int:

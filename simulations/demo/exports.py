@@ -62,7 +62,9 @@ def _export(
     headers: Mapping[str, str],
     random: np.random.Generator,
 ) -> Export:
-    columns, descriptions, labels = {}, {}, {}
+    columns = {}
+    descriptions = {}
+    labels = {}
     for name, header in headers.items():
         values, column = truth[name], study.columns.get(name)
         unit = _unit(hospital, study, name)

@@ -36,7 +36,9 @@ def from_bytes(data: bytes) -> Message:
 
 def take_identity() -> None:
     """Flower makes messages only in a process that has one."""
-    TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = RUN_ID, COORDINATOR, 1
+    TaskIdentity.run_id = RUN_ID
+    TaskIdentity.node_id = COORDINATOR
+    TaskIdentity.task_id = 1
 
 
 class Host:
@@ -69,8 +71,8 @@ class Host:
 class Helper:
     """A `Host` in a new process, which answers while this one does other work.
 
-    multiprocessing would run the user's script again, or fork a process that has threads. Pickle only passes
-    between this process and its child, and the sites' messages inside it stay typed JSON.
+    multiprocessing would run the user's script again, or fork a process that has threads, and loky's workers outlive
+    a killed parent. Pickle only passes between this process and its child. The sites' messages in it stay typed JSON.
     """
 
     def __init__(self, sites: Mapping[int, SimulatedSite]) -> None:

@@ -43,7 +43,7 @@ class Architecture:
         found = cls(columns, tuple(settings.hidden), tasks)
         if found.size > MOST_WEIGHTS:
             raise Refusal(
-                f"The network would have {found.size:,} weights, and the most is {MOST_WEIGHTS:,}. "
+                f"The network would have {found.size:,} weights, and the limit is {MOST_WEIGHTS:,}. "
                 "Use fewer variables or auxiliary targets, or a smaller `model.hidden`."
             )
         return found

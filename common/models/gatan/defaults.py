@@ -8,23 +8,31 @@ from wardround.common.statistics.layout import TargetScale
 
 # Input noise of variance λ / (patients × the loss's curvature) acts like a ridge penalty of λ.
 RIDGE, REGRESSION_RIDGE = 10, 120
-SMALL_STUDY, SMALL_STUDY_STEPS = 500, 250
+SMALL_STUDY, SMALL_STUDY_STEPS = 500, 250  # Patients, and the steps in all up to that size.
 LAST_RATE = 0.3  # Of the first lap's.
+# A study n times that size takes n^0.6 times the steps, and its weights shrink by n^-0.3 as much in all.
+STEPS_POWER, DECAY_POWER, SHRINKAGE, MOST_EPOCHS = 0.6, 0.3, 300, 1000
+ADAM_RATE, BATCH, LARGE_BATCH, MANY_ROWS = 0.003, 64, 256, 100_000  # The rate is that without input noise.
+GD_EPOCHS, GD_RATE = 100, 0.01
 
 
 def first_schedule(settings: GatanSettings, outcome: TargetScale, patients: float, rows: float) -> Schedule:
     """`patients` have the outcome. `rows` teach, be they virtual or labelled for an auxiliary task only."""
     if settings.optimizer == "gd":
-        batch, noise, decay = None, 0.0, 0.0
-        epochs, rate = settings.epochs or 100, settings.learning_rate or 0.01
+        batch = None
+        noise = 0.0
+        decay = 0.0
+        epochs, rate = settings.epochs or GD_EPOCHS, settings.learning_rate or GD_RATE
     else:
         noise, size = _usual_noise(outcome, patients), max(patients / SMALL_STUDY, 1)
-        batch, usual_rate = 64 if rows < 100_000 else 256, 0.003 / (1 + 2 * noise)
+        batch, usual_rate = BATCH if rows < MANY_ROWS else LARGE_BATCH, ADAM_RATE / (1 + 2 * noise)
         steps_an_epoch = rows * settings.laps / batch  # Over all laps.
-        epochs = settings.epochs or min(ceil(SMALL_STUDY_STEPS * size**0.6 / steps_an_epoch), 1000)
+        epochs = settings.epochs or min(
+            ceil(SMALL_STUDY_STEPS * size**STEPS_POWER / steps_an_epoch), MOST_EPOCHS
+        )
         rate = settings.learning_rate or usual_rate
         # Weights shrink by the same amount in all, whatever the rate and the number of steps.
-        decay = 300 * usual_rate / size**0.3 / (rate * epochs * steps_an_epoch)
+        decay = SHRINKAGE * usual_rate / size**DECAY_POWER / (rate * epochs * steps_an_epoch)
     noise = noise if settings.input_noise is None else settings.input_noise
     return Schedule(
         epochs=epochs,
@@ -37,7 +45,7 @@ def first_schedule(settings: GatanSettings, outcome: TargetScale, patients: floa
 
 
 def lap_schedule(settings: GatanSettings, first: Schedule, lap: int) -> Schedule:
-    """One rate for a whole lap, so that a site's place in the order does not set its weight."""
+    """One rate for a whole lap, so that a site's place in the order does not set its weight. It falls ever faster."""
     if settings.optimizer == "gd":
         return first
     return first.replace(rate=first.rate * LAST_RATE ** ((lap / max(settings.laps - 1, 1)) ** 1.5))

@@ -24,7 +24,7 @@ from wardround.common.protocol.records import Floats
 from wardround.common.protocol.rows import View
 
 CALIBRATION_ROUNDS = 2
-SLOPES_TRIED = (1, 0.6, 1.6, 2.5)
+SLOPES_TRIED = (1, 0.6, 1.6, 2.5)  # Side by side in the first round of calibration.
 HEAD_ROUNDS = 1 + CALIBRATION_ROUNDS
 MOST_LINKS = 24  # Slopes, of which each pair of an auxiliary and a primary output takes one.
 CLEAR_GAIN = 2  # In an auxiliary task's total held-out loss, over a constant.
@@ -48,7 +48,9 @@ def fit_head(
     job: Job,
 ) -> Plan[Head]:
     """Each of the `judges` is a network with the view whose held-out patients it has not seen."""
-    layout, outcome, sites = job.layout, job.layout.outcome, job.sites
+    layout = job.layout
+    outcome = job.layout.outcome
+    sites = job.sites
     totals = yield [Sum(HeldOutFit(settings=settings, network=n), view, sites) for n, view in judges]
     gains, absurd, rows = np.sum([by_task[0] for (by_task,) in totals], axis=0).T
     noise = noise_of(len(sites)) * len(judges) ** 0.5 * layout.most_rows

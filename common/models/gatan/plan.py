@@ -10,14 +10,11 @@ from wardround.common.models.dense import Encoding, require_enough_patients
 from wardround.common.models.family import Fit, Job
 from wardround.common.models.gatan.architecture import Architecture
 from wardround.common.models.gatan.defaults import first_schedule
+from wardround.common.models.gatan.fitting import SUMMED_ROUNDS, NetworkTraining
 from wardround.common.models.gatan.head import HEAD_ROUNDS, Head, fit_head
-from wardround.common.models.gatan.laps import SUMMED_ROUNDS, NetworkTraining
 from wardround.common.models.gatan.network import Gatan, Network
 from wardround.common.models.gatan.settings import GatanSettings
-from wardround.common.models.gatan.steps import (
-    CountTeachers,
-    TowerShares,
-)
+from wardround.common.models.gatan.steps import CountTeachers, TowerShares
 from wardround.common.models.gatan.training_data import Schedule
 from wardround.common.protocol.moves import Plan, Sum, both, together
 from wardround.common.protocol.records import Floats
@@ -33,7 +30,9 @@ def rounds(settings: GatanSettings, job: Job) -> int:
 
 
 def plan(settings: GatanSettings, job: Job) -> Plan[Fit]:
-    outcome, patients, (views, taught) = job.layout.outcome, float(job.patients.sum()), _views(settings, job)
+    outcome = job.layout.outcome
+    patients = float(job.patients.sum())
+    (views, taught) = _views(settings, job)
     require_enough_patients(taught * patients, Encoding.of(job.layout), outcome)
     [(counts,)] = yield [Sum(CountTeachers(settings=settings), views[-1], job.sites)]
     rows, labelled, evidence = np.maximum(counts.ravel(), 1) / taught
@@ -77,7 +76,7 @@ def _fit(settings: GatanSettings, job: Job, rows: float, relayed: bool) -> Plan[
         "Loss on held-out training patients, less a constant's",
         head.losses,
         fitted.ranking(shares) if job.saved else None,
-        idle=[site for site in job.sites if site in trainings[0].idle],
+        idle=trainings[0].idle,
         least_at_a_site=0 if relayed else None,
     )
     return fit, head

@@ -147,10 +147,8 @@ class NetworkGradient(SumStep):
         from wardround.common.models.gatan.training import total_gradient
 
         data = rows.last("data", self.settings, lambda: TrainingData.of(self.settings, rows, masked=True))
-        architecture, rng = (
-            Architecture.of(self.settings, rows.layout, data.x.shape[1]),
-            rows.rng(self.seed),
-        )
+        architecture = Architecture.of(self.settings, rows.layout, data.x.shape[1])
+        rng = rows.rng(self.seed)
         total = total_gradient(
             architecture, self.weights, data, self.schedule, rng, self._residuals(rows.layout)
         )
@@ -166,7 +164,7 @@ def _held_out_scores(network: Network, rows: Rows) -> Floats:
 
 
 class HeldOutFit(SumStep):
-    """By how much each task's loss on held-out patients is under a constant's, and how many rows have absurd scores."""
+    """How much each task's held-out loss is below that of a constant, and how many rows have extreme scores."""
 
     settings: GatanSettings
     network: Shared[Network]
@@ -179,7 +177,9 @@ class HeldOutFit(SumStep):
         return np.array([MOST_GAIN * layout.most_rows, layout.most_rows, layout.most_rows])
 
     def answer(self, rows: Rows) -> list[Floats]:
-        scores, sums, first = _held_out_scores(self.network, rows), [], 0
+        scores = _held_out_scores(self.network, rows)
+        sums = []
+        first = 0
         for target, y in zip(targets(self.settings, rows.layout), labels(rows)[:, rows.held], strict=False):
             known = ~np.isnan(y)
             own, first = scores[known, first : first + target.outputs], first + target.outputs

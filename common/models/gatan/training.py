@@ -101,7 +101,9 @@ def total_gradient(
 ) -> Singles:
     """Summed over all of a data's rows, each within `Architecture.gradient_limits` times its weight."""
     schedule = schedule.replace(epochs=1, batch=min(len(data.x) + 1, 1024))
-    flat, start, total = _stack([weights]), _stack([data.start]), torch.zeros(len(weights))
+    flat = _stack([weights])
+    start = _stack([data.start])
+    total = torch.zeros(len(weights))
     limits = [_stack(each) for each in architecture.slope_limits(weights, residuals)]
     with _one_thread():
         for batches in data.batches(schedule, rng, at_once=1):

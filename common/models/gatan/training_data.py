@@ -47,13 +47,17 @@ class TrainingData:
     @classmethod
     def of(cls, settings: GatanSettings, rows: Rows, *, masked: bool) -> "TrainingData":
         """A gradient under masks takes every row as it is, since all sites' patients hide each other."""
-        layout, encoding, teachers = rows.layout, Encoding.of(rows.layout), rows.teachers
+        layout = rows.layout
+        encoding = Encoding.of(rows.layout)
+        teachers = rows.teachers
         if masked:  # Each patient's part in the gradient is bounded, so that noise can cover it.
             x = encoding.encode(rows.values[rows.train]).clip(-encoding.reach(layout), encoding.reach(layout))
         else:
             x = encoding.encode(without_rare_values(rows))
         x, tasks = squash(x), targets(settings, layout)
-        ys, weights, patients = [], [], []
+        ys = []
+        weights = []
+        patients = []
         for k, (target, y) in enumerate(zip(tasks, labels(rows), strict=False)):
             teach: Flags | Floats
             if masked:

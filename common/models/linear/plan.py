@@ -9,14 +9,23 @@ import numpy as np
 from wardround.common.models.calibration import Guesses, Scaling, recalibrate
 from wardround.common.models.dense import Encoding, require_enough_patients
 from wardround.common.models.family import Fit, Job
+from wardround.common.models.laps import relay_laps
 from wardround.common.models.linear.model import Linear, LinearSettings, Objective
-from wardround.common.models.linear.steps import Descend, LinearCalibration, LinearGradient
-from wardround.common.protocol.moves import Plan, Relay, Sum
+from wardround.common.models.linear.steps import Descend, Descent, LinearCalibration, LinearGradient
+from wardround.common.protocol.moves import Plan, Sum
 from wardround.common.protocol.records import Floats, derive_seed
 
 CALIBRATION_ROUNDS = 2
-STEPS_A_LAP = 300
-# The default penalty, in units of the noise on a column's gradient, which would else move correlated weights far.
+STEPS_A_LAP, LEAST_BATCH = 300, 16  # A large study takes up to ten times the steps, and then larger batches.
+RATES = {"logistic": 4, "hinge": 1, "squared": 0.5}  # Over the number of columns. A flatter loss allows more.
+SLOWING, CLOSING_RATE = (
+    3,
+    4,
+)  # Each lap's rate is 1 / (1 + 3 lap) of the first's, and the closing one 4 times it.
+RAREST = 0.05  # The variance under which a flag's rate rises no further.
+# The ridge on the calibration slope and the slopes to try first, where it must stay at 1 and where it is free.
+FIXED_SLOPE, FREE_SLOPE = (1e12, [1.0]), (0.1, [0.5, 1, 1.5, 2.2, 3.3, 5])
+# The default penalty, in units of the noise on a column's gradient, which would otherwise move correlated weights far.
 RIDGE_STRENGTH = 2.5
 # Tried side by side in each closing round, since a second try would cost a round.
 STRIDES, MOMENTA = (0.3, 1, 3), (0, 0.5, 1, 2)
@@ -27,7 +36,9 @@ def rounds(settings: LinearSettings, job: Job) -> int:
 
 
 def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
-    view, outcome, encoding = job.view.replace(binned=False), job.layout.outcome, Encoding.of(job.layout)
+    view = job.view.replace(binned=False)
+    outcome = job.layout.outcome
+    encoding = Encoding.of(job.layout)
     patients, loss = float(job.patients.sum()), settings.loss_for(outcome.outcome_type)
     require_enough_patients(patients, encoding, outcome)
     reach = np.append(np.minimum(encoding.reach(job.layout), job.reach), 1)
@@ -37,42 +48,38 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     objective = Objective(outcome=outcome, loss=loss, penalty=settings.penalty, alpha=alpha[:, None])
 
     # A flag varies little, and would learn slowly at the rate that suits a number.
-    scale = np.append(1 / np.maximum(encoding.variance, 0.05), 1)[:, None]
+    scale = np.append(1 / np.maximum(encoding.variance, RAREST), 1)[:, None]
     # The mean squared length of a row bounds the curvature, so this rate is stable for any inputs.
-    rate = settings.learning_rate or {"logistic": 4, "hinge": 1, "squared": 0.5}[loss] / (len(scale) + 10)
+    rate = settings.learning_rate or RATES[loss] / (len(scale) + 10)
     rows = job.rows.sum() * view.augmentation.growth
-    batch = max(16, ceil(rows / (10 * STEPS_A_LAP)))
+    batch = max(LEAST_BATCH, ceil(rows / (10 * STEPS_A_LAP)))
     epochs = ceil(STEPS_A_LAP * batch / rows)
 
     weights = np.zeros((len(scale), outcome.outputs))
     weights[-1] = outcome.start if loss == "logistic" else 0
-    progress, busy, sizes = [], set(), dict(zip(job.sites, job.patients, strict=True))
-    for lap in range(settings.laps):
-        path, seed = [], derive_seed(job.seed, lap)
-        for site in job.visited:
-            step = Descend(
-                objective=objective,
-                weights=weights,
-                rate=scale * rate / (1 + 3 * lap),
-                epochs=epochs,
-                batch=batch,
-                seed=seed,
-            )
-            [reply] = yield [Relay(step, view, site)]
-            if reply:
-                weights = reply.weights
-                path.append((weights, sizes[site] + 1e-9))
-                progress.append((site, reply.loss))
-                busy.add(site)
-    if path:  # The mean along the last lap leans towards no one site.
-        weights = np.average([each for each, _ in path], 0, [size for _, size in path])
+    progress, sizes = [], dict(zip(job.sites, job.patients + 1e-9, strict=True))
+
+    def step(lap: int, state: Descent) -> Descend:
+        slower, seed = scale * rate / (1 + SLOWING * lap), derive_seed(job.seed, lap)
+        return Descend(
+            objective=objective, weights=state.weights, rate=slower, epochs=epochs, batch=batch, seed=seed
+        )
+
+    def size(site: str, _: Descent, reply: Descent) -> float:
+        progress.append((site, reply.loss))
+        return float(sizes[site])
+
+    start = Descent(weights=weights, loss=0)
+    _, weights, idle = yield from relay_laps(settings.laps, job.visited, view, start, step, size)
 
     def gradients(candidates: Floats) -> Plan[Floats]:
         step = LinearGradient(objective=objective, candidates=candidates, reach=reach)
         [(totals,)] = yield [Sum(step, view, job.sites)]
         return np.asarray(totals / rows)
 
-    weights = yield from _close(objective, weights, 4 * rate * scale, gradients, settings.closing_rounds)
+    weights = yield from _close(
+        objective, weights, CLOSING_RATE * rate * scale, gradients, settings.closing_rounds
+    )
 
     def ask(guesses: Guesses) -> list[Sum]:
         return [Sum(LinearCalibration(weights=weights[:-1], guesses=guesses), view, job.sites)]
@@ -80,7 +87,7 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     # The likelihood's own loss needs only its intercept set on real rows. Any other gives no log odds.
     natural = loss == "logistic" or not outcome.outcome_type.has_classes
     examples = (encoding.encode(job.layout.examples()) @ weights[:-1])[None]
-    ridge_strength, tries = (1e12, [1.0]) if natural else (0.1, [0.5, 1, 1.5, 2.2, 3.3, 5])
+    ridge_strength, tries = FIXED_SLOPE if natural else FREE_SLOPE
     calibration = yield from recalibrate(
         ask, outcome, Scaling.of(examples, job), [1], ridge_strength, CALIBRATION_ROUNDS, tries=tries
     )
@@ -94,7 +101,6 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
         f"{settings.laps} lap(s), then by {settings.closing_rounds} step(s) on all sites' masked gradient. "
         f"Its {'intercept was set' if natural else 'scores were recalibrated'} on the real training patients."
     )
-    idle = [site for site in job.visited if site not in busy]
     least = None if settings.closing_rounds else 0
     return Fit(
         fitted, method, "Loss at each site as the model arrived", progress, idle=idle, least_at_a_site=least
@@ -125,7 +131,7 @@ def _close(
         if changes[best := int(changes.argmin())] < 0 or not turn:
             moved, weights = candidates[best] - weights, candidates[best]
             gradient, rate = gradients[best], rate * tried[best][0]
-        else:
+        else:  # All went too far.
             moved, rate = moved / 4, rate / 10
         tried = list(product(STRIDES, MOMENTA))
         candidates = np.array([objective.step(weights + m * moved, gradient, s * rate) for s, m in tried])

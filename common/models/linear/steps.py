@@ -13,7 +13,7 @@ from wardround.common.protocol.records import Flags, Floats, Record
 from wardround.common.protocol.rows import Rows, View
 from wardround.common.statistics.layout import Layout
 
-LARGEST_WEIGHT = 1e3
+LARGEST_WEIGHT = 1e3  # Beyond it, training has diverged.
 RESTORED = 5  # One over the curvature that a row usually has.
 MOST_LOSS = 4  # That a row counts for in the mean.
 
@@ -42,7 +42,9 @@ class Descend(RelayStep):
 
     def answer(self, rows: Rows, blur: Blur) -> Release:
         layout = rows.layout
-        x, weights, rng = _design(without_rare_values(rows), layout), self.weights, rows.rng(self.seed)
+        x = _design(without_rare_values(rows), layout)
+        weights = self.weights
+        rng = rows.rng(self.seed)
         teach, patients = may_relay(rows, x, rows.y, rows.layout.outcome)
         if not teach.any():
             return Release(Descent(weights=weights, loss=0), 0)

@@ -13,6 +13,7 @@ from wardround.common.protocol.records import derive_seed
 
 CALIBRATION_ROUNDS = 4
 SPREADS_TRIED = (0.1, 0.3, 0.6, 1, 1.6)  # Of the calibrated scores.
+SLOPE_RIDGE = 0.02  # Weak, since the raw scores say nothing of the right slope.
 
 
 def rounds(settings: MartSettings, job: Job) -> int:
@@ -48,7 +49,7 @@ def plan(settings: MartSettings, job: Job) -> Plan[Fit]:
         outcome,
         Scaling.of(examples[None], job),
         [slope],
-        0.02 / slope**2,
+        SLOPE_RIDGE / slope**2,
         CALIBRATION_ROUNDS,
         tries=SPREADS_TRIED,
     )

@@ -20,7 +20,7 @@ from wardround.common.protocol.rows import Rows, View
 from wardround.common.statistics.layout import Layout, TargetScale
 
 MIN_HYBRID_CURVATURE = 0.02  # The hybrid loss is flat at its minimum.
-MOST_LOG_LOSS = 4
+MOST_LOG_LOSS = 4  # That one row counts for in the mean.
 
 
 class DropoutTrees(Record):
@@ -119,13 +119,15 @@ class Boost(RelayStep):
         """What one patient may add to the loss, and to each output's gradient and curvature."""
         outcome, name = layout.outcome, self.settings.loss_for(layout.outcome.outcome_type)
         miss = layout.most_error
-        loss, gradient, curvature = miss**2 / 2, miss, 1.0
+        loss = miss**2 / 2
+        gradient = miss
+        curvature = 1.0
         if name == "hybrid":
             loss, gradient, curvature = (
                 np.abs(each).max() for each in hybrid(np.linspace(0, miss), self.settings.huber_delta)
             )
         elif name != "squared":
-            loss, curvature = MOST_LOG_LOSS, 0.25
+            loss, curvature = MOST_LOG_LOSS, outcome.outcome_type.most_curvature
         most = np.repeat(
             [gradient * layout.most_gradient / miss, curvature * layout.most_rows], outcome.outputs
         )

@@ -15,6 +15,7 @@ from wardround.common.statistics.layout import MAX_BINS, Grid, Layout
 
 CALIBRATION_ROUNDS = 3
 SLOPES_TRIED = (0.1, 0.25, 0.5, 1)  # Correlated variables make the raw scores too extreme.
+SLOPE_RIDGE = 0.02  # Weak, since the right slope may be far from 1.
 
 
 class NaiveBayesSettings(ModelSettings):
@@ -35,7 +36,9 @@ def rounds(settings: NaiveBayesSettings, job: Job) -> int:
 
 
 def plan(settings: NaiveBayesSettings, job: Job) -> Plan[Fit]:
-    view, outcome, grid = job.view.replace(binned=False), job.layout.outcome, _grid(job.layout, settings.bins)
+    view = job.view.replace(binned=False)
+    outcome = job.layout.outcome
+    grid = _grid(job.layout, settings.bins)
     [(totals,)] = yield [Sum(ClassCounts(grid=grid), view, job.sites)]
     counts = totals.reshape(totals.shape[1], len(grid.levels), grid.width).transpose(1, 2, 0).clip(min=0)
 
@@ -66,7 +69,7 @@ def plan(settings: NaiveBayesSettings, job: Job) -> Plan[Fit]:
 
         examples = evidence.scores(job.layout.examples())[None]
         calibration = yield from recalibrate(
-            ask, outcome, Scaling.of(examples, job), [1], 0.02, CALIBRATION_ROUNDS, tries=SLOPES_TRIED
+            ask, outcome, Scaling.of(examples, job), [1], SLOPE_RIDGE, CALIBRATION_ROUNDS, tries=SLOPES_TRIED
         )
         slope, intercept = calibration.slopes[0], calibration.intercept
         method += " Its scores were recalibrated on the real training patients."

@@ -45,7 +45,9 @@ class AdditiveGradient(SumStep):
         ]
 
     def answer(self, rows: Rows) -> list[Floats]:
-        layout, (size, *shape), held = rows.layout, self.weights.shape, rows.held
+        layout = rows.layout
+        (size, *shape) = self.weights.shape
+        held = rows.held
         if (key := layout.encoded.digest) not in self.memo:
             self.memo[key] = self.basis.table(self.weights.reshape(size, -1), layout)
         design, weighted = rows.last("design", None, lambda: _design(rows))

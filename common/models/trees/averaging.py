@@ -37,7 +37,9 @@ class MemberSpread(SumStep):
 
     def answer(self, rows: Rows) -> list[Floats]:
         parts = members_parts(self.drafts, rows)
-        mean, outcome, reach = parts.mean(axis=0), rows.layout.outcome, self.scaling.reach
+        mean = parts.mean(axis=0)
+        outcome = rows.layout.outcome
+        reach = self.scaling.reach
         weight = outcome.outcome_type.derivatives(outcome.start + ADDITIVE_SHARE * mean[0] + mean[1], rows.y)[
             1
         ]

@@ -7,6 +7,8 @@ from wardround.common.statistics.layout import Layout, Scale
 
 BENDS = (0.25, 0.5, 0.75)  # Quantiles at which a number's effect may change its slope.
 INTERCEPT_SCALE = 20  # Large, so that the ridge leaves the intercept alone.
+# A value counts up to 3 spreads. A bend is a quarter of a spread, so the ridge holds it harder.
+FARTHEST, BEND_SCALE = 3, 4
 
 
 def _columns(scale: Scale, levels: int) -> Floats:
@@ -22,8 +24,8 @@ def _columns(scale: Scale, levels: int) -> Floats:
 
         rank = np.cumsum(shares) - shares / 2
         # Half value and half rank: a straight line for a symmetric variable, log-like for a skewed one.
-        trend = standard(np.clip(standard(scale.centres[1:]), -3, 3) + standard(rank)) / 2
-        curves = np.column_stack([trend, *(standard(np.abs(rank - bend)) / 4 for bend in BENDS)])
+        trend = standard(np.clip(standard(scale.centres[1:]), -FARTHEST, FARTHEST) + standard(rank)) / 2
+        curves = np.column_stack([trend, *(standard(np.abs(rank - bend)) / BEND_SCALE for bend in BENDS)])
         columns = np.column_stack([columns[:, 0], np.pad(curves, ((1, 0), (0, 0)))])
     elif codes == 3:  # Two levels share one contrast, so that it is penalized like any other level.
         columns = np.array([[1, 0], [0, -0.5], [0, 0.5]])
@@ -41,7 +43,11 @@ class Basis(Record):
     @classmethod
     def of(cls, layout: Layout) -> tuple["Basis", list[Floats]]:
         """Also gives each variable's second moments, the intercept's first."""
-        cells, weights, values, blocks, first = [], [], [], [np.full((1, 1), INTERCEPT_SCALE**2.0)], 1
+        cells = []
+        weights = []
+        values = []
+        blocks = [np.full((1, 1), INTERCEPT_SCALE**2.0)]
+        first = 1
         for variable, (scale, levels) in enumerate(zip(layout.scales, layout.grid.levels, strict=True)):
             columns = _columns(scale, levels)
             code, column = np.indices(columns.shape).reshape(2, -1)

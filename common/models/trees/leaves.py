@@ -7,7 +7,7 @@ import numpy as np
 from wardround.common.models.family import Job
 from wardround.common.protocol.records import Floats
 
-RIDGE, REGRESSION_RIDGE = 1, 20
+RIDGE, REGRESSION_RIDGE = 1, 20  # On a leaf's value. Squared loss curves more, and its residuals are wider.
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,17 @@ from wardround.common.protocol.rows import View
 
 GROWERS, SHAPES_EACH = 2, 3  # In each round.
 MOST_VARIABLES = 100  # That one site tries in one turn.
-GOLDEN_RATIO = (5**0.5 - 1) / 2
+GOLDEN_RATIO = (5**0.5 - 1) / 2  # Its multiples spread over 0 to 1 most evenly.
 # Where most of the evidence is at sites under this size, the coordinator grows all the shapes.
 SMALL_SITE, MOSTLY = 60, 0.75
 SMALL_STUDY = 4000  # Rows, under which it grows half of them, since each site sees too little alone.
 MOST_LOSS = 4  # That a held-out row counts for, before there are any trees.
 MOST_CHANGE = 2.5  # Later, times the usual change in a score.
+# Trees start with so many leaves, which double in so many rounds for as long as they help, so many times.
+FIRST_LEAVES, DOUBLING_ROUNDS, MOST_DOUBLINGS = 6, 12, 3.3
+# The share of a Newton step that a round takes. It grows, since later trees agree less and their mean is smaller.
+FIRST_STEP, STEP_GROWTH, LARGEST_STEP = 0.35, 0.03, 1.2
+LARGEST_VALUE = 5  # Of a leaf.
 
 
 def growers(job: Job) -> int:
@@ -53,7 +58,7 @@ class EnsembleMember:
         Trees get larger for as long as the held-out loss falls; `best` is the turn at which it was lowest.
         Returns by how much the last round's trees changed that loss, or at first the loss itself.
         """
-        leaves = round(6 * 2 ** min((best + 1) / 12, 3.3))
+        leaves = round(FIRST_LEAVES * 2 ** min((best + 1) / DOUBLING_ROUNDS, MOST_DOUBLINGS))
         growing = [self._relay(turn * self._growers + i, leaves) for i in range(self._growers * grow)]
         probes = self._prober.probes() if self._prober else None
         step = LeafSums(
@@ -66,7 +71,7 @@ class EnsembleMember:
         if self._prober and probes:
             more, by_leaf = self._prober.grow(probed[0], self._rule, leaves)
             shapes, sums = Shapes.join([shapes, more]), stack_padded([sums, by_leaf], 0)
-        self._add_trees(shapes, sums, step=min(0.35 + 0.03 * turn, 1.2))
+        self._add_trees(shapes, sums, step=min(FIRST_STEP + STEP_GROWTH * turn, LARGEST_STEP))
         self._candidates = Shapes.join([self.rare.stumps(), *filter(None, grown)])
         return float(held.item())
 
@@ -110,7 +115,7 @@ class EnsembleMember:
         if outputs > 1:
             step *= (outputs - 1) / outputs  # The classes' steps overlap (Friedman 2001).
         # Each tree alone is a whole Newton step, so the batch takes their mean, weighted by what they gain.
-        values = np.clip(values, -5, 5) * (step * gains / gains.sum())[:, None, None]
+        values = values.clip(-LARGEST_VALUE, LARGEST_VALUE) * (step * gains / gains.sum())[:, None, None]
         self.draft = self.draft.replace(batches=[*self.draft.batches, Forest(shapes=shapes, values=values)])
         cover = np.maximum(sums[..., outputs:], 0) + 1e-9
         self._covers.append(cover.sum(axis=2))

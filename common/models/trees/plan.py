@@ -25,11 +25,19 @@ from wardround.common.protocol.records import derive_seed
 from wardround.common.protocol.rows import Part, View
 from wardround.common.study.variables import Augmentation
 
-PATIENCE = 6
+PATIENCE = 6  # Rounds after its best at which a fold stops.
 DOUBT = 4  # The held-out loss, in all, by which a round must be worse to be e times less likely the best.
-UNLIKELY = 0.05
+UNLIKELY = 0.05  # Trees that helped with a lower chance are dropped.
 USUAL_SLOPES, RIDGE_STRENGTH = (0.7, 0.6), 8  # Of the additive score and the trees' score.
 CALIBRATION_ROUNDS = 2
+TURNS, MORE_TURNS, MANY_PATIENTS = (
+    30,
+    42,
+    10_000,
+)  # Of boosting. The most keeps a whole study within 60 rounds.
+# Members and parts, for a study with over so many patients and sites. The first that fits applies.
+LARGE_STUDIES = {(200_000, 0): (1, 10), (50_000, 0): (2, 10), (5_000, 150): (1, 5), (5_000, 50): (2, 5)}
+USUAL_MEMBERS = 4
 GROWN_BY = (
     "The sites were small, so the coordinator grew the tree shapes from their masked sums",
     "Tree shapes were grown by the sites in turn and by the coordinator",
@@ -99,17 +107,15 @@ def rounds(settings: TreesSettings, job: Job) -> int:
 
 
 def _turns(settings: TreesSettings, job: Job) -> int:
-    return settings.rounds or (30 if job.patients.sum() < 10_000 else 42)
+    return settings.rounds or (TURNS if job.patients.sum() < MANY_PATIENTS else MORE_TURNS)
 
 
 def _members_and_parts(job: Job) -> tuple[int, int]:
     """Averaging steadies a small study. A large one needs it less, and pays for it by the row and the site."""
-    patients, sites = job.patients.sum(), len(job.sites)
-    if patients > 50_000:
-        return 2 if patients <= 200_000 else 1, 10
-    if patients > 5_000 and sites > 50:
-        return 2 if sites <= 150 else 1, 5
-    return 4, 4
+    for (patients, sites), choice in LARGE_STUDIES.items():
+        if job.patients.sum() > patients and len(job.sites) > sites:
+            return choice
+    return USUAL_MEMBERS, USUAL_MEMBERS
 
 
 def _calibrate(members: list[EnsembleMember], real: View, job: Job) -> Plan[Calibration]:

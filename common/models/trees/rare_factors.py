@@ -17,10 +17,10 @@ from wardround.common.statistics.layout import Scale
 
 # A factor is rare with under so many patients a site. Fewer sites count as this many, so that they learn the same.
 RARE_PATIENTS, LEAST_SITES, MOST_SHARE = 15, 20, 0.1
-MOST_FACTORS, EACH_ROUND = 16, 2
+MOST_FACTORS, EACH_ROUND = 16, 2  # That are tried in all, and at once.
 # Gains from which a stump is tried again, and surely matters. Chance gives about 1.
 WORTH_AGAIN, CLEAR = 3, 9
-RIDGE = 1.5
+RIDGE = 1.5  # Of the last step, in units of the noise.
 LAST_STEP = 0.9  # Of a whole one, since the model so far is a second opinion, with other noise.
 
 

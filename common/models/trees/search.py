@@ -37,7 +37,9 @@ class Search:
             # The change in the loss follows from the gradients at both ends, with far less noise than a sum of it.
             better = np.vdot(moved, gradient + self.gradient) / 2 < doubt
         if better:
-            self.best, self.gradient, self.damping = self.trial, gradient, 1
+            self.best = self.trial
+            self.gradient = gradient
+            self.damping = 1
         else:
             self.damping /= 2
         assert self.gradient is not None

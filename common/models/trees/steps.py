@@ -19,6 +19,7 @@ from wardround.common.statistics.layout import Layout
 
 # The trees start from half of the additive score, which leaves them signal to find interactions in.
 ADDITIVE_SHARE = 0.5
+GROWING_RIDGE = 5  # In rows, on the leaves while a site chooses its splits.
 
 
 class Additive(Record):
@@ -95,7 +96,7 @@ class GrowShapes(RelayStep):
             self.variables,
             num_leaves=self.leaves,
             min_data_in_leaf=rows.floor,
-            lambda_l2=5 * float(even.max()),
+            lambda_l2=GROWING_RIDGE * float(even.max()),
             min_sum_hessian_in_leaf=float(even.max()),  # At 0, LightGBM splits off no rows, and fails.
             learning_rate=0.5,
             extra_trees=True,  # A random threshold for each variable carries over to other sites better.
@@ -127,11 +128,12 @@ class LeafSums(SumStep):
         return cells
 
     def answer(self, rows: Rows) -> list[Floats]:
-        layout, scores, train, held = rows.layout, self.draft.scores(rows), rows.train, rows.held
-        outcome_type, bounds = (
-            layout.outcome.outcome_type,
-            rows.last("bounds", None, lambda: leaf_bounds(layout)),
-        )
+        layout = rows.layout
+        scores = self.draft.scores(rows)
+        train = rows.train
+        held = rows.held
+        outcome_type = layout.outcome.outcome_type
+        bounds = rows.last("bounds", None, lambda: leaf_bounds(layout))
         statistics = (
             np.hstack(outcome_type.derivatives(scores[train], rows.y[train])) * rows.weight[train, None]
         )

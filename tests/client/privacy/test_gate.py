@@ -41,7 +41,7 @@ def test_a_site_under_its_floor_gives_no_open_reply_and_joins_only_sums_of_three
     small, large = ask(tables, Relay(describe, Whole(), "s0"), Relay(describe, Whole(), "s1"))
     assert (small, large.rows) == (None, 40)
     assert ask(tables, Sum(AGES, Whole(), tuple(tables)))[0][0].sum() == pytest.approx(84, abs=8)
-    with pytest.raises(wardround.InputError, match=r"s0.*no sum of only one or two"):
+    with pytest.raises(wardround.InputError, match=r"s0.*a sum of only one or two"):
         ask(tables, Sum(AGES, Whole(), ("s0", "s1")))
 
 
@@ -60,18 +60,18 @@ def test_a_site_gets_the_partners_that_it_demands(tmp_path, monkeypatch):
     with pytest.raises(wardround.InputError, match=r"s1 joins a sum only with 3.*kfold"):
         wardround.run(study_file, folder)
     monkeypatch.setattr(Roster, "_require_partners", lambda *_: None)  # The site does not count on that.
-    with pytest.raises(wardround.InputError, match="only with 3 other sites, and this one has 2"):
+    with pytest.raises(wardround.InputError, match="only with 3 other sites or more, and this sum has 2"):
         wardround.run(study_file, folder)
 
 
 def test_no_sum_leaves_in_the_open_or_outside_the_study():
-    with pytest.raises(wardround.InputError, match="under masks only"):
+    with pytest.raises(wardround.InputError, match="only with masks"):
         ask(sites(), Relay(AGES, Whole(), "s0"))
 
     class Unlisted(Histograms):
         pass
 
-    with pytest.raises(wardround.InputError, match="not one of this study's"):
+    with pytest.raises(wardround.InputError, match="not part of this study"):
         ask(sites(), Sum(Unlisted(columns=[0], edges=AGES.edges), Whole(), tuple(sites())))
 
 

@@ -310,7 +310,7 @@ def test_sites_that_are_all_too_small_teach_by_masked_gradients():
     result = wardround.run(wide_study(hidden=[16, 8], omega=0), {f"s{i}": rows[i::16] for i in range(16)})
     assert "TrainNetwork" not in result.results["privacy"]["replies"]
     assert wide_auc(result) > wide_auc(wardround.run(wide_study(omega=0), {"all": rows})) - 0.015
-    with pytest.raises(InputError, match="could give a patient's row away"):
+    with pytest.raises(InputError, match="could reveal a patient's row"):
         wardround.run(wide_study(), {"a": rows[:24]})
 
 

@@ -99,5 +99,5 @@ def test_what_cannot_work_is_refused():
         wardround.run(linear("regression", loss="hinge"), sites(task="regression"))
     with pytest.raises(InputError, match="diverged"):
         wardround.run(linear("regression", learning_rate=10), sites(task="regression"))
-    with pytest.raises(InputError, match="could give a patient's row away"):
+    with pytest.raises(InputError, match="could reveal a patient's row"):
         wardround.run(linear(), {"only": with_events(table(200, 0), 3)})
