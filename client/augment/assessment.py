@@ -8,8 +8,8 @@ from wardround.client.answering.threads import one_thread
 from wardround.client.augment.classes import Classes, class_codes
 from wardround.client.augment.copies import fingerprints
 from wardround.client.augment.cross_validation import CrossValidation
+from wardround.client.augment.distances import Distances
 from wardround.client.augment.generator import Virtual, keyed_rng, make_virtual
-from wardround.client.augment.likeness import Likeness
 from wardround.client.augment.membership import Membership, measure_membership
 from wardround.common.protocol.records import Floats, Ints, Words
 from wardround.common.statistics.fidelity import Fidelity, Resemblance
@@ -50,7 +50,8 @@ class Assessment:
                 self.memberships = measure_membership(self.trial, virtual.values, self.rare_code)
 
     def figures(self) -> Fidelity:
-        classes, made = self.classes, self.virtual.values
+        classes = self.classes
+        made = self.virtual.values
         left_out = np.ones(len(classes.values), bool)
         for own in classes.rows.values():
             left_out[own] = False
@@ -101,11 +102,11 @@ def _compare(
     classes: Classes, rows: Ints, virtual: Floats, weights: Floats, study: Study, floor: int
 ) -> dict[str, Any]:
     real = classes.values[rows]
-    likeness = Likeness(real, classes.patients[rows], virtual, weights, study, floor)
-    gof, kl = likeness.margins()
+    distances = Distances(real, classes.patients[rows], virtual, weights, study, floor)
+    gof, kl = distances.margins()
     return {
         "gof": gof,
         "kl": kl,
-        "correlation_difference": likeness.correlation_difference(),
+        "correlation_difference": distances.correlation_difference(),
         "copies": float(np.isin(fingerprints(virtual), fingerprints(real)).mean()),
     }

@@ -9,9 +9,9 @@ import numpy as np
 from wardround.common.protocol.records import Flags, Floats, Ints, Words
 from wardround.common.study.study import Study
 
-MIN_PATIENTS = 10  # A smaller class's virtual rows would all but spell out its patients.
+MIN_PATIENTS = 10  # A smaller class's virtual rows would almost reveal its patients.
 UNLABELLED = -1
-BAND_PATIENTS = 100
+BAND_PATIENTS = 100  # the fewest in one band of a regression's outcome
 MAX_BANDS = 16
 
 
@@ -66,7 +66,8 @@ class Classes:
         """The rows that each forest learns from, and how many virtual rows it gives."""
         strata: list[tuple[Ints, int]] = []
         for code, count in quotas.items():
-            rows, bands = self.rows[code], 1
+            rows = self.rows[code]
+            bands = 1
             if not study.outcome.labels and code != UNLABELLED:
                 # Bands of a regression's outcome serve as classes, or the trees would mostly overlook it.
                 rows = rows[np.argsort(self.values[rows, study.places.predicted], kind="stable")]

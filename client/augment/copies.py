@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wardround.client.augment.counts import ValueCounts
 from wardround.client.augment.features import by_column
 from wardround.client.augment.rules import Rules
 from wardround.common.protocol.records import Flags, Floats, Ints, Words
@@ -20,16 +21,12 @@ def fingerprints(values: Floats) -> Words:
     return hashes
 
 
-class Guard:
+class RowFilter:
     """Knows the rules, and the real rows that fewer than `floor` patients share."""
 
-    def __init__(self, real: Floats, patients: Words, floor: int, rules: Rules) -> None:
-        hashes = fingerprints(real)
-        order = np.lexsort((patients, hashes))
-        hashes, patients = hashes[order], patients[order]
-        is_new = np.concatenate([[True], (hashes[1:] != hashes[:-1]) | (patients[1:] != patients[:-1])])
-        self.rows, holders = np.unique(hashes[is_new], return_counts=True)
-        self.is_private = holders < floor
+    def __init__(self, real: Floats, patient: Ints, floor: int, rules: Rules) -> None:
+        self.rows, row = np.unique(fingerprints(real), return_inverse=True)
+        self.is_private = ValueCounts.of(row.astype(float), patient).patients < floor
         self.rules = rules
 
     def rejects(self, virtual: Floats) -> Flags:
@@ -40,7 +37,7 @@ class Guard:
         return is_copy | self.rules.broken(by_column(virtual))
 
     def clear(self, virtual: Floats, rng: np.random.Generator) -> Floats:
-        """One class's rows, with the rejected ones mended in place or replaced by others."""
+        """One class's rows, with the rejected ones repaired in place or replaced by others."""
         rejected = np.flatnonzero(self.rejects(virtual))
         if not len(rejected):
             return virtual
@@ -49,8 +46,8 @@ class Guard:
         # A trade leaves every column its values, so it is tried first.
         for is_trade in [True] * TRIES + [False] * TRIES:
             if len(rejected) and len(varying):
-                mended = self._change_a_cell(virtual, rejected, varying, is_trade, rng)
-                rejected = rejected[~np.isin(rejected, mended)]
+                repaired = self._change_a_cell(virtual, rejected, varying, is_trade, rng)
+                rejected = rejected[~np.isin(rejected, repaired)]
         accepted = np.delete(np.arange(len(virtual)), rejected)
         if not len(accepted):
             return virtual[:0]

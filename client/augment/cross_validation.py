@@ -19,6 +19,7 @@ ONE_FOLD_FROM = 3_000  # rows
 WIDE = 200  # features
 WIDE_FROM = 900  # rows
 WIDE_FOLDS = 5
+ROUNDS = 30  # of the small boosted model that judges usefulness
 
 
 @dataclass(frozen=True)
@@ -106,10 +107,9 @@ class CrossValidation:
             "force_col_wise": True,
             "verbose": -1,
         }
-        model = lightgbm.train(settings, lightgbm.Dataset(features[:, self.inputs], labels), 30)
-        return np.reshape(
-            model.predict(self.real_features[rows][:, self.inputs], num_threads=1), (len(rows), -1)
-        )
+        model = lightgbm.train(settings, lightgbm.Dataset(features[:, self.inputs], labels), ROUNDS)
+        predicted = model.predict(self.real_features[rows][:, self.inputs], num_threads=1)
+        return np.reshape(predicted, (len(rows), -1))
 
     def _score(self, rows: Ints, predicted: Floats) -> float | None:
         truth = self.truth[rows]
@@ -130,10 +130,10 @@ class CrossValidation:
 
 
 def _assign_folds(classes: Classes, folds: int, rng: np.random.Generator) -> Ints:
-    """Each row's fold. Patients are dealt out in turn, those with a row in the smallest class first."""
-    ids, patient = np.unique(classes.patients, return_inverse=True)
-    stratum = np.full(len(ids), len(classes.rows))
+    """Each row's fold. Patients are assigned in turn, those with a row in the smallest class first."""
+    patient = classes.patient
+    stratum = np.full(patient.max() + 1, len(classes.rows))
     for rank, rows in reversed(list(enumerate(sorted(classes.rows.values(), key=len)))):
         stratum[patient[rows]] = rank
-    turn = np.argsort(np.argsort(stratum + rng.random(len(ids))))
+    turn = np.argsort(np.argsort(stratum + rng.random(len(stratum))))
     return (turn % folds)[patient]

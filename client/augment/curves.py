@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
+from wardround.client.augment.counts import ValueCounts
 from wardround.client.augment.features import MISSING
-from wardround.client.augment.tally import Tally
 from wardround.common.protocol.records import Floats, Ints
 
 POINTS = 600  # on a curve
@@ -56,44 +56,44 @@ def smooth(bands: list[Band]) -> Floats:
     return _clip(np.sort(curves, axis=1), lower, upper)
 
 
-def sample(curve: Floats, tally: Tally, floor: int, count: int, rng: np.random.Generator) -> Floats:
+def sample(curve: Floats, counts: ValueCounts, floor: int, count: int, rng: np.random.Generator) -> Floats:
     """`count` values, spread evenly along the curve."""
     cells = np.interp((np.arange(count) + 0.5) / count, SHARES, curve)
-    decimals = _decimals(tally.values)
+    decimals = _decimals(counts.values)
     if decimals == 0:
-        return _whole(cells, tally, floor)
-    above = np.minimum(tally.values.searchsorted(cells), len(tally.values) - 1)
-    is_real = tally.values[above] == cells
-    is_common = is_real & (tally.patients[above] >= floor)
+        return _whole(cells, counts, floor)
+    above = np.minimum(counts.values.searchsorted(cells), len(counts.values) - 1)
+    is_real = counts.values[above] == cells
+    is_common = is_real & (counts.patients[above] >= floor)
     if decimals is None:
         # A rare value gives way to one between it and its neighbour, on the side of the median.
-        inward = np.where(above < len(tally.values) / 2, above + 1, above - 1)
-        between = cells + rng.uniform(0.25, 0.75, count) * (tally.values[inward] - cells)
+        inward = np.where(above < len(counts.values) / 2, above + 1, above - 1)
+        between = cells + rng.uniform(0.25, 0.75, count) * (counts.values[inward] - cells)
         moved = np.where(is_real, between, cells)
     else:
         # Nobody has a value halfway between two steps of the scale, in the table or outside it.
         steps = cells * 10**decimals
-        is_last = above == len(tally.values) - 1
+        is_last = above == len(counts.values) - 1
         halfway = np.where(is_real, steps.round() - is_last, np.floor(steps)) + 0.5
         moved = halfway / 10**decimals
     return np.where(is_common, cells, moved)
 
 
-def _whole(cells: Floats, tally: Tally, floor: int) -> Floats:
+def _whole(cells: Floats, counts: ValueCounts, floor: int) -> Floats:
     """The nearest whole numbers, apart from the rare values of the most extreme patients.
 
     Elsewhere, rounding may meet a rare value by chance. To step around those would leave a gap in the
     virtual values at each of them, and the gaps tell far more than the chance meetings do.
     """
     whole = cells.round()
-    before = tally.patients.cumsum() - tally.patients
-    after = tally.patients.sum() - tally.patients.cumsum()
+    before = counts.patients.cumsum() - counts.patients
+    after = counts.patients.sum() - counts.patients.cumsum()
     is_extreme = np.minimum(before, after) < (floor + 1) // 2
-    barred = tally.values[is_extreme & (tally.patients < floor)]
+    barred = counts.values[is_extreme & (counts.patients < floor)]
     is_barred = (whole[:, None] == barred).any(axis=1)
     if is_barred.any():
         near = np.concatenate([barred - 1, barred + 1])
-        near = near[(tally.values[0] <= near) & (near <= tally.values[-1])]
+        near = near[(counts.values[0] <= near) & (near <= counts.values[-1])]
         near = near[(near[:, None] != barred).all(axis=1)]
         distance = np.abs(cells[is_barred, None] - near)
         whole[is_barred] = near[distance.argmin(axis=1)] if len(near) else MISSING

@@ -40,7 +40,8 @@ class Features:
     @classmethod
     def of(cls, columns: Floats, study: Study) -> Self:
         flags: list[tuple[int, int, float]] = []
-        numbers, remainder = [], np.full(len(columns), MISSING)
+        numbers = []
+        remainder = np.full(len(columns), MISSING)
         for index, (cells, declared) in enumerate(zip(columns, study.columns.values(), strict=True)):
             held = cells[cells > MISSING]
             if not len(held):

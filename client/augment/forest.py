@@ -11,8 +11,8 @@ from wardround.common.protocol.records import Ints, Singles
 TREES = 5
 MIN_LEAF = 30  # patients
 MAX_MEMBERS = 48  # A larger leaf lends each draw this many of its rows, at random.
-SPLIT_FEATURES = 6
-SPLIT_TARGETS = 6
+SPLIT_FEATURES = 6  # tried at each split
+SPLIT_TARGETS = 6  # random projections of the rows, whose variance a split lowers
 
 
 def draw(own: Singles, count: int, patients: int, rng: np.random.Generator) -> Singles:

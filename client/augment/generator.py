@@ -1,4 +1,4 @@
-"""From a site's rows to virtual ones: make a deck of values, deal it by scores, keep the rules, drop copies."""
+"""From a site's rows to virtual ones: draw marginals, match them to scores by rank, repair, drop copies."""
 
 import hashlib
 from dataclasses import dataclass
@@ -8,11 +8,11 @@ import numpy as np
 
 from wardround.client.answering.threads import one_thread
 from wardround.client.augment.classes import Classes
-from wardround.client.augment.copies import Guard
-from wardround.client.augment.dealing import LOWEST, Dealer
-from wardround.client.augment.deck import SLACK, make_deck
+from wardround.client.augment.copies import RowFilter
 from wardround.client.augment.features import MISSING, Features, by_column
-from wardround.client.augment.mending import mend
+from wardround.client.augment.marginals import SLACK, make_marginals
+from wardround.client.augment.rank_matching import LOWEST, RankMatcher
+from wardround.client.augment.repair import repair
 from wardround.client.augment.rules import Rules
 from wardround.client.augment.scores import Stratum, draw_scores
 from wardround.common.errors import Refusal
@@ -24,7 +24,10 @@ MAX_CELLS = 200_000_000  # rows times features
 
 @dataclass(frozen=True)
 class Protection:
-    """How far virtual rows keep from the real ones. Both are multiples of the default."""
+    """How far virtual rows keep from the real ones. Both are multiples of the default.
+
+    Its `repr` is part of the random key, so a new name here would change the rows.
+    """
 
     caution: float = 1  # How much of the sampling noise in means and covariances is left out.
     looseness: float = 1  # How far a number's quantiles may stray from the real ones.
@@ -83,33 +86,24 @@ def imitate(
 
     outcome = study.places.predicted
     labels = np.repeat([real[outcome, stratum.real.start] for stratum in strata], counts)
-    deck = make_deck(
-        real,
-        patient,
-        study,
-        floor=floor,
-        count=sum(counts),
-        unlabelled=int(np.sum(labels == MISSING)),
-        looseness=protection.looseness,
-        rng=rng,
-    )
-    features = Features.of(deck, study)
+    marginals = make_marginals(real, patient, labels, study, floor, protection.looseness, rng)
+    features = Features.of(marginals, study)
     _check_size(max(sum(counts), len(rows)) * len(features))
-    dealer = Dealer(features, deck, _weights(parts) if study.augmentation.rare_share else None)
+    matcher = RankMatcher(features, marginals, _weights(parts) if study.augmentation.rare_share else None)
     with one_thread():
-        scores = draw_scores(real, patient, strata, dealer, protection.caution, rng)
+        scores = draw_scores(real, patient, strata, matcher, protection.caution, rng)
         # Whether a row has an outcome, and its class, were settled by its stratum.
         is_outcome_flag = features.column[: features.flags] == outcome
         scores[np.flatnonzero(is_outcome_flag)] = np.where(labels == MISSING, -LOWEST, LOWEST)
-        columns = dealer.columns(scores)
+        columns = matcher.columns(scores)
         if study.outcome.labels:
             columns[outcome] = labels
-        rules = Rules.of(real, patient, deck, study, floor)
-        mend(columns, _column_scores(scores, features), _mending_order(rules, deck, study), rules, rng)
+        rules = Rules.of(real, patient, marginals, study, floor)
+        repair(columns, _column_scores(scores, features), _repair_order(rules, marginals, study), rules, rng)
 
     drawn = np.where(columns == MISSING, np.nan, columns).T.copy()
-    guard = Guard(classes.values, classes.patients, floor, rules)
-    virtual = np.vstack([guard.clear(drawn[stratum.virtual], rng) for stratum in strata])
+    row_filter = RowFilter(classes.values, classes.patient, floor, rules)
+    virtual = np.vstack([row_filter.clear(drawn[stratum.virtual], rng) for stratum in strata])
     return virtual[rng.permutation(len(virtual))]
 
 
@@ -157,12 +151,12 @@ def _column_scores(scores: Singles, features: Features) -> Singles:
     return by_columns
 
 
-def _mending_order(rules: Rules, deck: Floats, study: Study) -> Ints:
+def _repair_order(rules: Rules, marginals: Floats, study: Study) -> Ints:
     """Columns with few values lead. Among flags the rarest leads, so that the commonest takes up the rest."""
     columns = rules.columns
     if study.outcome.labels:
         columns = columns[columns != study.places.predicted]
-    cards = deck[columns]
-    values = (cards[:, 1:] != cards[:, :-1]).sum(axis=1)
-    unusual = (cards != cards[:, [deck.shape[1] // 2]]).sum(axis=1)
+    own = marginals[columns]
+    values = (own[:, 1:] != own[:, :-1]).sum(axis=1)
+    unusual = (own != own[:, [marginals.shape[1] // 2]]).sum(axis=1)
     return columns[np.lexsort((unusual, values))]

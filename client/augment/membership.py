@@ -8,14 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardround.client.augment.attacks import (
-    DENSITY_TESTS,
-    DISTANCE_TESTS,
-    VALUE_TESTS,
-    NumberLine,
-    by_distance,
-    by_value,
-)
+from wardround.client.augment import attacks
+from wardround.client.augment.attacks import DENSITY_TESTS, DISTANCE_TESTS, VALUE_TESTS, NumberLine
 from wardround.client.augment.classes import class_codes
 from wardround.client.augment.cross_validation import CrossValidation
 from wardround.client.augment.features import by_column
@@ -91,13 +85,12 @@ def _scores(
         (np.flatnonzero(trial.codes[rows] == code), np.flatnonzero(codes == code))
         for code in np.unique(trial.codes[rows])
     ]
-    distances = by_distance(trial.features, patients, columns, by_class)
+    distances = attacks.by_distance(trial.features, patients, columns, by_class)
     scores = {}
     for code, own in probes.items():
         chosen = rows.searchsorted(own)
-        scores[code] = by_value(
-            line, patients[:, chosen], columns if code is None else columns[:, codes == code]
-        )
+        of_group = columns if code is None else columns[:, codes == code]
+        scores[code] = attacks.by_value(line, patients[:, chosen], of_group)
         scores[code] |= {name: distance[chosen] for name, distance in distances.items()}
     return scores
 

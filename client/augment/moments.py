@@ -23,7 +23,7 @@ MAX_SLICES = 12
 FACTOR_MARGIN = 1.1  # A factor is real if it is this far above the largest that noise would give.
 FACTORS_FROM = 0.3  # features for each patient; with fewer, single covariances show the factors well enough
 NORMAL_KURTOSIS = 3
-RIDGE = 2.0
+RIDGE = 2.0  # added to each eigenvalue before the covariance is inverted
 
 Load = TypeVar("Load", float, Singles)
 

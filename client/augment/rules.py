@@ -12,10 +12,10 @@ from typing import Self
 
 import numpy as np
 
+from wardround.client.augment.counts import count_patients
 from wardround.client.augment.features import MISSING
 from wardround.client.augment.flag_sets import find_flag_sets
 from wardround.client.augment.states import States
-from wardround.client.augment.tally import count_patients
 from wardround.common.protocol.records import Flags, Floats, Ints
 from wardround.common.study.study import Study
 
@@ -53,7 +53,7 @@ class Rules:
     below: Flags  # (columns, columns): nor ever equal to it
 
     @classmethod
-    def of(cls, real: Floats, patient: Ints, deck: Floats, study: Study, floor: int) -> Self:
+    def of(cls, real: Floats, patient: Ints, marginals: Floats, study: Study, floor: int) -> Self:
         states = States.of(real, study)
         is_in = states.membership(real)
         cells = is_in.astype(np.float32)
@@ -62,15 +62,15 @@ class Rules:
         patients = count_patients(patient)
         is_class = (states.column == study.places.predicted) & bool(study.outcome.labels)
         # A column that the floor has made constant binds no other, or it would erase that one's levels too.
-        in_deck = states.membership(deck)
-        is_dealt = (in_deck.any(axis=1) & ~in_deck.all(axis=1)) | is_class
-        candidates = is_apart & is_dealt & is_dealt[:, None]
+        in_marginals = states.membership(marginals)
+        is_varied = (in_marginals.any(axis=1) & ~in_marginals.all(axis=1)) | is_class
+        candidates = is_apart & is_varied & is_varied[:, None]
         never_together = _surest(candidates, is_in.mean(axis=1), is_class, patients)
         never_all = []
         for raised, lowered in find_flag_sets(states, is_in, is_apart):
             never_together[np.ix_(raised, raised)] |= is_apart[np.ix_(raised, raised)]
             never_all.append(lowered)
-        return cls(states, never_together, never_all, *_orders(real, patient, deck, study, floor))
+        return cls(states, never_together, never_all, *_orders(real, patient, marginals, study, floor))
 
     @property
     def columns(self) -> Ints:
@@ -135,15 +135,17 @@ def _surest(is_apart: Flags, share: Floats, is_class: Flags, patients: int) -> F
     return is_rule | is_rule.T
 
 
-def _orders(real: Floats, patient: Ints, deck: Floats, study: Study, floor: int) -> tuple[Flags, Flags]:
+def _orders(real: Floats, patient: Ints, marginals: Floats, study: Study, floor: int) -> tuple[Flags, Flags]:
     """`at_most` and `below`, for the pairs of numbers whose virtual values could be out of order."""
     at_most = np.zeros((len(real), len(real)), bool)
     below = np.zeros_like(at_most)
-    is_number = np.array([not column.labels for column in study.columns.values()]) & (deck[:, -1] > MISSING)
-    smallest = deck.min(axis=1, where=deck > MISSING, initial=np.inf)
+    is_number = np.array([not column.labels for column in study.columns.values()]) & (
+        marginals[:, -1] > MISSING
+    )
+    smallest = marginals.min(axis=1, where=marginals > MISSING, initial=np.inf)
     upper = np.where(real == MISSING, np.inf, real)  # A missing cell is in order with any other.
     for column in np.flatnonzero(is_number):
-        is_open = is_number & (smallest <= deck[column, -1])
+        is_open = is_number & (smallest <= marginals[column, -1])
         is_open &= (real[column, :FIRST_ROWS] <= upper[:, :FIRST_ROWS]).all(axis=1)
         is_open[column] = False
         others = np.flatnonzero(is_open)

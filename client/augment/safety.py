@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from wardround.client.augment.assessment import Assessment
 from wardround.client.augment.attacks import DISTANCE_TESTS, VALUE_TESTS
 from wardround.client.augment.classes import Classes
+from wardround.client.augment.counts import count_patients
 from wardround.client.augment.generator import Protection, Virtual, generate
 from wardround.client.augment.membership import Membership
-from wardround.client.augment.tally import count_patients
 from wardround.common.protocol.records import Floats, Words
 from wardround.common.statistics.fidelity import Fidelity
 from wardround.common.study.study import Study
@@ -19,9 +19,9 @@ REFUSAL_ERRORS = (1.0, 1.5)
 TRIES = 6
 LATE_TRY = 3  # After this many tries, the fit is loosened for any kind of leak: caution has not been enough.
 AIM = 0.585  # A new try aims a little under the limit.
-MIN_CAUTION_STEP = 2.5
+MIN_CAUTION_STEP = 2.5  # the smallest factor by which a new try raises the caution
 LARGE_STEP = 1.6  # A larger leak in the values falls slowly, so the longest step saves tries.
-MAX_STEP = 4.0
+MAX_STEP = 4.0  # the largest factor by which it loosens the fit
 # A small table that fails this badly is refused at once: the cure would leave little of its data.
 SMALL_TABLE = 300  # patients
 HOPELESS_AUC = 0.85

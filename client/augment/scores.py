@@ -1,14 +1,14 @@
-"""The scores by which the deck is dealt: drawn for each class, then corrected toward the target moments."""
+"""The scores that decide which row gets which value: drawn for each class, then corrected toward the target moments."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from wardround.client.augment import forest
-from wardround.client.augment.dealing import Dealer
+from wardround.client.augment.counts import effective_patients
 from wardround.client.augment.features import TINY
 from wardround.client.augment.moments import Covariance, class_mean, class_shape, share_kept
-from wardround.client.augment.tally import effective_patients
+from wardround.client.augment.rank_matching import RankMatcher
 from wardround.common.protocol.records import Floats, Ints, Singles
 
 FOREST_SHARE = 0.6  # The most of a draw's variance that comes from the forest. The rest is the site's.
@@ -16,11 +16,11 @@ FOREST_LOAD = 0.5  # At this load, in features^1.5 for each patient of the class
 MIN_FOREST_SHARE = 0.05  # A forest with less is not worth growing.
 MAX_COVARIANCE_FEATURES = 3_000  # The time of an eigendecomposition grows with the cube of these.
 MAX_CORRECTION_WORK = 3e10  # rows times features squared: some ten seconds
-CORRECTIONS = 4
+CORRECTIONS = 4  # steps toward the target means and covariance
 MEAN_CORRECTIONS = 2  # where the covariance is left as it was drawn
-ROWS_PER_FEATURE = 2
-STEP = 0.9
-MEAN_STEP = 0.7
+ROWS_PER_FEATURE = 2  # The covariance is corrected only with more virtual rows than this.
+STEP = 0.9  # The share of the remaining difference that one step corrects, for covariances.
+MEAN_STEP = 0.7  # For means, as a share of STEP.
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,13 @@ def draw_scores(
     real: Floats,
     patient: Ints,
     strata: list[Stratum],
-    dealer: Dealer,
+    matcher: RankMatcher,
     caution: float,
     rng: np.random.Generator,
 ) -> Singles:
     """(features, virtual rows) from real (columns, rows)."""
-    features, count = dealer.features, dealer.deck.shape[1]
+    features = matcher.features
+    count = matcher.marginals.shape[1]
     normal = features.normal_scores(real)
     deviations = _centred(normal, strata)
     variance = (deviations**2).mean(axis=1)
@@ -60,15 +61,12 @@ def draw_scores(
         drawn = scores[:, stratum.virtual]
         patients = effective_patients(patient[stratum.real])
         _add_forest(drawn, own, patients, caution, rng)
-        _reshape(
-            drawn[numbers],
-            class_shape(np.sort(own[numbers], axis=1), everyone, patients, caution),
-            variance[numbers],
-        )
+        shape = class_shape(np.sort(own[numbers], axis=1), everyone, patients, caution)
+        _reshape(drawn[numbers], shape, variance[numbers])
         drawn += mean[:, None]
     # With too few virtual rows for the features, their own covariance is too noisy to steer by.
     may_steer = count > ROWS_PER_FEATURE * len(features) and count * len(features) ** 2 <= MAX_CORRECTION_WORK
-    _correct(scores, strata, dealer, means, covariance if may_steer else None)
+    _correct(scores, strata, matcher, means, covariance if may_steer else None)
     return scores
 
 
@@ -113,26 +111,30 @@ def _class_means(
 
 
 def _correct(
-    scores: Singles, strata: list[Stratum], dealer: Dealer, means: Singles, covariance: Covariance | None
+    scores: Singles,
+    strata: list[Stratum],
+    matcher: RankMatcher,
+    means: Singles,
+    covariance: Covariance | None,
 ) -> None:
     """Shift the scores until the rows that they give have the target means and covariance.
 
-    Dealing by rank weakens both, most of all for flags. Adding ½ Δ C⁻¹ Y to rows Y of covariance C adds Δ
+    Matching by rank weakens both, most of all for flags. Adding ½ Δ C⁻¹ Y to rows Y of covariance C adds Δ
     to that covariance, to first order.
     """
     step = np.full((len(scores), 1), STEP, np.float32)
     previous = np.zeros((len(scores), 1), np.float32)
-    root_weights = 1 if dealer.weights is None else np.sqrt(dealer.weights, dtype=np.float32)
+    root_weights = 1 if matcher.weights is None else np.sqrt(matcher.weights, dtype=np.float32)
     for _ in range(CORRECTIONS if covariance else MEAN_CORRECTIONS):
-        dealt = dealer.deal(scores)
+        matched = matcher.match(scores)
         for stratum, mean in zip(strata, means, strict=True):
-            reached = dealt[:, stratum.virtual].mean(axis=1, keepdims=True)
-            dealt[:, stratum.virtual] -= reached
+            reached = matched[:, stratum.virtual].mean(axis=1, keepdims=True)
+            matched[:, stratum.virtual] -= reached
             scores[:, stratum.virtual] += MEAN_STEP * step * (mean[:, None] - reached)
         if covariance:
-            weighted = dealt * root_weights
+            weighted = matched * root_weights
             shift = (covariance.matrix - weighted @ weighted.T / scores.shape[1]) @ covariance.inverse
             # A feature whose scores crowd together overshoots, and takes smaller steps from then on.
             step[(shift * previous).sum(axis=1) < 0] /= 2
             previous = shift
-            scores += (step * shift) @ dealt
+            scores += (step * shift) @ matched

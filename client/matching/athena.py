@@ -29,7 +29,7 @@ def look_up(database: sqlite3.Connection, key: str) -> list[list[str]]:
 def index_athena(folder: Path) -> Path:
     concepts, synonyms = folder / "CONCEPT.csv", folder / "CONCEPT_SYNONYM.csv"
     if not concepts.is_file():
-        raise InputError(f"{folder} holds no CONCEPT.csv. Unzip the Athena download and name its folder.")
+        raise InputError(f"{folder} has no CONCEPT.csv. Unzip the Athena download and name its folder.")
     stamps = [
         (p.resolve(), p.stat().st_size, p.stat().st_mtime_ns) for p in (concepts, synonyms) if p.exists()
     ]

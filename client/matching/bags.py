@@ -1,4 +1,4 @@
-"""Bags of words as sparse matrices, and the likeness of single words."""
+"""Bags of words as sparse matrices, and the similarity of single words."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -15,13 +15,16 @@ from wardround.client.matching.words import lexicon, stem
 Matrix = NDArray[np.float32]
 Bag = Collection[str]
 
+_HINTED = 0.7  # the similarity of an ambiguous abbreviation to each word that it may stand for
+
 
 class Bags:
     """Some bags, in which each word weighs by its rarity among them (its inverse document frequency)."""
 
     def __init__(self, bags: Sequence[Bag], among: Sequence[Bag] | None = None) -> None:
         among = bags if among is None else among
-        self._counts, self._total = Counter(chain.from_iterable(map(set, among))), len(among)
+        self._counts = Counter(chain.from_iterable(map(set, among)))
+        self._total = len(among)
         self.places = {word: i for i, word in enumerate(sorted(set().union(*bags)))}
         self.words = list(self.places)
         self.held = self._held(bags)
@@ -46,9 +49,9 @@ class Bags:
         totals = np.array([self.rarity(sorted(set(bag))).sum() for bag in bags], np.float32)
         return np.asarray((scale_rows(self._held(bags) * self._weights, totals) @ self.held.T).toarray())
 
-    def best(self, likeness: Matrix) -> Matrix:
-        """Given some words' `likeness` to these bags' words, their likeness to the closest in each bag."""
-        power = csr_array(likeness**8)  # An 8-norm is close to the maximum, and is a matrix product.
+    def best(self, similarity: Matrix) -> Matrix:
+        """Given some words' `similarity` to these bags' words, their similarity to the closest in each bag."""
+        power = csr_array(similarity**8)  # An 8-norm is close to the maximum, and is a matrix product.
         sums = power @ self.held.T
         sums.data = np.minimum(sums.data, 1) ** (1 / 8)
         return np.asarray(sums.toarray())
@@ -64,11 +67,11 @@ def scale_rows(matrix: csr_array, totals: Matrix) -> csr_array:
     return csr_array(matrix * (1 / np.maximum(totals, 1e-9))[:, None], dtype=np.float32)
 
 
-def word_likeness(ours: list[str], theirs: list[str]) -> Matrix:
+def word_similarity(ours: list[str], theirs: list[str]) -> Matrix:
     """1 for the same word, and less for a shortened, misspelled, glued or related one."""
-    likeness = np.zeros((len(ours), len(theirs)), np.float32)
+    similarity = np.zeros((len(ours), len(theirs)), np.float32)
     if not ours or not theirs:
-        return likeness
+        return similarity
     sizes = [np.array([len(word) for word in side], np.int16) for side in (ours, theirs)]
     common = cdist(ours, theirs, scorer=LCSseq.similarity, dtype=np.int16)
     i, j = np.nonzero((common >= 3) & (common >= 0.6 * np.minimum.outer(*sizes)))
@@ -81,6 +84,7 @@ def word_likeness(ours: list[str], theirs: list[str]) -> Matrix:
     k = np.flatnonzero(within & (short >= 4))
     inside[k] = (np.strings.find(a[k], b[k]) >= 0) | (np.strings.find(b[k], a[k]) >= 0)
     stems = [np.array(list(map(stem, side))) for side in (ours, theirs)]
+    # The factors order the kinds of evidence. Most grow with the share of the longer word that is explained.
     kinds = [
         (start == short) * (0.45 + 0.05 * np.minimum(short, 6) + 0.2 * short / long),  # cut short
         (start >= 4) * (0.3 + 0.6 * start / long),  # the same start
@@ -89,13 +93,13 @@ def word_likeness(ours: list[str], theirs: list[str]) -> Matrix:
         (stems[0][i] == stems[1][j]) * 0.95,  # another form, or another language's
         inside * (0.4 + 0.4 * short / long),  # glued to another
     ]
-    likeness[i, j] = np.max(kinds, axis=0, initial=0) * ~np.strings.isdigit(a)
+    similarity[i, j] = np.max(kinds, axis=0, initial=0) * ~np.strings.isdigit(a)
 
     rows, columns = ({word: k for k, word in enumerate(side)} for side in (ours, theirs))
     for word, hinted in lexicon().hints.items():
         for x, y in chain.from_iterable([(word, other), (other, word)] for other in hinted):
             if x in rows and y in columns:
-                likeness[rows[x], columns[y]] = 0.7
+                similarity[rows[x], columns[y]] = _HINTED
     for word in rows.keys() & columns.keys():
-        likeness[rows[word], columns[word]] = 1
-    return likeness
+        similarity[rows[word], columns[word]] = 1
+    return similarity

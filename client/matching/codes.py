@@ -13,6 +13,7 @@ from wardround.client.matching.words import NameWords, lexicon
 
 _LONGEST_CODE = 32
 _LONGEST_BIT = 12
+_BY_CHANCE = 1.3  # letters of each bit that earn nothing, since short bits often fit by chance
 _VOWELS = re.compile("[aeiou]")
 
 
@@ -48,7 +49,7 @@ class Speller:
                     owners, gains = self._gain(code[start:end])
                     so_far[owners] = np.maximum(so_far[owners], best[start][owners] + gains)
             best[end] = so_far
-        return np.asarray(best[-1] / max(len(code) - 1.3, 3), np.float32)
+        return np.asarray(best[-1] / max(len(code) - _BY_CHANCE, 3), np.float32)
 
     def _gain(self, bit: str) -> tuple[NDArray[np.intp], Matrix]:
         if bit not in self._gains:
@@ -56,7 +57,7 @@ class Speller:
             for quality, references in sorted(self._bits[bit], key=lambda pair: pair[0]):
                 qualities[references] = quality
             owners = np.flatnonzero(qualities)
-            length = np.float32(max(len(bit) - 1.3, 0.15))  # Short bits often fit by chance.
+            length = np.float32(max(len(bit) - _BY_CHANCE, 0.15))
             self._gains[bit] = owners, qualities[owners] * length
         return self._gains[bit]
 

@@ -7,15 +7,7 @@ from rapidfuzz.distance import Hamming, Levenshtein
 
 from wardround.client.matching.spelling import is_ordered, same_word, same_wording
 from wardround.client.matching.terms import Term
-from wardround.client.matching.words import (
-    caption,
-    is_code,
-    labels,
-    lexicon,
-    pieces,
-    stem,
-    words,
-)
+from wardround.client.matching.words import caption, is_code, labels, lexicon, pieces, stem, words
 from wardround.client.reading.units import split_unit
 
 

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from wardround.client.matching.bags import Bags, word_likeness
+from wardround.client.matching.bags import Bags, word_similarity
 from wardround.client.matching.fit import holds_numbers, level_labels
 from wardround.client.matching.signals import Signals
 from wardround.client.matching.terms import Term, name_key
@@ -28,9 +28,10 @@ class LevelIndex:
 
     def compare(self, sources: Sequence[Term]) -> Signals:
         levels = [level_labels(term) for term in sources]
-        keys, said = [list(map(name_key, own)) for own in levels], [_words(own) for own in levels]
+        keys = [list(map(name_key, own)) for own in levels]
+        said = [_words(own) for own in levels]
         ours = Bags(said, self._parts)
-        found = ours.shares @ self._words.best(word_likeness(ours.words, self._words.words))
+        found = ours.shares @ self._words.best(word_similarity(ours.words, self._words.words))
         yield "same levels", self._whole.share_found(keys) * self._focus
         yield "level words found", found * self._focus
         yield "level cosine", self._words.cosine(said)

@@ -19,7 +19,7 @@ def read_ontology(path: Path) -> dict[str, list[list[str]]]:
 
     cure = "Save the ontology as RDF/XML (.owl, .rdf), Turtle (.ttl) or N-Triples (.nt)."
     if path.suffix.lower() not in _SYNTAXES:  # JSON-LD is left out because reading it can fetch addresses.
-        raise InputError(f"{path} is in no known format. {cure}")
+        raise InputError(f"{path} is not in a known format. {cure}")
     if not path.is_file():
         raise InputError(f"Cannot read {path}. Check the path.")
     if path.stat().st_size > MAX_ONTOLOGY_BYTES:
@@ -38,7 +38,7 @@ def read_ontology(path: Path) -> dict[str, list[list[str]]]:
             if isinstance(entity, URIRef) and entity not in names:
                 names[entity].append(re.split("[#/]", entity)[-1])
     if not names:
-        raise InputError(f"{path} names no class or concept. {cure}")
+        raise InputError(f"{path} has no class or concept. {cure}")
     links = (OWL.equivalentClass, OWL.equivalentProperty, OWL.sameAs, SKOS.exactMatch)
     return _merge(names, [pair for link in links for pair in graph.subject_objects(link)])
 

@@ -19,7 +19,7 @@ MAX_TERMS = 20_000
 MAX_PAIRS = 50_000_000
 
 _CANDIDATES = 5  # How many of the best are tried for a stringent match.
-_FLEXIBLE = 0.6
+_FLEXIBLE = 0.6  # the lowest score of a flexible match
 _LEAD = 0.5  # points; a flexible match is clearly its source's best
 # From the strongest claim to the weakest, each with its status.
 _SAME_TEXT, _SAME_NAME, _ALIAS, _SAME_WORDING, _CLOSE = range(5)
@@ -42,7 +42,7 @@ def rank(
         return [[] for _ in sources]
     if max(len(sources), len(references)) > MAX_TERMS or len(sources) * len(references) > MAX_PAIRS:
         raise InputError(
-            f"Cannot match {len(sources):,} names to {len(references):,}: the limit is {MAX_TERMS:,} a side "
+            f"Cannot match {len(sources):,} names to {len(references):,}: the limit is {MAX_TERMS:,} on each side "
             f"and {MAX_PAIRS:,} pairs. Match a part at a time."
         )
     import numpy as np
@@ -69,7 +69,8 @@ def rank(
     assigned = _assign(claims)
 
     def matches(i: int) -> Iterator[Match]:
-        name, first = sources[i].name, best[i, 0]
+        name = sources[i].name
+        first = best[i, 0]
         chosen, status = assigned.get(i, (first, _NONE))
         yield Match(name, references[chosen].name, _SHOWN.get(status, float(scores[i, first])), status)
         for j in best[i][best[i] != chosen]:
@@ -97,13 +98,8 @@ def _with_synonyms(terms: Sequence[Term], vocabulary: Vocabulary | None) -> Sequ
     if vocabulary is None:
         return terms
     found = vocabulary.synonyms(label for term in terms for label in labels(term))
-    return [
-        replace(
-            term,
-            synonyms=[*term.synonyms, *(name for label in labels(term) for name in found.get(label, []))],
-        )
-        for term in terms
-    ]
+    added = ([name for label in labels(term) for name in found.get(label, [])] for term in terms)
+    return [replace(term, synonyms=[*term.synonyms, *own]) for term, own in zip(terms, added, strict=True)]
 
 
 def _stringent(source: Term, reference: Term) -> bool:

@@ -43,6 +43,9 @@ LEVELS = {
 }
 
 EVEN = 13.0  # The points at which a pair scores 0.5.
+_POINTS_PER_LOGIT = 4
+_NO_MATCH = 9  # The points at which a reference is as likely as having no match at all.
+_SHARED_LEVELS = 0.75  # The share of a source's best gain from levels that is taken off all its candidates.
 _BLOCK = 256  # sources at a time, to bound memory
 _SECOND_HAND = 1.0  # The points that a match loses for resting on a description or synonym alone.
 _MOST_READINGS = 10
@@ -56,12 +59,12 @@ def points(sources: Sequence[Term], references: Sequence[Term]) -> Matrix:
         levels = LevelIndex(references)
         gains = np.concatenate([_weigh(levels.compare(block), LEVELS) for block in blocks])
         # Levels such as yes and no fit many references, so they reorder candidates but add little.
-        total += gains - 0.75 * np.maximum(gains.max(axis=1, keepdims=True), 0)
+        total += gains - _SHARED_LEVELS * np.maximum(gains.max(axis=1, keepdims=True), 0)
     return total + _weigh(_context(total, sources, wording.names), CONTEXT)
 
 
 def score(total: Matrix) -> Matrix:
-    return np.asarray(1 / (1 + np.exp((EVEN - total) / 4)))
+    return np.asarray(1 / (1 + np.exp((EVEN - total) / _POINTS_PER_LOGIT)))
 
 
 def _weigh(signals: Signals, weights: dict[str, float]) -> Matrix:
@@ -85,7 +88,7 @@ def _by_wording(sources: Sequence[Term], wording: Wording) -> Matrix:
 
 def _context(total: Matrix, sources: Sequence[Term], names: Bags) -> Signals:
     """What the other sources' matches say about each source."""
-    odds = np.exp(total - 9)
+    odds = np.exp(total - _NO_MATCH)
     belief = odds / (1 + odds.sum(axis=1, keepdims=True))
     yield "taken", belief.max(axis=0) - belief
     yield "behind a rival", np.minimum((total.max(axis=0) - total) / 8, 1)

@@ -1,4 +1,4 @@
-"""Cheap signals of likeness, each a matrix of sources by references with entries from 0 to 1."""
+"""Cheap signals of similarity, each a matrix of sources by references with entries from 0 to 1."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from rapidfuzz.distance import Hamming, Levenshtein
 from rapidfuzz.process import cdist
 
-from wardround.client.matching.bags import Bags, Matrix, word_likeness
+from wardround.client.matching.bags import Bags, Matrix, word_similarity
 from wardround.client.matching.codes import Speller
 from wardround.client.matching.terms import Term, name_key
 from wardround.client.matching.words import (
@@ -58,7 +58,7 @@ class Wording:
     def _by_words(self, sources: Sequence[Term]) -> Signals:
         said = [self._words(term.name, term.description, term.unit) for term in sources]
         ours = Bags(said, self._everyone)
-        to_texts = word_likeness(ours.words, self._texts.words)
+        to_texts = word_similarity(ours.words, self._texts.words)
         to_labels = to_texts[:, [self._texts.places[word] for word in self._labels.words]]
         in_label, in_source = self._labels.best(to_labels), ours.best(to_labels.T)
         found, asked = ours.shares @ in_label, (self._labels.shares @ in_source).T
@@ -74,7 +74,7 @@ class Wording:
         yield "opposites", _contrast(said, self._names, lexicon().contrasts)
         yield "another number", _contrast(said, self._names, [numbers])
         narrowing = Bags([lexicon().qualifiers.intersection(name) for name in self._names])
-        unmentioned = 1 - ours.best(word_likeness(narrowing.words, ours.words))
+        unmentioned = 1 - ours.best(word_similarity(narrowing.words, ours.words))
         yield "narrower", (narrowing.shares @ unmentioned).T
         slight = np.array([word.isdigit() or len(word) == 1 for word in ours.words], np.float32)
         by_chance = self._best_label(ours.shares @ (in_label * slight[:, None]))

@@ -4,19 +4,15 @@ import re
 
 from rapidfuzz.distance import Hamming, Levenshtein
 
-from wardround.client.matching.words import (
-    NameWords,
-    lexicon,
-    stem,
-    undoubled,
-    words,
-)
+from wardround.client.matching.words import NameWords, lexicon, stem, undoubled, words
 
+_SHORTEST_MISSPELT = 7  # letters. Shorter words that differ a little are other words.
+_SHORTEST_WITH_GAP = 9  # The same for a dropped letter.
 _ORDERED = re.compile(r"/|ratio(?!n)|[\W_](to|per|over|minus|than|before|after)[\W_]", re.IGNORECASE)
 
 
 def same_wording(a: str, b: str) -> bool:
-    """The stringent matcher: the same words, but for abbreviations, order and slips of the pen."""
+    """The stringent matcher: the same words, but for abbreviations, order and typing errors."""
     ours, theirs = words(a), words(b)
     if not ours or not theirs or _numbers(ours) != _numbers(theirs):
         return False
@@ -44,18 +40,18 @@ def same_analyte(a: str, b: str) -> bool:
 
 
 def same_word(a: str, b: str) -> bool:
-    """A changed letter is never a slip, since it so often changes the meaning: lactose, lactase."""
+    """A changed letter is never a typing error, since it so often changes the meaning: lactose, lactase."""
     if a == b:
         return True
     shortest = min(len(a), len(b))
-    if shortest < 7 or a[:2] != b[:2] or a.isdigit():
+    if shortest < _SHORTEST_MISSPELT or a[:2] != b[:2] or a.isdigit():
         return False
     if undoubled(a).removesuffix("e") == undoubled(b).removesuffix("e"):
         return True
     if len(a) == len(b):  # Two neighbours swapped.
         places = [edit.src_pos for edit in Hamming.editops(a, b)]
         return len(places) == 2 and places[1] - places[0] == 1 and sorted(a) == sorted(b)
-    return shortest >= 9 and Levenshtein.distance(a, b) == 1 and a[-2:] == b[-2:]
+    return shortest >= _SHORTEST_WITH_GAP and Levenshtein.distance(a, b) == 1 and a[-2:] == b[-2:]
 
 
 def is_ordered(text: str) -> bool:

@@ -27,7 +27,19 @@ class Term:
 
 @dataclass(frozen=True)
 class Match:
-    """A candidate `variable` for the column `source`. The score runs from 0 to 1 and is no probability."""
+    """A candidate variable for one column.
+
+    Attributes
+    ----------
+    source : str
+        The column's name.
+    variable : str
+        The candidate's name.
+    score : float
+        From 0 to 1. It is not a probability.
+    status : {"exact", "stringent", "flexible", "none"}
+        How sure the match is. "none" is only a candidate.
+    """
 
     source: str
     variable: str

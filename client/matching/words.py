@@ -119,7 +119,8 @@ def stem(word: str) -> str:
 @lru_cache(maxsize=50_000)
 def words(text: str) -> NameWords:
     """The words of a text that carry meaning, with unambiguous abbreviations written out."""
-    known, parts = lexicon(), pieces(text)
+    known = lexicon()
+    parts = pieces(text)
     found: list[str] = []
     while parts:
         size = min(_LONGEST_FORM, len(parts))

@@ -153,7 +153,7 @@ def test_owl_classes_that_are_equivalent(folder):
         ("CONCEPT.csv", "concept_id,concept_name\n", "separated by tabs"),
         ("terms.ttl", "not turtle", "Turtle"),
         ("terms.ttl", "", "no class or concept"),
-        ("terms.jsonld", "{}", "no known format"),
+        ("terms.jsonld", "{}", "not in a known format"),
     ],
 )
 def test_a_bad_vocabulary_is_refused_with_the_cure(folder, file, text, message):

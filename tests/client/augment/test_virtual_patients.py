@@ -19,7 +19,7 @@ from wardround.client.augment import (
     make_virtual,
     scores,
 )
-from wardround.client.augment.likeness import Likeness
+from wardround.client.augment.distances import Distances
 from wardround.client.quality.statistics import auc
 from wardround.common.statistics.fidelity import Fidelity, Resemblance, pool
 
@@ -243,17 +243,17 @@ def test_measures_equal_scipy_pandas_and_scikit_learn():
     real, other = cohort(203)[:, :4], cohort(300, seed=1)[:, :4]
     weights = np.random.default_rng(0).integers(1, 4, 300)
     study = study_of(0, 0, 0, outcome="regression")
-    likeness = Likeness(real, np.arange(203), other, weights.astype(float), study, 5)
+    distances = Distances(real, np.arange(203), other, weights.astype(float), study, 5)
     a, b = pd.DataFrame(real), pd.DataFrame(np.repeat(other, weights, axis=0))
     divergences = []
     for name in a:
         edges = np.unique([-np.inf, *a[name].quantile(np.arange(1, 10) / 10, "higher"), np.inf])
         p, q = (pd.cut(t[name], edges).value_counts(dropna=False, sort=False) for t in (a, b))
         divergences.append(entropy(p, q))
-    gof, kl = likeness.margins()
+    gof, kl = distances.margins()
     assert gof == pytest.approx(np.mean([ks_2samp(a[n].dropna(), b[n].dropna()).statistic for n in a]))
     assert kl == pytest.approx(np.mean(divergences), rel=0.1)  # Deciles may round to the next patient.
-    assert likeness.correlation_difference() == pytest.approx((a.corr() - b.corr()).abs().sum().sum() / 12)
+    assert distances.correlation_difference() == pytest.approx((a.corr() - b.corr()).abs().sum().sum() / 12)
     assert auc(real[:, 0] > 0, real[:, 2]) == pytest.approx(roc_auc_score(real[:, 0] > 0, real[:, 2]))
 
 

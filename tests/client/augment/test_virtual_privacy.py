@@ -253,7 +253,7 @@ def test_a_table_of_categories_alone_is_served():
     table = pd.DataFrame(rng.binomial(1, 0.3, (300, 8))).add_prefix("x").rename(columns={"x7": "y"})
     virtual, figures, notes = wardround.augment(table, study_for(table, levels=dict.fromkeys(table, 2)))
     assert len(virtual) == 600
-    assert figures.membership_auc > 0.6 and "missing combination" in " ".join(notes)
+    assert figures.membership_auc > 0.6 and "combination" in " ".join(notes)
 
 
 def test_the_seed_alone_does_not_give_the_draws():

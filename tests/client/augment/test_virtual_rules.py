@@ -20,7 +20,7 @@ def base(rows, seed):
 
 
 def imitate(table, categories=(), max_gof=0.012, **augmentation):
-    """Checks on the way that mending costs neither rows nor fit."""
+    """Checks on the way that the repair costs neither rows nor fit."""
     table = table.astype(float)
     variables = {
         name: {"type": "category", "levels": list(range(int(table[name].max()) + 1))}

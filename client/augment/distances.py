@@ -13,7 +13,7 @@ MAX_CORRELATED = 300  # A wider table is judged on this many evenly spread numbe
 
 
 @dataclass(frozen=True)
-class Likeness:
+class Distances:
     """A column or pair that fewer than `floor` real patients hold is left out of every mean."""
 
     real: Floats
@@ -32,11 +32,8 @@ class Likeness:
                 continue
             real, virtual = self.real[:, index].copy(), self.virtual[:, index].copy()
             held = np.sort(real[~np.isnan(real)])
-            edges = (
-                np.arange(len(declared.labels))
-                if declared.labels
-                else held[np.arange(1, 10) * len(held) // 10]
-            )
+            deciles = held[np.arange(1, 10) * len(held) // 10]
+            edges = np.arange(len(declared.labels)) if declared.labels else deciles
             p, q = _shares(real, edges, None), _shares(virtual, edges, self.weights)
             gof.append(np.abs(p - q).sum() / 2 if declared.labels else _ks(held, virtual, self.weights))
             q = np.where(q > 0, q, np.minimum(p, 0.5 / len(virtual)))  # Half a row keeps KL finite.

@@ -11,7 +11,7 @@ PARTNERS = 128  # rows that they choose from, besides each other
 FAR = 10.0  # a distance between scores, which are in standard deviations
 
 
-def mend(columns: Floats, scores: Singles, order: Ints, rules: Rules, rng: np.random.Generator) -> None:
+def repair(columns: Floats, scores: Singles, order: Ints, rules: Rules, rng: np.random.Generator) -> None:
     """In place, on (columns, rows). Each column in `order` gives way to those before it.
 
     `scores` has the shape of `columns`. Rows with similar scores in a column suit similar values of it.
@@ -20,7 +20,8 @@ def mend(columns: Floats, scores: Singles, order: Ints, rules: Rules, rng: np.ra
     is_settled[order] = False
     rows = np.arange(columns.shape[1])
     for column in order:
-        cells, limits = columns[column], rules.limits(column, columns, is_settled)
+        cells = columns[column]
+        limits = rules.limits(column, columns, is_settled)
         is_settled[column] = True
         is_wrong = ~limits.allow(rows, cells)
         while is_wrong.any():
@@ -32,7 +33,7 @@ def mend(columns: Floats, scores: Singles, order: Ints, rules: Rules, rng: np.ra
                 _borrow(cells, batch, partners, distance, limits)
                 is_wrong[batch] = False
                 continue
-            # A trade between two wrong rows mends both, so those come first.
+            # A trade between two wrong rows repairs both, so those come first.
             cost = np.minimum(distance, FAR) + FAR * ~is_wrong[partners]
             is_wrong[_trade(cells, batch, partners, suits, cost)] = False
 

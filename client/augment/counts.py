@@ -9,7 +9,7 @@ from wardround.common.protocol.records import Floats, Ints
 
 
 @dataclass(frozen=True)
-class Tally:
+class ValueCounts:
     values: Floats  # distinct, and in rising order
     rows: Ints
     patients: Ints
