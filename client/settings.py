@@ -2,7 +2,7 @@
 
 import codecs
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, ValidationError, field_validator
 
@@ -25,8 +25,41 @@ class ColumnSettings(Settings):
     missing: list[Label] = Field([], description="Codes that mean missing.")
 
 
+_NO_SETTINGS = ColumnSettings()
+
+
 class SiteSettings(Settings):
-    """See docs/steward.md for the meaning of each key. Nothing in a study loosens any of them."""
+    """A site's own settings. No study can change them.
+
+    Attributes
+    ----------
+    format : int
+        The version of the file's layout.
+    floor : int
+        The minimum cell size: the fewest patients behind a readable reply or a published count.
+    min_partners : int
+        The fewest other sites in any masked sum.
+    secret : str
+        A private text that is mixed into the key of this site's noise.
+    data : Path or None
+        The table.
+    id : str or None
+        The patient column, whatever the study says. With "", none is searched for.
+    sheet : str or None
+        The sheet to read in a workbook.
+    header_row : int or None
+        The row that has the column names, counted from 1.
+    separator, encoding, decimal : str or None
+        How a text file is written. Each is detected if it is not given.
+    dictionary : Path or None
+        The table's data dictionary.
+    missing : list of str
+        Codes that mean missing in every column.
+    columns : dict of str to ColumnSettings
+        How the site stores each column, by the study's name for it.
+    athena, ontology : Path or None
+        An OHDSI Athena download and an OWL or SKOS file, for synonyms.
+    """
 
     format: Literal[1] = 1
     floor: int = Field(DEFAULT_FLOOR, ge=1)
@@ -60,7 +93,15 @@ class SiteSettings(Settings):
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """Read a site's TOML. The paths in it count from its own folder."""
-        return cls._parse(read_toml(Path(path)), Path(path))
+        path = Path(path)
+        content = read_toml(path)
+        if any("\0" in str(content.get(key)) for key in _PATHS):
+            raise InputError(f"{path}: a path contains a character that is not allowed. Correct it.")
+        paths = {key: path.parent / content[key] for key in _PATHS if isinstance(content.get(key), str)}
+        try:
+            return cls.model_validate(content | paths)
+        except ValidationError as error:
+            raise explain(error, path) from None
 
     @classmethod
     def beside(cls, table_path: Path | str) -> Self:
@@ -74,18 +115,16 @@ class SiteSettings(Settings):
         settings = cls.load(path)
         if settings.data is None:
             raise InputError(f'{path} does not say where the table is. Add: data = "FILE"')
-        find_settings(settings.data, cls.model_fields, path)  # A second file would be passed over.
+        find_settings(settings.data, cls.model_fields, path)  # A second file would be ignored.
         return settings.data, settings
 
-    @classmethod
-    def _parse(cls, content: dict[str, Any], path: Path) -> Self:
-        if any("\0" in str(content.get(key)) for key in _PATHS):
-            raise InputError(f"{path}: a path holds a character that no file name can have. Correct it.")
-        paths = {key: path.parent / content[key] for key in _PATHS if isinstance(content.get(key), str)}
-        try:
-            return cls.model_validate(content | paths)
-        except ValidationError as error:
-            raise explain(error, path) from None
+    def column(self, name: str) -> ColumnSettings:
+        """The settings of one of the study's columns, or the defaults."""
+        return self.columns.get(name, _NO_SETTINGS)
+
+    def missing_codes(self, name: str) -> list[str]:
+        """The site's codes for missing in one of the study's columns."""
+        return [*self.column(name).missing, *self.missing]
 
 
 def settings_path(table_path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Which file holds a table's settings. One that is passed over may hold a floor or withhold a column."""
+"""Which file holds a table's settings. A file that is ignored could set a floor or withhold a column."""
 
 import os
 import re
@@ -46,7 +46,7 @@ def find_settings(table: Path, keys: Collection[str], chosen: Path | None = None
         names = tuple(os.listdir(table.parent))  # noqa: PTH208
     except OSError:  # A folder may forbid listing, and still let its files be read.
         names = (usual_path(table).name,) if os.path.isfile(usual_path(table)) else ()  # noqa: PTH113
-    by_subject, orphans = _sorted_out(names)
+    by_subject, orphans = _settings_by_table(names)
     subjects = dict.fromkeys([table_stem(table.name).casefold(), table.name.casefold()])
     own = [table.parent / name for subject in subjects for name in by_subject.get(subject, [])]
     if foreign := [path for path in own if not is_toml_name(path.name)]:
@@ -59,13 +59,13 @@ def find_settings(table: Path, keys: Collection[str], chosen: Path | None = None
     found = list({path.resolve(): path for path in filter(None, [chosen, *found])}.values())
     if len(found) > 1:
         raise InputError(
-            f"{found[0]} and {found[1]} both hold settings for {table.name}. Merge them into one."
+            f"{found[0]} and {found[1]} both contain settings for {table.name}. Merge them into one."
         )
     return found[0] if found else None
 
 
 @lru_cache(maxsize=4)
-def _sorted_out(names: tuple[str, ...]) -> tuple[dict[str, list[str]], list[str]]:
+def _settings_by_table(names: tuple[str, ...]) -> tuple[dict[str, list[str]], list[str]]:
     """A folder's settings by the name of the file that they are for, and the TOMLs that are named after none."""
     by_subject: dict[str, list[str]] = {}
     others = set()
@@ -97,7 +97,7 @@ def _claims(path: Path, table: Path, keys: Collection[str], chosen: Path | None)
     if content.keys() & {"outcome", "variables"} or not content.keys() & set(keys) - {"format"}:
         return False
     raise InputError(
-        f"{path} looks like a site's settings, but belongs to no table, so its floor and its withheld columns "
+        f"{path} looks like a site's settings, but belongs to no table. Its floor and its withheld columns "
         f"would not apply. If it is for {table.name}, rename it to {usual_path(table).name}, or add the line "
         f'data = "{table.name}". Otherwise move it out of the folder.'
     )

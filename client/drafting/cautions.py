@@ -1,12 +1,13 @@
 """What a draft's author should be warned of: leaks, renames, units, and what the draft would lose."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
 import numpy as np
 
 from wardround.client.drafting.columns import RARE
-from wardround.client.drafting.pooling import Pooled, apart
+from wardround.client.drafting.pooling import Pooled, apart, count_patients
 from wardround.client.drafting.timing import timing
 from wardround.client.drafting.units import unit_remarks
 from wardround.client.drafting.writing import Drafted
@@ -15,12 +16,12 @@ from wardround.client.matching import Term, rank
 from wardround.client.quality.leaks import leak_verdict
 from wardround.client.reading import SiteTable
 from wardround.common.io.formatting import brief
-from wardround.common.protocol.records import Flags, Words
 from wardround.common.protocol.site_steps import DOUBT
 from wardround.common.study.study import Study
 
-LEAK = "all but gives away the outcome"
+LEAK = "almost fully predicts the outcome, which suggests leakage"
 FOLLOW_UP = "follow-up time, which is not known when the prediction is made"
+_STRONG = "It predicts the outcome very well alone. Make sure that it is known before the outcome."
 _FEW_LOST = "A few cells are not understood or out of range, and would count as missing."
 
 TrialReading = tuple[SiteTable, Harmonized]  # A table, as the draft reads it.
@@ -39,24 +40,16 @@ def find_leaks(
             np.concatenate([np.empty(0), *(table[column] for table in shared)])
             for column in (name, study.outcome.name)
         )
-        verdict = leak_verdict(
-            values,
-            outcome,
-            levels=bool(variable.labels),
-            classes=bool(study.outcome.labels),
-            about=" ".join([name, variable.description, *variable.levels]),
-        )
+        verdict = leak_verdict(values, outcome, name, study)
         events = outcome if study.outcome.outcome_type.has_events else None
         timed = "" if variable.labels else timing(name, variable.description, values, events)
         if name not in kept and (verdict == "leak" or (timed == "follow-up" and study.outcome.labels)):
             leaks[name] = FOLLOW_UP if timed == "follow-up" else LEAK
         elif timed:
             what = "follow-up time" if timed == "follow-up" else "a length of stay"
-            variables[name].remarks.append(f"It seems to be {what}. Remove it unless it is known beforehand.")
+            variables[name].remarks.append(f"It seems to be {what}. Remove it unless it is known in advance.")
         elif verdict:
-            variables[name].remarks.append(
-                "It predicts the outcome very well alone. Make sure that it is known first."
-            )
+            variables[name].remarks.append(_STRONG)
     return leaks
 
 
@@ -67,7 +60,7 @@ def suggest_renames(columns: Mapping[str, Pooled], variables: Mapping[str, Draft
         terms = [Term(c.name, c.entry.description, unit=c.entry.unit) for c in (column, *earlier)]
         for match in rank(terms[:1], terms[1:])[0] if earlier else []:
             if match.status != "none":
-                remark = f"If it is {match.variable} renamed, remove it and add it to that one's `aliases`."
+                remark = f"If it is {match.variable} renamed, move it to the `aliases` of that variable."
                 variables[column.name].remarks.append(remark)
 
 
@@ -89,24 +82,23 @@ def remark_on_reading(
         drafted.remarks += dict.fromkeys(filter(None, remarks))
         if not column.labels:
             readings = {site.table.source: own.readings[name] for site, own in used}
-            drafted.remarks += unit_remarks(
-                name, column.unit, f"{name} {column.description}", readings, floor
-            )
+            drafted.remarks += unit_remarks(name, column, readings, floor)
 
 
 def _lost_cells(name: str, trials: Sequence[TrialReading], floor: int) -> str:
     """Counts and values are given only where at least `floor` patients share them."""
-    rows, patients, holders = 0, 0, dict[str, int]()
+    rows = patients = 0
+    holders: Counter[str] = Counter()
     for site, own in trials:
-        reading, cells = own.readings[name], site.table.cells[own.columns[name].source or ""]
+        reading = own.readings[name]
         if not (lost := reading.unreadable | reading.impossible).any():
             continue
         rows += int(lost.sum())
-        patients += _count(own.patients, lost)
+        patients += count_patients(own.patients, lost)
+        cells = site.table.cells[own.columns[name].source or ""]
         counts = np.bincount(cells.codes[lost])
         for code in np.argsort(-counts)[: min(np.count_nonzero(counts), 5)]:
-            text = cells.texts[code]
-            holders[text] = holders.get(text, 0) + _count(own.patients, lost & (cells.codes == code))
+            holders[cells.texts[code]] += count_patients(own.patients, lost & (cells.codes == code))
     if patients < floor:
         return _FEW_LOST if rows else ""
     shared = [text for text, count in holders.items() if count >= floor]
@@ -117,17 +109,13 @@ def _lost_cells(name: str, trials: Sequence[TrialReading], floor: int) -> str:
     )
 
 
-def _count(patients: Words | None, rows: Flags) -> int:
-    return int(rows.sum()) if patients is None else len(np.unique(patients[rows]))
-
-
 def unusable(study: Study, trials: Sequence[TrialReading]) -> list[str]:
     """The tables and columns that the draft cannot read at all."""
     notes = []
     for site, harmonized in trials:
         notes += blocking_faults(site.table, study, harmonized, site.settings)
         notes += [
-            f"{name}: It counts as missing in {site.table.source}, where {record.reason}."
+            f"{name}: It counts as missing in {site.table.source}, because {record.reason}."
             for name, record in harmonized.columns.items()
             if record.status == "misfit" and name in study.columns and name != study.outcome.name
         ]

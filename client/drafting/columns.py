@@ -2,8 +2,6 @@
 
 from pathlib import PurePath
 
-import numpy as np
-
 from wardround.client.drafting.pooling import Pooled
 from wardround.client.drafting.writing import Drafted
 from wardround.client.quality.forms import are_pairs
@@ -19,7 +17,7 @@ from wardround.common.study.variables import MAX_LEVELS
 
 _MAX_CLASSES = 10
 _MADE_BY_PROGRAMS = ("filter_$", "_merge")  # by SPSS and by Stata
-RARE = "Rare values, such as a code for no answer, are not named and count as missing."
+RARE = "Rare values, such as a code for no answer, are not listed and count as missing."
 
 
 def reason_to_leave_out(column: Pooled, floor: int) -> str:
@@ -28,7 +26,7 @@ def reason_to_leave_out(column: Pooled, floor: int) -> str:
         or column.name in _MADE_BY_PROGRAMS
         or (column.sources and any(is_bookkeeping(site.table, source) for site, source in column.sources))
     ):
-        return "bookkeeping, which says nothing of the patient"
+        return "bookkeeping, not data about the patient"
     reasons = {"identifier": "an identifier or a row number", "date": "a date or time", "empty": "empty"}
     if column.kind == "text":
         return _why_text_is_no_input(column) if column.sources else "free text, or of no stated type"
@@ -36,21 +34,21 @@ def reason_to_leave_out(column: Pooled, floor: int) -> str:
         return reasons[column.kind]
     if not column.sources:
         return ""
-    if len(np.unique(column.ordered) if column.kind == "number" else column.levels) < 2:
+    if len({*column.ordered[:1], *column.ordered[-1:]} if column.kind == "number" else column.levels) < 2:
         return "constant"
     if column.tells_the_site:
-        return "constant within each table, so it only tells the site"
+        return "constant within each table, so it only identifies the site"
     if is_number(column, floor) or column.is_no_yes(floor):
         return ""
-    return "" if len(column.common(floor)) > 1 else f"without two values that {floor} patients share"
+    return "" if len(column.common(floor)) > 1 else f"fewer than two values that {floor} patients share"
 
 
 def _why_text_is_no_input(column: Pooled) -> str:
     sample = column.stacked.levels.names[:100]
     if are_pairs(sample):
-        return "two numbers in each cell, which need a column each"
+        return "two numbers in each cell, which must be split into two columns"
     if column.stacked.is_code or not any(" " in text for text in sample):
-        return "too many different values to be levels, so they need grouping"
+        return "too many different values for a category, so group them first"
     if all(text[0].isdigit() for text in sample):
         return "numbers with other text, which is not understood"
     return "free text"
@@ -65,8 +63,8 @@ def draft_variable(column: Pooled, floor: int) -> Drafted:
     levels = sorted(column.common(floor), key=lambda name: -column.levels[name])[:MAX_LEVELS]
     if not levels:
         raise InputError(
-            f"Column `{column.name}` holds no numbers, and no value that {floor} patients share, "
-            "so it cannot be an input. Leave it out, or derive a number or a category from it."
+            f"Column `{column.name}` has no numbers, and no value that {floor} patients share, "
+            "so it cannot be an input. Leave it out, or make a number or a category from it."
         )
     levels = [name for name in column.levels if name in levels]
     two = len(levels) == 2 and (len(column.levels) == 2 or _are_answers(column, levels))
@@ -94,24 +92,23 @@ def _are_answers(column: Pooled, levels: list[str]) -> bool:
 
 
 def described(column: Pooled, drafted: Drafted, floor: int) -> Drafted:
-    entry, numeric = column.entry, drafted.keys["type"] in ("number", "regression")
-    unit = column.unit if numeric else ""
+    entry = column.entry
+    numeric = drafted.keys["type"] in ("number", "regression")
     facts = {
         "description": entry.description,
-        "unit": unit,
+        "unit": column.unit if numeric else "",
         "range": list(column.range or []) if numeric else [],
         "aliases": column.aliases,
         "missing": [
             *column.missing,
             *drafted.keys.get("missing", []),
-            *(() if column.sources else entry.missing),
+            *([] if column.sources else entry.missing),
         ],
     }
     drafted.keys |= {key: value for key, value in facts.items() if value}
     suspected = {number_text(code): rows for code, rows in suspected_codes(column.ordered).items()}
-    suspected = {
-        code: rows for code, rows in suspected.items() if code not in (*entry.labels, *facts["missing"])
-    }
+    for code in (*entry.labels, *facts["missing"]):
+        suspected.pop(code, None)
     if codes := [code for code, rows in suspected.items() if rows >= floor]:
         drafted.remarks.append(f"If {' or '.join(codes)} means missing, add missing = [{', '.join(codes)}].")
     if numeric and len(codes) < len(suspected):
@@ -124,7 +121,7 @@ def described(column: Pooled, drafted: Drafted, floor: int) -> Drafted:
     if not numeric and column.coded_otherwise:
         drafted.remarks.append(_other_coding(column, drafted, floor))
     if column.aliases:
-        drafted.remarks.append(f"It is joined with {', '.join(column.aliases)}, for the same label and unit.")
+        drafted.remarks.append(f"It is joined with {', '.join(column.aliases)}: same label and unit.")
     return drafted
 
 
@@ -142,6 +139,4 @@ def _other_coding(column: Pooled, drafted: Drafted, floor: int) -> str:
     if theirs and "levels" in drafted.keys and not counts.keys() & column.levels.keys():
         aliases = ", ".join(f'{toml_key(name)} = ["?"]' for name in ours[:_MAX_CLASSES])
         cure = f"add level_aliases = {{ {aliases} }} in the study, with {' or '.join(theirs)} for each ?; or {cure}"
-    return (
-        f"It is coded otherwise in {where}, and is not guessed. Once you know which value is which, {cure}."
-    )
+    return f"It has other codes in {where}. Find out what each code means. Then {cure}."

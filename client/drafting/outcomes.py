@@ -19,7 +19,7 @@ _MAX_CLASSES = 10
 def draft_target(column: Pooled, floor: int, positive: list[str], *, auxiliary: bool = False) -> Drafted:
     """`positive` are the events that the author names. Which way round an `auxiliary` target is matters little."""
     if column.kind in ("empty", "date") or (column.kind == "text" and not column.sources and not positive):
-        faults = {"empty": "is empty", "date": "holds dates", "text": "has no type in the dictionary"}
+        faults = {"empty": "is empty", "date": "contains dates", "text": "has no type in the dictionary"}
         what = faults[column.kind]
         raise InputError(f"Column `{column.name}` {what}, so it cannot be predicted. Name another column.")
     if positive:
@@ -27,9 +27,9 @@ def draft_target(column: Pooled, floor: int, positive: list[str], *, auxiliary: 
     elif is_number(column, floor) and not _are_classes(column, floor):
         if column.sources and len(np.unique(column.ordered)) < 2:
             raise InputError(f"Column `{column.name}` has one value only. Add tables in which it varies.")
-        few = 0 < len(np.unique(column.ordered)) <= _MAX_CLASSES
-        remarks = ["It is drafted as a number. If its values are classes, say so, or use --positive."] * few
-        drafted = Drafted({"type": "regression"}, remarks)
+        drafted = Drafted({"type": "regression"})
+        if 0 < len(np.unique(column.ordered)) <= _MAX_CLASSES:
+            drafted.remarks.append("It is drafted as a number. For classes, change `type` or use --positive.")
     else:
         drafted = _classes(column, floor, auxiliary)
     return described(column, drafted, floor)
@@ -43,7 +43,7 @@ def _classes(column: Pooled, floor: int, auxiliary: bool) -> Drafted:
         return _without(unknown, Drafted({"type": "binary"}))
     if not 2 <= len(common) <= MAX_LEVELS or column.kind in ("text", "identifier"):
         raise InputError(
-            f"Column `{column.name}` has neither numbers nor a few classes of {floor} patients or more. "
+            f"Column `{column.name}` is not a number, and does not have a few classes of {floor} or more patients. "
             "Name the values that count as an event with --positive."
         )
     if len(common) > 2:
@@ -53,14 +53,12 @@ def _classes(column: Pooled, floor: int, auxiliary: bool) -> Drafted:
         event = event_of(*common) or (common[1] if set(common) in ({"0", "1"}, {"-1", "1"}) else None)
         if not event and not auxiliary:
             raise InputError(
-                f"Column `{column.name}` holds {common[0]} and {common[1]}, and nothing says which of them is the "
+                f"Column `{column.name}` has the values {common[0]} and {common[1]}. It is not clear which is the "
                 f'event. Name it with --positive "{common[0]}" or --positive "{common[1]}".'
             )
         event = event or min(common, key=column.levels.__getitem__)
         keys = {"type": "binary", "positive": [event], "negative": [name for name in common if name != event]}
-        drafted = Drafted(
-            keys, [f"{event} is taken as the event. If it is not, swap the two, or use --positive."]
-        )
+        drafted = Drafted(keys, [f"{event} is taken as the event. If that is wrong, use --positive."])
     if len(common) + len(unknown) < len(column.levels):
         drafted.remarks.append(RARE)
     return _without(unknown, drafted)
@@ -69,31 +67,25 @@ def _classes(column: Pooled, floor: int, auxiliary: bool) -> Drafted:
 def _without(unknown: list[str], drafted: Drafted) -> Drafted:
     if unknown:
         drafted.keys["missing"] = unknown
-        drafted.remarks.append(
-            f"These values say that it is not known, and count as missing: {brief(unknown)}."
-        )
+        drafted.remarks.append(f"These values mean unknown, and count as missing: {brief(unknown)}.")
     return drafted
 
 
 def _with_positive(column: Pooled, floor: int, given: list[str]) -> Drafted:
     values = [
-        part.strip()
-        for value in given
-        for part in ([value] if _level(column, value, floor) else value.split(","))
+        part.strip() for text in given for part in ([text] if _level(column, text) else text.split(","))
     ]
-    absent = [value for value in values if not _level(column, value, floor)]
+    absent = [value for value in values if not _level(column, value)]
     if len(absent) == len(values) and column.levels:
         held = ", ".join(column.common(floor)[:_MAX_CLASSES])
-        raise InputError(f"--positive {given[0]}: column `{column.name}` has no such value. It holds {held}.")
-    positive = list(dict.fromkeys(_level(column, value, floor) or value for value in values))
+        raise InputError(f"--positive {given[0]}: column `{column.name}` has no such value. It has {held}.")
+    positive = list(dict.fromkeys(_level(column, value) or value for value in values))
     sides = {meaning(value, NO_YES) for value in positive} if column.is_no_yes(floor) else set()
     others = [
         name for name in column.levels if name not in positive and meaning(name, NO_YES) not in sides - {None}
     ]
     if column.levels and not others:
-        raise InputError(
-            f"--positive names every value of `{column.name}`. Leave out those that are no event."
-        )
+        raise InputError(f"--positive names every value of `{column.name}`. Name only the events.")
     drafted = Drafted({"type": "binary", "positive": positive})
     drafted.remarks += [f"No row has the positive value {value}." for value in absent if column.sources]
 
@@ -109,17 +101,15 @@ def _with_positive(column: Pooled, floor: int, given: list[str]) -> Drafted:
     if negative:
         drafted.keys["negative"] = negative
     if len(negative) > 1:
-        drafted.remarks.append(
-            f"These values count as no event: {brief(negative)}. Remove any that does not."
-        )
+        drafted.remarks.append(f"These values count as no event: {brief(negative)}. Remove any wrong one.")
     if named := [name for name in doubtful if column.levels[name] >= floor]:
         drafted.remarks.append(
-            f"These values may be events too, and count as missing until you add them to `positive`: {brief(named)}."
+            f"These values may be events too. They count as missing until you add them to `positive`: {brief(named)}."
         )
     return _without([name for name in unknown if column.levels[name] >= floor], drafted)
 
 
-def _level(column: Pooled, value: str, floor: int) -> str | None:
+def _level(column: Pooled, value: str) -> str | None:
     """The level that a value names: by its spelling, as a labelled code, or as another word for yes."""
     key = value_key(column.entry.labels.get(value_key(value), value))
     side = meaning(value, NO_YES)

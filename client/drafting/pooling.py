@@ -17,7 +17,7 @@ from wardround.client.reading import Cells, Entry, SiteTable, Table
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.units import split_unit
 from wardround.client.reading.words import NO_YES, SEXES, labels_a_gap, meaning, value_key
-from wardround.common.protocol.records import Floats, Words
+from wardround.common.protocol.records import Flags, Floats, Words
 
 _NO_ANSWER = frozenset("789")
 
@@ -42,8 +42,7 @@ class Pooled:
 
     def _profile(self, site: SiteTable, source: str) -> Profile:
         """The `levels` in a site's settings count as the labels of its codes."""
-        own = site.settings.columns.get(self.name)
-        levels = own.levels if own else {}
+        levels = site.settings.column(self.name).levels
         gaps = [text for text, level in levels.items() if not level]
         profile = Profile(site.table, source, [*self.missing, *site.settings.missing, *gaps])
         if levels:
@@ -53,14 +52,15 @@ class Pooled:
 
     @cached_property
     def ordered(self) -> Floats:
-        return np.sort(np.concatenate([np.empty(0), *(profile.ordered for profile in self.profiles)]))
+        values = np.concatenate([np.empty(0), *(p.numbers.values for p in self.profiles if p.numbers)])
+        return np.sort(values[np.isfinite(values)])
 
     @cached_property
     def unit(self) -> str:
         """The first unit that a site's settings, its cells, a dictionary or a header states."""
-        own = (site.settings.columns.get(self.name) for site, _ in self.sources)
+        own = (site.settings.column(self.name).unit for site, _ in self.sources)
         written = (profile.numbers.unit for profile in self.profiles if profile.numbers)
-        return self.entry.unit or next(filter(None, [*written, *(one.unit for one in own if one)]), "")
+        return self.entry.unit or next(filter(None, [*written, *own]), "")
 
     @property
     def range(self) -> tuple[float, float] | None:
@@ -111,7 +111,9 @@ class Pooled:
 
         def claim(coding: list[Profile]) -> tuple[bool, int]:
             holds = not named.isdisjoint(map(value_key, _names(coding)))
-            return holds, sum(map(self._count_patients, coding))
+            return holds, sum(
+                count_patients(self.patients.get(p.table.source), p.levels.rows >= 0) for p in coding
+            )
 
         return max(codings, key=claim)
 
@@ -122,20 +124,14 @@ class Pooled:
         no_yes = _spell_no_yes(self.levels)
         return [p for p in self.profiles if p not in kept and not (no_yes and _names([p]) <= {"0", "1"})]
 
-    def _count_patients(self, profile: Profile) -> int:
-        patients, filled = self.patients.get(profile.table.source), profile.levels.rows >= 0
-        return int(filled.sum()) if patients is None else len(np.unique(patients[filled]))
-
     @cached_property
     def levels(self) -> dict[str, int]:
         """How many patients have each level, under its commonest spelling, in natural order."""
         if not self.sources:
             labels = [
-                label
-                for label in self.entry.labels.values()
-                if label and not labels_a_gap(label, among_levels=True)
+                text for text in self.entry.labels.values() if not labels_a_gap(text, among_levels=True)
             ]
-            return dict.fromkeys(labels, np.iinfo(int).max)
+            return dict.fromkeys(filter(None, labels), np.iinfo(int).max)
         return self.count_levels(self.coded)
 
     def count_levels(self, profiles: Sequence[Profile]) -> dict[str, int]:
@@ -188,18 +184,16 @@ def unite(sites: Sequence[SiteTable]) -> dict[str, Pooled]:
     columns: dict[str, Pooled] = {}
     for site in sites:
         confirmed = {own.source: name for name, own in site.settings.columns.items() if own.source}
-        names = {
-            source: confirmed.get(source, source)
-            for source in offered(site.table, site.settings.model_copy(update={"id": None}))
-        }
+        with_id = site.settings.model_copy(update={"id": None})
+        names = {source: confirmed.get(source, source) for source in offered(site.table, with_id)}
         keys = {source: name_key(split_unit(name)[0]) for source, name in names.items()}
         repeats = Counter(keys.values())
         for source, name in names.items():
             key = keys[source] if repeats[keys[source]] == 1 else f"\n{name}"
-            column = columns.setdefault(key, Pooled(name, Entry()))
-            column.entry = column.entry.over(site.table.entry(source)).over(
-                Entry(unit=site.table.unit(source))
-            )
+            column = columns.get(key) or columns.setdefault(key, Pooled(name, Entry()))
+            column.entry = column.entry.over(site.table.entry(source))
+            if not column.entry.unit and (unit := site.table.unit(source)):
+                column.entry = replace(column.entry, unit=unit)
             column.sources.append((site, source))
     united: dict[str, Pooled] = {}
     for column in columns.values():
@@ -217,6 +211,11 @@ def join_renamed(columns: dict[str, Pooled]) -> None:
             if apart(kept, column):
                 kept.sources += columns.pop(column.name).sources
                 kept.aliases.append(column.name)
+
+
+def count_patients(patients: Words | None, rows: Flags) -> int:
+    """Without `patients`, each row is one."""
+    return int(rows.sum()) if patients is None else len(np.unique(patients[rows]))
 
 
 def apart(one: Pooled, other: Pooled) -> bool:

@@ -40,7 +40,17 @@ class Wishes:
 
 
 class StudyDraft(Study):
-    """A study, with its file's text and what its author should know about it."""
+    """A drafted study. It can be used wherever a `Study` can.
+
+    Attributes
+    ----------
+    text : str
+        The study file, as TOML with comments.
+    notes : list of str
+        What the author should check before running the study.
+    left_out : dict of str to str
+        The reason for each column that is not in the study.
+    """
 
     _text: str = PrivateAttr("")
     _notes: list[str] = PrivateAttr([])
@@ -48,10 +58,12 @@ class StudyDraft(Study):
 
     @property
     def text(self) -> str:
+        """The study file, as TOML with comments."""
         return self._text
 
     @property
     def notes(self) -> list[str]:
+        """What the author should check before running the study."""
         return self._notes
 
     @property
@@ -76,9 +88,8 @@ def draft_study(
             column.missing += codes
     outcome = find(wishes.outcome, "--outcome")
     if strays := _strays(columns, outcome, sites):
-        draft = draft_study(
-            [site for site in sites if site.table.source not in strays], dictionary, wishes, source
-        )
+        sites = [site for site in sites if site.table.source not in strays]
+        draft = draft_study(sites, dictionary, wishes, source)
         draft.notes.extend(map(stray_table, strays))
         return draft
     columns[outcome].positive = list(wishes.positive)
@@ -93,7 +104,7 @@ def draft_study(
     notes = []
     unnamed = [column for column in columns.values() if column.name not in roles]
     if not id and (id := _repeating_patient(unnamed, sites)):
-        notes.append(f"{id}: It seems to name patients who have several rows, so it is the study's `id`.")
+        notes.append(f"{id}: It seems to be a patient id with repeated values, so it is the study's `id`.")
     if id:
         patients = {site.table.source: patient_keys(site.table, name) for site, name in columns[id].sources}
         for column in columns.values():
@@ -116,7 +127,7 @@ def draft_study(
     def as_study() -> StudyDraft:
         if not variables:
             why = "; ".join(f"`{name}`: {reason}" for name, reason in list(left_out.items())[:8])
-            raise InputError(f"No column of {source} can serve as an input. {why}. Keep one with --include.")
+            raise InputError(f"No column of {source} can be an input. {why}. Keep one with --include.")
         return _load(write_study(outcome, targets, variables, id, left_out), source)
 
     first = as_study()
@@ -124,9 +135,8 @@ def draft_study(
     trials = []
     for site in sites:
         lacking = site.table.source not in with_outcome
-        trials.append(
-            (site, harmonize_columns(site.table, first.columns, site.settings, id=id, suggesting=lacking))
-        )
+        harmonized = harmonize_columns(site.table, first.columns, site.settings, id=id, suggesting=lacking)
+        trials.append((site, harmonized))
     for name, reason in find_leaks(first, trials, variables, include).items():
         left_out[name] = reason
         del variables[name]
@@ -180,7 +190,7 @@ def _strays(columns: Mapping[str, Pooled], outcome: str, sites: Sequence[SiteTab
 
 
 def _repeating_patient(columns: Sequence[Pooled], sites: Sequence[SiteTable]) -> str | None:
-    """Rows of one patient on both sides of a split flatter a model, so a plain patient id is used unasked."""
+    """Rows of one patient on both sides of a split make a model seem too good, so a clear patient id is used."""
     found = {
         site.table.source: own_id(site.table, site.settings) or patient_column(site.table) for site in sites
     }

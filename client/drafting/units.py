@@ -1,6 +1,7 @@
 """Naming the tables whose values seem to be in another unit than the others'."""
 
 from collections.abc import Mapping
+from itertools import product
 from pathlib import PurePath
 
 import numpy as np
@@ -11,6 +12,7 @@ from wardround.client.reading.units import SAME, conversion
 from wardround.client.reading.units.measures import measure
 from wardround.common.io.formatting import brief
 from wardround.common.protocol.records import Floats
+from wardround.common.study.variables import Target, Variable
 
 _FEWEST = 10  # values, from which a table's scale is known
 _SAMPLE = 2000
@@ -19,8 +21,10 @@ _MATCH = 1.3  # How near a conversion must bring a table's median to the others'
 _PLAIN_RATIO = 1.9  # From here on, values that hardly overlap are named even if no unit explains them.
 
 
-def unit_remarks(name: str, unit: str, about: str, readings: Mapping[str, Reading], floor: int) -> list[str]:
-    """What to say of a number's unit. `readings` has each table's values by its source, in the draft's `unit`."""
+def unit_remarks(
+    name: str, column: Variable | Target, readings: Mapping[str, Reading], floor: int
+) -> list[str]:
+    """What to say of a number's unit. `readings` has each table's values by its source, in the draft's unit."""
     quantiles = {}
     for source, reading in readings.items():
         values = reading.values[:: len(reading.values) // _SAMPLE + 1]
@@ -31,7 +35,7 @@ def unit_remarks(name: str, unit: str, about: str, readings: Mapping[str, Readin
     if len(quantiles) > 1:
         usual = _usual(quantiles, stating)
         for source, own in quantiles.items():
-            if seems := _other_scale(own, usual, about):
+            if seems := _other_scale(own, usual, f"{name} {column.description}"):
                 odd.append(source)
                 remarks.append(
                     f"In {_short(source)} it seems to be in another unit: {seems}. If so, give the variable its "
@@ -39,10 +43,10 @@ def unit_remarks(name: str, unit: str, about: str, readings: Mapping[str, Readin
                     "in its TOML."
                 )
     silent = [source for source in readings if source not in (*stating, *odd)]
-    if unit and stating and silent:
+    if column.unit and stating and silent:
         remarks.append(
-            f"No unit is stated in {brief(map(_short, silent), 3)}. Ask whether it is the one that "
-            f"{_short(stating[0])} states, and if not, write it as `unit` in that site's TOML."
+            f"No unit is stated in {brief(map(_short, silent), 3)}. Ask whether it is the same as in "
+            f"{_short(stating[0])}. If it is not, write it as `unit` in that site's TOML."
         )
     return remarks
 
@@ -59,16 +63,16 @@ def _other_scale(own: Floats, usual: Floats, about: str) -> str:
     if ratio < _LEAST_RATIO or high[1] <= low[3]:
         return ""
     known = measure(about)
-    for have, want in ((a, b) for a in known.units for b in known.units) if known else ():
+    for have, want in product(known.units, repeat=2) if known else ():
         if (change := conversion(have, want, about)) and change != SAME:
-            converted = own[2] * change.factor + change.offset
+            converted = change.apply(own[2])
             if usual[2] / _MATCH < converted < usual[2] * _MATCH:
-                return f"its values fit {have}, where the others' fit {want}"
+                return f"its values fit {have}, but the other tables fit {want}"
     # Sites do differ threefold in a measurement that differs as much among their own patients.
     if ratio < max(_PLAIN_RATIO, low[4] / low[0]) or high[0] <= low[4]:
         return ""
     rounded = float(f"{ratio:.2g}")
-    return f"its values are about {rounded:g} times {'higher' if own is high else 'lower'} than the others'"
+    return f"its values are about {rounded:g} times {'higher' if own is high else 'lower'} than in the other tables"
 
 
 def _short(source: str) -> str:

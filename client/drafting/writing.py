@@ -33,33 +33,30 @@ def write_study(
     left_out: Mapping[str, str],
 ) -> str:
     lines = [
-        "# A wardround study. Read it through, then: wardround run THIS_FILE --sites FOLDER --out RUN",
+        "# A wardround study. Check each line, then run: wardround run THIS_FILE --sites FOLDER --out RUN",
         "format = 1",
         f"name = {toml_value(f'Predicting {outcome}')}",
         "seed = 0",
-        (f"id = {toml_value(id)}" if id else '# id = "COLUMN"') + "  # No split separates a patient's rows.",
+        (f"id = {toml_value(id)}" if id else '# id = "COLUMN"') + "  # Keeps a patient's rows in one fold.",
         "",
         "[outcome]",
         *_comments(*targets[outcome].remarks),
-        *(
-            f"{key} = {toml_value(value)}"
-            for key, value in ({"name": outcome} | targets[outcome].keys).items()
-        ),
+        f"name = {toml_value(outcome)}",
+        *(f"{key} = {toml_value(value)}" for key, value in targets[outcome].keys.items()),
         *_SETTINGS.splitlines(),
         "",
-        "# The inputs. Remove each that is not yet known when the prediction is to be made.",
+        "# The inputs. Remove any that is not yet known at the time of prediction.",
         "# A variable may also have: description, unit, range = [lowest, highest], aliases, missing.",
         "[variables]",
         *_entries(variables),
     ]
     if auxiliary := {name: drafted for name, drafted in targets.items() if name != outcome}:
-        lines += ["", "# Further targets, which help training and are never inputs.", "[auxiliary]"]
+        lines += ["", "# Auxiliary targets. They help training, and are never inputs.", "[auxiliary]"]
         lines += _entries(auxiliary)
     if left_out:
         lines += ["", "# Left out. To keep one, add it to [variables], or draft again with --include."]
-        lines += _comments(
-            *(f"- {reason}: {', '.join(names)}" for reason, names in by_reason(left_out).items())
-        )
+        for reason, names in by_reason(left_out).items():
+            lines += _comments(f"- {reason}: {', '.join(names)}")
     return "\n".join(lines) + "\n"
 
 
@@ -71,9 +68,8 @@ def by_reason(left_out: Mapping[str, str]) -> dict[str, list[str]]:
 def _entries(columns: Mapping[str, Drafted]) -> list[str]:
     lines = []
     for name, drafted in columns.items():
-        keys = ", ".join(f"{key} = {toml_value(value)}" for key, value in drafted.keys.items())
         lines += _comments(*(f"{name}: {remark}" for remark in drafted.remarks))
-        lines.append(f"{toml_key(name)} = {{ {keys} }}")
+        lines.append(f"{toml_key(name)} = {toml_value(drafted.keys)}")
     return lines
 
 

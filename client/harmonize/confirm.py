@@ -1,11 +1,12 @@
 """Walking a steward through the open matches, and keeping the answers in the site's TOML."""
 
+import re
 import stat
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tomlkit
 
 from wardround.client.harmonize.harmonize import Harmonized, harmonize_columns
@@ -14,6 +15,7 @@ from wardround.client.harmonize.values.numbers import analyte
 from wardround.client.quality.columns import examples
 from wardround.client.quality.matches import StudyColumn, span
 from wardround.client.quality.profile import Profile
+from wardround.client.quality.snippets import toml_key
 from wardround.client.reading import Table
 from wardround.client.reading.units import SAME, conversion
 from wardround.client.reading.words import value_key
@@ -31,14 +33,22 @@ _MAX_LISTED = 8
 _NEW_FILE = "# This site's own settings for wardround. No study can change them.\nformat = 1\n"
 
 
+@dataclass
 class Walk:
     """Each answer is saved as soon as it is given, with the file's other lines and comments as they were."""
 
-    def __init__(self, table: Table, study: Study, path: Path, ask: Ask, sheet: str | None = None) -> None:
-        if path.exists() and is_study(read_toml(path)):
-            raise InputError(f"{path} is a study, but this table's settings belong there. Rename the study.")
-        self.table, self.study, self.path, self.ask, self.sheet = table, study, path, ask, sheet
-        self.saved = 0
+    table: Table
+    study: Study
+    path: Path
+    ask: Ask
+    sheet: str | None = None
+    saved: int = 0  # answers
+
+    def __post_init__(self) -> None:
+        if self.path.exists() and is_study(read_toml(self.path)):
+            raise InputError(
+                f"{self.path} is a study, but the table's settings need this name. Rename the study."
+            )
 
     def run(self) -> None:
         try:
@@ -64,12 +74,13 @@ class Walk:
         for name, record in self._harmonized().columns.items():
             if not (source := record.suggestion):
                 continue
-            answer = self.ask(f"{self._wanted(name)}\n{self._held(source)}\nThe same? y, n, or Enter to skip")
+            answer = self.ask(
+                f"{self._wanted(name)}\n{self._held(source)}\nIs it the same? y, n, or Enter to skip"
+            )
             if _is_yes(answer):
                 self._save(name, "source", source)
             elif answer.strip().lower() in ("n", "no"):
-                own = self._settings.columns.get(name)
-                self._save(name, "rejected", [*(own.rejected if own else []), source])
+                self._save(name, "rejected", [*self._settings.column(name).rejected, source])
 
     def _absent_columns(self) -> None:
         harmonized = self._harmonized()
@@ -86,7 +97,7 @@ class Walk:
                 f"\n  {source}  {self.table.entry(source).description}".rstrip() for source in shown
             )
             answer = self.ask(
-                f"{self._wanted(name)}\nYour nearest unused columns:{listed}\nIts name here, or Enter to skip"
+                f"{self._wanted(name)}\nYour most similar unused columns:{listed}\nType one, or Enter to skip"
             )
             if source := _chosen(answer, spare):
                 self._save(name, "source", source)
@@ -97,8 +108,7 @@ class Walk:
         unsure = {
             value_key(text): text for text, level in reading.levels.items() if reading.misfit or not level
         }
-        own = self._settings.columns.get(name)
-        answers = dict(own.levels) if own else {}
+        answers = dict(self._settings.column(name).levels)
         for key, text in sorted(unsure.items()) if len(unsure) <= _MAX_VALUES else []:
             label = self.table.entry(source).labels.get(key)
             answer = self.ask(
@@ -114,20 +124,19 @@ class Walk:
         if not match.unit:
             return
         hint = f" It would fit as {offers}." if (offers := match.offers()) else ""
-        unit = self.ask(f"{self._wanted(name)}\n{self._held(source)}\nIts unit?{hint} Enter skips").strip()
+        question = f"What is its unit?{hint} Type it, or Enter to skip"
+        unit = self.ask(f"{self._wanted(name)}\n{self._held(source)}\n{question}").strip()
         about = analyte(self.table, source, name, self.study.columns[name])
         if not unit:
             return
         if not (change := conversion(unit, match.unit, about)):
-            self.ask(
-                f"No conversion from {unit} to {match.unit} is known, so nothing was saved. Enter goes on"
-            )
+            self.ask(f"No conversion from {unit} to {match.unit} is known. Nothing was saved. Press Enter")
             return
         fits = match.fits()
         if not fits or conversion(fits[0].unit, unit, about) != SAME:
-            values = match.numbers() * change.factor + change.offset
+            values = change.apply(match.numbers())
             gives = span(values.min(), values.max()) if len(values) else "no value in"
-            best = f", where {fits[0].unit} fits better" if fits else ""
+            best = f", but {fits[0].unit} fits better" if fits else ""
             if not _is_yes(self.ask(f"{unit} gives {gives} {match.unit}{best}. Is {unit} right? y or n")):
                 return
         self._save(name, "unit", unit)
@@ -140,26 +149,24 @@ class Walk:
 
     def _held(self, source: str) -> str:
         profile = Profile(self.table, source, as_text=True)
-        facts = [
-            profile.entry.description,
-            self.table.unit(source),
-            examples(profile, np.invert(profile.missing)),
-        ]
+        facts = [profile.entry.description, self.table.unit(source), examples(profile, ~profile.missing)]
         return f"Your table has {source}: {', '.join(filter(None, facts))}"
 
     def _save(self, name: str, key: str, value: Any) -> None:
         exists = self.path.exists()
-        document = tomlkit.parse(self.path.read_text("utf-8-sig") if exists else _NEW_FILE)
+        text = self.path.read_text("utf-8-sig") if exists else _NEW_FILE
+        # After dotted keys such as `columns.age.unit`, tomlkit would put a new heading in the wrong place.
+        if name not in self._settings.columns and not re.search(r"(?m)^\s*columns\s*=", text):
+            text = f"{text.rstrip()}\n\n[columns.{toml_key(name)}]\n"
+        document = tomlkit.parse(text)
         if self.sheet:
             document["sheet"] = self.sheet
-        columns = document.setdefault("columns", tomlkit.table(is_super_table=True))
+        columns: Any = document["columns"]
         if isinstance(value, dict):
-            value, entries = tomlkit.inline_table(), value
-            value.update(entries)
-        if name in columns:
-            columns[name][key] = value
-        else:
-            columns[name] = {key: value}
+            entries = tomlkit.inline_table()
+            entries.update(value)
+            value = entries
+        columns.setdefault(name, {})[key] = value
         mode = stat.S_IMODE(self.path.stat().st_mode) if exists else 0o666
         write_text(self.path, tomlkit.dumps(document), overwrite=True, mode=mode)
         self.saved += 1

@@ -97,15 +97,13 @@ def harmonize_columns(
     }
     for name, reading in readings.items():
         source, status = assigned[name]
-        if status != "confirmed" and _labels_contradict(
-            table.entry(source).description, columns[name].description
-        ):
+        label = table.entry(source).description
+        if status != "confirmed" and _labels_contradict(label, columns[name].description):
             readings[name] = replace(reading, misfit=OTHER_LABEL)
     wanted = {name: columns[name] for name in open_names(columns, assigned, settings) if suggesting}
     taken = {source for source, _ in assigned.values()}
-    suggestions = suggest(
-        table, wanted, [source for source in offered(table, settings) if source not in taken], settings
-    )
+    spare = [source for source in offered(table, settings) if source not in taken]
+    suggestions = suggest(table, wanted, spare, settings)
     for name, match in suggestions.items():
         # A wrong outcome spoils a whole study, so only a person may match one.
         if match.status in _APPLIED[matching] and isinstance(columns[name], Variable):
@@ -125,7 +123,8 @@ def harmonize_columns(
             suggestion = suggestions[name].source if name in suggestions else None
             records[name] = ColumnRecord(None, "absent", suggestion, missing=len(row))
             continue
-        reading, (source, status) = readings[name], assigned[name]
+        reading = readings[name]
+        source, status = assigned[name]
         remarks = [reading.conversion, FIRST_VALUE if name in chosen_from else ""]
         records[name] = ColumnRecord(
             source,
@@ -166,7 +165,8 @@ def _join_visits(table: Table, columns: Columns, values: Floats) -> list[str]:
 
 def blocking_faults(table: Table, study: Study, harmonized: Harmonized, settings: SiteSettings) -> list[str]:
     """What keeps this table out of a study. The messages may quote cells."""
-    name, faults = study.outcome.name, []
+    name = study.outcome.name
+    faults = []
     record = harmonized.columns[name]
     if needed := [column for column in (name, study.id) if column in withheld(settings)]:
         return [
@@ -182,39 +182,34 @@ def blocking_faults(table: Table, study: Study, harmonized: Harmonized, settings
         seen = ", ".join(list(harmonized.readings[name].levels)[:8])
         faults.append(
             f"{table.source}: the outcome column `{record.source}` cannot be understood: {record.reason}"
-            f"{f' (it holds {seen})' if seen else ''}. {_outcome_cure(name, study.outcome)}"
+            f"{f' (its values are {seen})' if seen else ''}. {_outcome_cure(name, study.outcome)}"
         )
-    elif _stand_on_other_rows(study, harmonized):
+    elif _in_different_rows(study, harmonized):
         cure = (
             "Export only the event whose outcome counts, with the inputs' events"
             if find_visits(table)
             else "Export one row a patient"
         )
         faults.append(
-            f"{table.source}: the inputs and the outcome `{record.source}` stand on different rows, such as those "
-            f"of different visits or events, so no row has both. {cure}."
+            f"{table.source}: the inputs and the outcome `{record.source}` are in different rows, for example "
+            f"of different visits or events. No row has both. {cure}."
         )
     if study.id and harmonized.patients is None:
         faults.append(f"{table.source} has no id column `{study.id}`. {_name_it(study.id)}")
     return faults
 
 
-def _stand_on_other_rows(study: Study, harmonized: Harmonized) -> bool:
+def _in_different_rows(study: Study, harmonized: Harmonized) -> bool:
     labelled = harmonized.values[study.outcome.name].notna().to_numpy()
     if labelled.all() or not labelled.any():
         return False
-    inputs = (harmonized.values[name].notna().to_numpy() for name in study.variables)
-    elsewhere = False
-    for known in inputs:
-        if known[labelled].any():
-            return False
-        elsewhere |= bool(known.any())
-    return elsewhere
+    inputs = harmonized.values[list(study.variables)].notna().to_numpy()
+    return bool(inputs.any() and not inputs[labelled].any())
 
 
 def stray_table(source: str) -> str:
     return (
-        f"{source} has none of the study's columns. If it is no site's table, move it out of the sites folder. "
+        f"{source} has none of the study's columns. If it is not a site's table, move it out of the sites folder. "
         "If it is one, match its columns with `wardround check --study FILE --confirm`."
     )
 
@@ -225,7 +220,7 @@ def _labels_contradict(own: str, wanted: str) -> bool:
 
 
 def _name_it(name: str) -> str:
-    return f"Add it, or name the column that holds it as `source` under [columns.{name}] in the site's TOML."
+    return f"Add it, or give your name for it as `source` under [columns.{name}] in the site's TOML."
 
 
 def _outcome_cure(name: str, outcome: Target) -> str:

@@ -31,14 +31,16 @@ def assign(table: Table, columns: Columns, settings: SiteSettings) -> dict[str, 
             found = [own.source] if own.source in free else _alike(own.source, free)
             if len(found) != 1:
                 raise InputError(
-                    f"{table.source} has no column `{own.source}` left for `{name}`. "
+                    f"{table.source} has no unused column `{own.source}` for `{name}`. "
                     f"Correct `source` under [columns.{name}] in the site's TOML."
                 )
             assigned[name] = found[0], "confirmed"
             del free[found[0]]
 
     def claim(name: str, found: Sequence[str], status: ColumnStatus) -> None:
-        found = [source for source in found if source in free and source not in _rejected(settings, name)]
+        found = [
+            source for source in found if source in free and source not in settings.column(name).rejected
+        ]
         if len(found) == 1:
             assigned[name] = found[0], status
             del free[found[0]]
@@ -82,8 +84,8 @@ def _one_of_repeated(table: Table, name: str, column: Variable | Target, free: C
             continue
         if not all(table.cells[copy].array.equals(table.cells[copies[0]].array) for copy in copies):
             raise InputError(
-                f"{table.source}: the header holds `{header}` twice or more, read as {brief(copies)}. Say which "
-                f'is meant, as in source = "{copies[0]}" under [columns.{name}] in the site\'s TOML.'
+                f"{table.source}: the header has `{header}` twice or more, read as {brief(copies)}. Choose "
+                f'one: write, for example, source = "{copies[0]}" under [columns.{name}] in the site\'s TOML.'
             )
         return copies[:1]
     return []
@@ -132,14 +134,14 @@ def suggest(table: Table, wanted: Columns, spare: Sequence[str], settings: SiteS
     while True:
         matches = [m for row in rank(list(sources.values()), references, vocabulary) for m in row]
         best = {match.variable: match for match in matches if match.status != "none"}
-        refused = {m.source for name, m in best.items() if m.source in _rejected(settings, name)}
+        refused = {m.source for name, m in best.items() if m.source in settings.column(name).rejected}
         if not refused:
             return best
         sources = {name: term for name, term in sources.items() if name not in refused}
 
 
 def closest_first(table: Table, name: str, column: Variable | Target, spare: Sequence[str]) -> list[str]:
-    """The spare columns in order of their likeness to a study's column, look-alikes too."""
+    """The spare columns in order of their similarity to a study's column, look-alikes too."""
     (matches,) = rank(
         [_study_term(name, column)], [_site_term(table, source) for source in spare], top=len(spare)
     )
@@ -159,16 +161,12 @@ def no_such_column(source: str, name: str, option: str, names: list[str]) -> Inp
     if close := difflib.get_close_matches(name.casefold(), folded):
         hint = f"Did you mean {' or '.join(f'`{folded[key]}`' for key in close)}?"
     else:
-        hint = f"Choose among {brief(names, 30)}."
+        hint = f"Choose one of {brief(names, 30)}."
     return InputError(f"{option} {name}: there is no such column in {source}. {hint}")
 
 
 def _alike(name: str, sources: Collection[str]) -> list[str]:
     return [source for source in sources if name_key(source) == name_key(name)]
-
-
-def _rejected(settings: SiteSettings, name: str) -> Sequence[str]:
-    return settings.columns[name].rejected if name in settings.columns else ()
 
 
 def _study_term(name: str, column: Variable | Target) -> Term:

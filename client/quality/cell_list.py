@@ -22,7 +22,7 @@ def cells_of(table: Table, located: Located, most: int | None = None) -> pd.Data
 
 
 def all_cells(table: Table, findings: Sequence[Located], most: int | None = None) -> pd.DataFrame:
-    """The first `most` cells of all `findings`, the weightiest first."""
+    """The first `most` cells of all `findings`, the most serious first."""
     parts = []
     for located in (located for located in findings if located.rows is not None):
         parts.append(cells_of(table, located, most))

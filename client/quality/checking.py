@@ -43,7 +43,9 @@ class Marks:
 def check_table(table: Table, study: Study | None, settings: SiteSettings) -> tuple[Report, Marks]:
     """Judge a `table` by itself and, given a `study`, by how the site's `settings` map it to that."""
     report = Report(table.source, len(table), [], list(table.notes), [], study=study.name if study else None)
-    harmonized, uses, located = None, {}, []
+    harmonized = None
+    uses = {}
+    located = []
     if study:
         harmonized = harmonize_columns(
             table, study.columns, settings, study.harmonization.matching, id=study.id
@@ -73,7 +75,8 @@ def check_table(table: Table, study: Study | None, settings: SiteSettings) -> tu
         report.id = patient_column(table)
     if report.id:
         _, visits = np.unique(patient_keys(table, report.id), return_counts=True)
-        report.patients, report.repeated_patients = len(visits), int((visits > 1).sum())
+        report.patients = len(visits)
+        report.repeated_patients = int((visits > 1).sum())
     located += _on_whole_table(report, outliers, duplicates, settings)
     located.sort(key=lambda one: WEIGHTS.index(one.finding.weight))
     report.problems = [one.finding for one in located]
@@ -81,8 +84,7 @@ def check_table(table: Table, study: Study | None, settings: SiteSettings) -> tu
 
 
 def _profile(table: Table, source: str, use: Use | None, settings: SiteSettings, report: Report) -> Profile:
-    own = settings.columns.get(use.name if use else source)
-    codes = [*settings.missing, *(own.missing if own else []), *(use.column.missing if use else [])]
+    codes = [*settings.missing_codes(use.name if use else source), *(use.column.missing if use else [])]
     try:
         return Profile(table, source, codes)
     except AmbiguousNumber as fault:
@@ -100,9 +102,8 @@ def _as_unused(located: Located) -> Located:
 def _against_study(
     report: Report, table: Table, study: Study, harmonized: Harmonized, settings: SiteSettings
 ) -> list[Located]:
-    report.faults += blocking_faults(table, study, harmonized, settings) or _nothing_to_learn(
-        table, study, harmonized
-    )
+    faults = blocking_faults(table, study, harmonized, settings)
+    report.faults += faults or _nothing_to_learn(table, study, harmonized)
     if study.sites.floor and study.sites.floor < settings.floor:
         report.faults.append(
             f"The study asks for a floor of {study.sites.floor}, and yours is {settings.floor}. "
@@ -111,21 +112,20 @@ def _against_study(
     located: list[Located] = []
     outcome = harmonized.values[study.outcome.name].to_numpy()
     for name, record in harmonized.columns.items():
-        match, column = StudyColumn(name, table, study, harmonized, settings), study.columns[name]
+        match = StudyColumn(name, table, study, harmonized, settings)
         report.mapping.append(match.as_row())
         located += map(Located, match.findings())
         if record.status == "misfit" and record.unreadable + record.impossible:
             reading = harmonized.readings[name]
-            located[-1] = Located(
-                located[-1].finding, reading.unreadable | reading.impossible, "does not fit"
-            )
-        if name in study.variables and record.source:
-            about = " ".join([name, column.description, *column.levels])
-            codes = {"levels": bool(column.labels), "classes": bool(study.outcome.labels)}
-            if leak_verdict(harmonized.values[name].to_numpy(), outcome, about=about, **codes) == "leak":
-                report.leaks.append(name)
+            rows = reading.unreadable | reading.impossible
+            located[-1] = Located(located[-1].finding, rows, "does not fit")
+        values = harmonized.values[name].to_numpy()
+        if name in study.variables and record.source and leak_verdict(values, outcome, name, study) == "leak":
+            report.leaks.append(name)
     if strays := [name for name in settings.columns if name not in (*study.columns, study.id)]:
-        report.notes.append(f"The site's settings name columns that this study lacks: {', '.join(strays)}.")
+        report.notes.append(
+            f"The site's settings name columns that are not in this study: {', '.join(strays)}."
+        )
     if not report.faults:
         located += _on_outcome(report, table, harmonized.columns[study.outcome.name].source or "", outcome)
     return located
@@ -135,9 +135,7 @@ def _nothing_to_learn(table: Table, study: Study, harmonized: Harmonized) -> lis
     filled = harmonized.values.notna().any()
     if not filled[[study.outcome.name, *study.auxiliary]].any():
         source = harmonized.columns[study.outcome.name].source
-        return [
-            f"{table.source}: the outcome column `{source}` has no value. Export the table again with it."
-        ]
+        return [f"{table.source}: the outcome column `{source}` has no value. Export it with its values."]
     if not filled[list(study.variables)].any():
         return [
             f"{table.source} has none of the study's inputs, such as `{next(iter(study.variables))}`, or no value "
@@ -153,16 +151,13 @@ def _on_outcome(report: Report, table: Table, source: str, outcome: Floats) -> I
     report.rows_without_outcome = int(lacking.sum())
     if lacking.any():
         wrong = f"{counted(report.rows_without_outcome, 'row has', 'rows have')} no outcome."
-        effect = "The model neither learns the outcome from them, nor is it tested on them."
-        yield Located(
-            Finding("lost", source, wrong, effect, "Fill it in where it is known."), lacking, "no outcome"
-        )
+        effect = "Such rows are not used to learn this outcome, or to test the model."
+        cure = "Fill in the outcome where it is known."
+        yield Located(Finding("lost", source, wrong, effect, cure), lacking, "no outcome")
     if np.fmin.reduce(outcome) == np.fmax.reduce(outcome):
         wrong = "Every patient has the same outcome."
-        cure = (
-            "If that is not so, correct the table, or say what its values mean as `levels` in your settings."
-        )
-        yield Located(Finding("doubt", source, wrong, "The model cannot be judged at your site alone.", cure))
+        cure = "If that is wrong, correct the table, or explain its values with `levels` in your settings."
+        yield Located(Finding("doubt", source, wrong, "The model cannot be tested at your site alone.", cure))
 
 
 def _compare_rows(
@@ -175,7 +170,8 @@ def _compare_rows(
         np.copyto(row, _comparable(profiles[name]), where=~flags[name].unusable)
     outliers = outlier_rows(numbers.T, seed)
     duplicates = _duplicates(profiles.values(), report.rows)
-    report.outlier_rows, report.duplicate_rows = int(outliers.sum()), int(duplicates.sum())
+    report.outlier_rows = int(outliers.sum())
+    report.duplicate_rows = int(duplicates.sum())
     report.correlated = [
         {"first": names[i], "second": names[j], "pearson": round(pearson, 4), "spearman": round(spearman, 4)}
         for (i, j), (pearson, spearman) in correlations(numbers.T).items()
@@ -187,60 +183,35 @@ def _on_whole_table(
     report: Report, outliers: Flags, duplicates: Flags, settings: SiteSettings
 ) -> Iterator[Located]:
     if len(report.columns) == 1:
-        cure = "If it should have more, name the mark that stands between its cells:"
-        yield Located(
-            Finding(
-                "doubt", "", "The table has one column only.", "It is read so.", cure, toml='separator = ";"'
-            )
-        )
+        wrong = "The table has one column only."
+        cure = "If it should have more, name the character that separates its cells:"
+        yield Located(Finding("doubt", "", wrong, "It is read as one column.", cure, toml='separator = ";"'))
     if (patients := report.patients or report.rows) < settings.floor:
         wrong = f"The table has {counted(patients, 'patient')}, fewer than your floor of {settings.floor}."
-        yield Located(
-            Finding(
-                "doubt",
-                "",
-                wrong,
-                "No figure about your site alone may leave it.",
-                "Add patients if you can.",
-            )
-        )
-    if report.leaks:
-        wrong = (
-            f"These columns almost fully predict the outcome (possible leakage): {', '.join(report.leaks)}."
-        )
-        effect = "The model will seem better than it is, if they are recorded after the outcome."
+        effect = "The floor is the minimum cell size, so no result for your site alone will be shared."
+        yield Located(Finding("doubt", "", wrong, effect, "Add patients if you can."))
+    if leaks := ", ".join(report.leaks):
+        wrong = f"These columns almost fully predict the outcome (possible leakage): {leaks}."
+        effect = "If they are recorded after the outcome, the model will seem better than it is."
         yield Located(Finding("doubt", "", wrong, effect, "Tell the study lead."))
-    if report.duplicate_rows:
-        wrong = f"{counted(report.duplicate_rows, 'row repeats', 'rows repeat')} an earlier row exactly."
-        cure = "If they were exported twice, remove them from your table."
-        yield Located(Finding("doubt", "", wrong, "They are kept.", cure), duplicates, "duplicate")
-    if report.repeated_patients:
-        wrong = (
-            f"{report.repeated_patients:,} of {report.patients:,} patients ({report.id}) have several rows."
-        )
-        effect = "All rows are kept, and each patient counts once towards the floor."
-        cure = 'If another column names the patient, say so at the top of your settings. Put "" for none.'
+    if count := report.duplicate_rows:
+        wrong = f"{counted(count, 'row repeats', 'rows repeat')} an earlier row exactly."
+        cure = "If a row was exported twice, remove the copy from your table."
+        yield Located(Finding("doubt", "", wrong, "Repeated rows are kept.", cure), duplicates, "duplicate")
+    if count := report.repeated_patients or 0:
+        wrong = f"{count:,} of {report.patients:,} patients ({report.id}) have several rows."
+        effect = "All rows are kept. Each patient counts once for the floor (the minimum cell size)."
+        cure = 'If another column is the patient id, name it at the top of your settings. Use "" for none.'
         yield Located(Finding("note", "", wrong, effect, cure, toml=f"id = {toml_value(report.id)}"))
-    if report.outlier_rows:
-        wrong = f"{counted(report.outlier_rows, 'row is a statistical outlier', 'rows are statistical outliers')}."
-        cure = "They are often the sickest patients. Correct any that is a slip."
-        yield Located(
-            Finding("note", "", wrong, "They stay unless the study removes them.", cure), outliers, "outlier"
-        )
-    if report.correlated:
-        pairs = (
-            f"{pair['first']} and {pair['second']} ({pair['spearman']:.2f})" for pair in report.correlated
-        )
-        cure = "Nothing, unless one is a copy of the other by mistake."
-        yield Located(
-            Finding(
-                "note",
-                "",
-                f"These vary jointly: {brief(pairs, 10)}.",
-                "Both stay unless the study drops one.",
-                cure,
-            )
-        )
+    if count := report.outlier_rows:
+        wrong = f"{counted(count, 'row is a statistical outlier', 'rows are statistical outliers')}."
+        effect = "Outliers are kept, unless the study removes them."
+        cure = "They are often the sickest patients. Correct only real mistakes."
+        yield Located(Finding("note", "", wrong, effect, cure), outliers, "outlier")
+    if pairs := [f"{one['first']} and {one['second']} ({one['spearman']:.2f})" for one in report.correlated]:
+        wrong = f"These columns vary jointly (Spearman correlation): {brief(pairs, 10)}."
+        effect = "Both columns of a pair are kept, unless the study drops one."
+        yield Located(Finding("note", "", wrong, effect, "Make sure that one is not a copy of the other."))
 
 
 def _comparable(profile: Profile) -> Floats:

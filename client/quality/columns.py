@@ -11,18 +11,51 @@ from wardround.client.quality.missing_codes import suspected_codes
 from wardround.client.quality.profile import Profile
 from wardround.client.reading.words import number_text
 from wardround.common.io.formatting import brief
-from wardround.common.protocol.records import Flags, Floats
+from wardround.common.protocol.records import Flags, Floats, Ints
 
 Rank = Literal["good", "fair", "poor"]
 
-GOOD, FAIR = 0.05, 0.5  # the most that a column of each rank may lack
+GOOD = 0.05  # the largest share of unusable cells in a good column
+FAIR = 0.5  # and in a fair one
 _AGE = re.compile(r"(age|alter|edad|âge)([ _(]+(years?|yrs?)\)?)?", re.IGNORECASE)
 _OLDEST = 125
+_FAR_OUT = 3  # interquartile ranges beyond a quartile, as Tukey defines it
+_FEWEST_FOR_QUARTILES = 20  # values
 
 
 @dataclass
 class ColumnQuality:
-    """One of the table's own columns. The counts are rows."""
+    """The quality of one of the table's own columns.
+
+    Attributes
+    ----------
+    name : str
+        The column's name in the table.
+    type : str
+        "number", "binary", "category", "date", "text", "identifier" or "empty".
+    missing : int
+        Rows without a value.
+    rank : {"good", "fair", "poor"}
+        At most 5%, at most half, or more of the cells are unusable. A constant column is poor.
+    description, unit : str
+        From the dictionary, the header or the cells.
+    unreadable : int
+        Rows whose value is not understood.
+    impossible : int
+        Rows whose value is infinite or out of range.
+    extreme : int
+        Rows more than three interquartile ranges beyond a quartile.
+    bounds : int
+        Rows such as `<0.5`, which are read as 0.5.
+    constant : bool
+        Whether the column has only one value.
+    suspected_codes : dict of str to int
+        Values such as 999 that may mean missing, with the rows of each.
+    summary : str
+        The range and median, or the commonest levels.
+    findings : list of str
+        The counts above as short phrases, with examples.
+    """
 
     name: str
     type: str
@@ -61,12 +94,13 @@ def assess(profile: Profile, reading: Reading | None = None) -> tuple[ColumnQual
     values = measured.values if measured else np.full(len(profile.table), np.nan)
     codes = suspected_codes(profile.ordered) if measured else {}
     codes = {code: rows for code, rows in codes.items() if number_text(code) not in profile.entry.labels}
-    low, high = possible_range(profile)
+    low, high = possible_range(profile) or (-np.inf, np.inf)
     impossible = np.isinf(values) | (values < low) | (values > high)
     unreadable = measured.unreadable if measured else np.zeros(len(values), bool)
     missing = profile.missing
     if reading:
-        unreadable, impossible = reading.unreadable, impossible | reading.impossible
+        unreadable = reading.unreadable
+        impossible |= reading.impossible
         missing = np.isnan(reading.values) & ~unreadable & ~reading.impossible
     suspected = np.isin(values, list(codes)) & ~impossible & ~unreadable
     extreme = _extreme(values, profile) & ~suspected & ~impossible
@@ -95,9 +129,14 @@ def assess(profile: Profile, reading: Reading | None = None) -> tuple[ColumnQual
     return quality, flags
 
 
+def texts_in(profile: Profile, rows: Ints, most: int) -> list[str]:
+    """The first `most` distinct cells in these rows."""
+    cells = profile.cells.array.take(rows).unique()[:most].to_pylist()
+    return [number_text(cell) if isinstance(cell, float) else str(cell).strip() for cell in cells]
+
+
 def examples(profile: Profile, rows: Flags) -> str:
-    cells = profile.cells.array.take(np.flatnonzero(rows)[:100]).unique().to_pylist()
-    texts = [number_text(cell) if isinstance(cell, float) else str(cell).strip()[:30] for cell in cells]
+    texts = [text[:30] for text in texts_in(profile, np.flatnonzero(rows)[:100], 4)]
     return ", ".join(texts[:3]) + (", ..." if texts[3:] else "")
 
 
@@ -109,7 +148,7 @@ def _findings(quality: ColumnQuality, profile: Profile, flags: Faults) -> list[s
         findings.append(f"{quality.impossible:,} impossible ({examples(profile, flags.impossible)})")
     findings += [f"{rows:,} may mean missing ({code})" for code, rows in quality.suspected_codes.items()]
     if quality.bounds:
-        findings.append(f"{quality.bounds:,} bounds, each read as its limit")
+        findings.append(f"{quality.bounds:,} bounds, each read without its < or >")
     if profile.numbers and profile.numbers.undetected:
         findings.append(f"{profile.numbers.undetected:,} not detected, each read as 0")
     if quality.extreme:
@@ -117,20 +156,21 @@ def _findings(quality: ColumnQuality, profile: Profile, flags: Faults) -> list[s
     return findings
 
 
-def possible_range(profile: Profile) -> tuple[float, float]:
+def possible_range(profile: Profile) -> tuple[float, float] | None:
     """The dictionary's range, or the one limit that holds without a study: an age in years."""
     if profile.entry.range:
         return profile.entry.range
     in_years = _AGE.fullmatch(profile.name) and len(profile.ordered) and _quantile(profile, 0.9) <= _OLDEST
-    return (0, _OLDEST) if in_years and _quantile(profile, 0.5) > 10 else (-np.inf, np.inf)
+    # A median of 10 or less is more likely a code for an age band, or a standardized age.
+    return (0, _OLDEST) if in_years and _quantile(profile, 0.5) > 10 else None
 
 
 def _extreme(values: Floats, profile: Profile) -> Flags:
-    """Tukey's far-out values: more than three interquartile ranges beyond a quartile."""
-    if profile.kind != "number" or len(profile.ordered) < 20:
+    """Tukey's far-out values."""
+    if profile.kind != "number" or len(profile.ordered) < _FEWEST_FOR_QUARTILES:
         return np.zeros(len(values), bool)
     low, high = _quantile(profile, 0.25), _quantile(profile, 0.75)
-    reach = 3 * (high - low) or np.inf
+    reach = _FAR_OUT * (high - low) or np.inf
     return (values < low - reach) | (values > high + reach)
 
 

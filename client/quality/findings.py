@@ -1,20 +1,39 @@
-"""One thing that is wrong with a table, told so that a steward can put it right."""
+"""One thing that is wrong with a table, and how a steward can correct it."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from wardround.common.protocol.records import Flags
 
-# "lost": the study will go without some values. "doubt": it will use them, but they may be wrong.
-# "note": nothing need be done. "unused": the column is not in the study.
 Weight = Literal["lost", "doubt", "note", "unused"]
 WEIGHTS: tuple[Weight, ...] = ("lost", "doubt", "note", "unused")
-SAY_LEVELS = 'Answer with --confirm, or put an allowed value for each ? here. Put "" for missing.'
+SAY_LEVELS = 'Answer with --confirm, or replace each ? below with an allowed value. Use "" for missing.'
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`column` is the table's own name for it, or "" for the whole table. `toml` goes in the site's settings."""
+    """One thing that is wrong with a table, or that may be.
+
+    Attributes
+    ----------
+    weight : {"lost", "doubt", "note", "unused"}
+        "lost": the study will not have some values. "doubt": it will use them, but they may be wrong.
+        "note": nothing needs to be done. "unused": the column is not in the study.
+    column : str
+        The table's own name for the column, or "" for the whole table.
+    wrong : str
+        What is wrong.
+    effect : str
+        What a study does with these cells.
+    cure : str
+        What the steward can do.
+    allowed : str
+        The values that are allowed, where that is known.
+    toml : str
+        Lines to paste into the site's settings.
+    cells : int
+        How many cells it is about, or 0 if it is about a whole column or whole rows.
+    """
 
     weight: Weight
     column: str
@@ -32,6 +51,13 @@ class Located(NamedTuple):
     finding: Finding
     rows: Flags | None = None
     label: str = ""
+
+
+def allowed_number(limits: tuple[float, float] | None, unit: str = "") -> str:
+    """As in "0.1 to 15 mg/dL", or "A number in mg/dL." where there are no limits."""
+    if limits:
+        return f"{limits[0]:g} to {limits[1]:g} {unit}".strip()
+    return f"A number in {unit}." if unit else "A number."
 
 
 def counted(count: int, one: str, several: str = "") -> str:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from wardround.client.harmonize.harmonize import FIRST_VALUE, OTHER_LABEL, Harmonized
+from wardround.client.harmonize.harmonize import FIRST_VALUE, OTHER_LABEL, ColumnRecord, Harmonized
 from wardround.client.harmonize.mapping import withheld
 from wardround.client.harmonize.values.numbers import OTHER_UNIT, analyte, study_unit
-from wardround.client.quality.findings import SAY_LEVELS, Finding
+from wardround.client.quality.findings import SAY_LEVELS, Finding, allowed_number
 from wardround.client.quality.snippets import column_setting
 from wardround.client.reading import Table
 from wardround.client.reading.units.scales import UnitFit, fitting_units
@@ -19,6 +19,7 @@ from wardround.common.io.formatting import brief
 from wardround.common.protocol.records import Floats
 from wardround.common.protocol.site_steps import DOUBT
 from wardround.common.study.study import Study
+from wardround.common.study.variables import Target, Variable
 
 _MOST_LEVELS = 50
 _FOR_EVERY_ROW = "It counts as missing for every patient."
@@ -34,30 +35,31 @@ class StudyColumn:
     harmonized: Harmonized
     settings: SiteSettings
 
+    @property
+    def column(self) -> Variable | Target:
+        return self.study.columns[self.name]
+
+    @property
+    def record(self) -> ColumnRecord:
+        return self.harmonized.columns[self.name]
+
     def as_row(self) -> dict[str, Any]:
         """Its row in the report's `mapping`."""
-        record = self.harmonized.columns[self.name]
-        status = "withheld" if self.name in withheld(self.settings) else record.status
+        status = "withheld" if self.name in withheld(self.settings) else self.record.status
         facts = {"status": status, "levels": self._levels, "advice": self._advice(status)}
-        return {"variable": self.name} | asdict(record) | facts
+        return {"variable": self.name} | asdict(self.record) | facts
 
     def fits(self) -> list[UnitFit]:
         """The other units in which its values would fit the study, the best first."""
-        column, source = self.study.columns[self.name], self.harmonized.columns[self.name].source
-        if column.labels or not source or not self.unit:
+        if self.column.labels or not self.record.source or not self.unit:
             return []
-        about = analyte(self.table, source, self.name, column)
-        return fitting_units(self.numbers(), self.unit, about, column.range)
+        about = analyte(self.table, self.record.source, self.name, self.column)
+        return fitting_units(self.numbers(), self.unit, about, self.column.range)
 
     def numbers(self) -> Floats:
         """Its finite numbers, as the site wrote them."""
-        own = self.settings.columns.get(self.name)
-        codes = [
-            *self.study.columns[self.name].missing,
-            *self.settings.missing,
-            *(own.missing if own else []),
-        ]
-        values = self.table.numbers(self.harmonized.columns[self.name].source or "", codes).values
+        codes = [*self.column.missing, *self.settings.missing_codes(self.name)]
+        values = self.table.numbers(self.record.source or "", codes).values
         return values[np.isfinite(values)]
 
     def offers(self) -> str:
@@ -68,11 +70,12 @@ class StudyColumn:
 
     @property
     def unit(self) -> str:
-        return study_unit(self.name, self.study.columns[self.name])
+        return study_unit(self.name, self.column)
 
     def findings(self) -> Iterator[Finding]:
         """What concerns the column as a whole."""
-        name, record = self.name, self.harmonized.columns[self.name]
+        name = self.name
+        record = self.record
         if name in withheld(self.settings):
             cure = f'To share it, remove source = "" under [columns.{name}] in your settings.'
             yield Finding("note", "", f"You withhold {name}.", _FOR_EVERY_ROW, cure)
@@ -90,55 +93,46 @@ class StudyColumn:
             yield from self._doubts(record.source, record.conversion)
 
     def _misfit(self, source: str, reason: str) -> Finding:
-        column, wrong = self.study.columns[self.name], f"It does not fit the study's {self.name}: {reason}."
-        allowed = brief(column.labels, 20) or self._allowed_number()
         if reason == OTHER_LABEL:
-            cure, toml = "If it is the right column, say so:", column_setting(self.name, "source", source)
-        elif column.labels:
+            cure = "If it is the right column, add this to your settings:"
+            toml = column_setting(self.name, "source", source)
+        elif self.column.labels:
             cure = SAY_LEVELS
-            toml = column_setting(
-                self.name, "levels", dict.fromkeys(sorted(self._levels) or ["YOUR VALUE"], "?")
-            )
+            answers = dict.fromkeys(sorted(self._levels) or ["YOUR VALUE"], "?")
+            toml = column_setting(self.name, "levels", answers)
         elif fits := self.fits():
-            cure = (
-                f"It would fit as {self.offers()}. If you know its unit, answer with --confirm, or name it:"
-            )
+            cure = f"It would fit as {self.offers()}. If you know its unit, use --confirm, or name it:"
             toml = column_setting(self.name, "unit", fits[0].unit)
         elif reason.startswith(OTHER_UNIT):
-            cure = f"Put the number that multiplies your values into {self.unit} for the ?:"
+            cure = f"Replace the ? below with the factor that converts your values to {self.unit}:"
             toml = column_setting(self.name, "factor", "?")
         else:
             cure = "Correct it in your table. If it is another variable, name the right column:"
             toml = column_setting(self.name, "source", "YOUR COLUMN")
+        wrong = f"It does not fit the study's {self.name}: {reason}."
+        allowed = brief(self.column.labels, 20) or allowed_number(self.column.range, self.unit)
         return Finding("lost", source, wrong, _FOR_EVERY_ROW, cure, allowed, toml)
 
     def _doubts(self, source: str, conversion: str) -> Iterator[Finding]:
-        reading, effect = self.harmonized.readings[self.name], "They are used as they are."
+        reading = self.harmonized.readings[self.name]
+        effect = "The values are used as they are."
         if likelier := reading.likelier_unit:
             fit = next((fit for fit in self.fits() if fit.unit == likelier), None)
             gives = f" That gives {span(fit.low, fit.high)} {self.unit}." if fit else ""
             wrong = f"Its values seem to be in {likelier}, not {reading.unit or self.unit}.{gives}"
-            cure = "If that is so, answer with --confirm, or name the unit:"
+            cure = "If that is right, answer with --confirm, or name the unit:"
             toml = column_setting(self.name, "unit", likelier)
-            yield Finding("doubt", source, wrong, effect, cure, self._allowed_number(), toml)
+            yield Finding(
+                "doubt", source, wrong, effect, cure, allowed_number(self.column.range, self.unit), toml
+            )
         elif self.unit == "%" and 0 < np.nanmax(reading.values, initial=0) <= 1:
             wrong = "It should be a percentage, but no value is over 1."
-            cure = "If 0.5 means 50%, say so:"
-            yield Finding(
-                "doubt", source, wrong, effect, cure, toml=column_setting(self.name, "unit", "fraction")
-            )
+            toml = column_setting(self.name, "unit", "fraction")
+            yield Finding("doubt", source, wrong, effect, "If 0.5 means 50%, name the unit:", toml=toml)
         if FIRST_VALUE in conversion:
             wrong = "Patients have it in several REDCap events or forms."
-            cure = "To use another, export only the event that the study means."
+            cure = "To use another value, export only the event that the study needs."
             yield Finding("doubt", source, wrong, "Each patient's first value is used.", cure)
-
-    def _allowed_number(self) -> str:
-        limits = self.study.columns[self.name].range
-        return (
-            f"{span(*limits)} {self.unit}".strip()
-            if limits
-            else f"A number{f' in {self.unit}' * bool(self.unit)}."
-        )
 
     @property
     def _levels(self) -> dict[str, str]:
@@ -146,33 +140,35 @@ class StudyColumn:
         return reading.levels if reading and len(reading.levels) <= _MOST_LEVELS else {}
 
     def _advice(self, status: str) -> str:
-        record, column = self.harmonized.columns[self.name], self.study.columns[self.name]
+        record = self.record
         if status == "withheld":
             return "Your settings keep it at your site."
         if record.suggestion:
             return f"Is it {record.suggestion}? Answer with --confirm."
         if status == "misfit":
-            offers = self.offers()
-            return f"Not used: {record.reason}." + f" It would fit as {offers}." * bool(offers)
+            hint = f" It would fit as {offers}." if (offers := self.offers()) else ""
+            return f"Not used: {record.reason}.{hint}"
         if not record.source:
             return ""
         remarks = [part.removeprefix(DOUBT) for part in record.conversion.split("; ") if part]
         remarks += [
-            f"{text} = {level}" for text, level in self._levels.items() if level and _is_news(text, level)
+            f"{text} = {level}" for text, level in self._levels.items() if level and _is_renamed(text, level)
         ][:6]
         if lost := record.unreadable + record.impossible:
             remarks.append(f"{lost:,} lost")
-        if not column.labels:
+        if not self.column.labels:
             remarks += self._number_remarks()
         return "; ".join(remarks)
 
     def _number_remarks(self) -> list[str]:
-        reading, column = self.harmonized.readings[self.name], self.study.columns[self.name]
+        reading = self.harmonized.readings[self.name]
         low, high = np.fmin.reduce(reading.values), np.fmax.reduce(reading.values)
         remarks = [] if np.isnan(low) else [f"values {span(low, high)} {self.unit}".strip()]
         if self.unit and not reading.unit and not reading.conversion:
-            remarks.append("you state no unit, so the study's is assumed")
-        if lacks := [what for what, given in (("unit", self.unit), ("range", column.range)) if not given]:
+            remarks.append("you give no unit, so the study's unit is assumed")
+        if lacks := [
+            what for what, given in (("unit", self.unit), ("range", self.column.range)) if not given
+        ]:
             remarks.append(f"the study has no {' or '.join(lacks)} to check against")
         return remarks
 
@@ -182,5 +178,5 @@ def span(low: float, high: float) -> str:
     return " to ".join(f"{float(f'{value:.4g}'):g}" for value in (low, high))
 
 
-def _is_news(text: str, level: str) -> bool:
+def _is_renamed(text: str, level: str) -> bool:
     return value_key(text) != value_key(level) and (value_key(text), level) not in (("0", "no"), ("1", "yes"))

@@ -24,6 +24,7 @@ _MAX_GRID = 60_000  # cells, beyond which a browser gets slow
 _MAX_LISTED = 5000  # cells under one finding
 _MAX_VALUES = 40  # that are listed each with its rows
 _MAX_IN_FILE = 100_000  # cells in the CSV file that the page holds
+_CELL_WIDTH = 60  # characters
 _LEGEND = {
     "missing": "missing",
     "unreadable": "not understood",
@@ -64,7 +65,7 @@ def render_page(table: Table, report: Report, marks: Marks) -> str:
     shown, faulty = _rows_to_show(marks, min(_MAX_ROWS, _MAX_GRID // len(names)))
     cells = []
     for name in names:
-        texts = [cell_text(cell)[:60] for cell in table.cells[name].array.take(shown).to_pylist()]
+        texts = [cell_text(cell)[:_CELL_WIDTH] for cell in table.cells[name].array.take(shown).to_pylist()]
         masks = [getattr(marks.cells[name], fault)[shown] for fault in _LEGEND]
         cells.append(zip(texts, np.select(masks, list(_LEGEND), "").tolist(), strict=True))
     labels = np.select([marks.duplicates[shown], marks.outliers[shown]], ["duplicate", "outlier"], "")
@@ -96,7 +97,7 @@ def _render(report: Report, **content: Any) -> str:
 
 
 def _rows_to_show(marks: Marks, most: int) -> tuple[Ints, int]:
-    """The rows with a finding, the weightiest first, then the table's first rows; and how many have a finding."""
+    """The rows with a finding, the most serious first, then the table's first rows. Also counts the former."""
     found = [located.rows for located in marks.located if located.rows is not None]
     found.sort(key=lambda rows: np.count_nonzero(rows) > most)  # These would crowd out all others.
     places = np.full(len(marks.outliers), len(found))
@@ -113,14 +114,12 @@ def _with_cells(table: Table, located: Located) -> dict[str, Any]:
     cells = cells_of(table, located, _MAX_LISTED)
     if cells["value"].nunique() > _MAX_VALUES:
         cells["value"] = ""  # Then the rows alone make a shorter list.
-    rows: dict[str, list[int]] = {}
-    for value, row in zip(cells["value"], cells["row"].tolist(), strict=True):
-        rows.setdefault(value[:60], []).append(row)
-    runs = {value: _runs(numbers) for value, numbers in rows.items()}
+    by_value = cells["row"].groupby(cells["value"].str[:_CELL_WIDTH], sort=False)
+    runs = {value: _runs(rows.to_numpy()) for value, rows in by_value}
     return {"finding": located.finding, "total": int(located.rows.sum()), "listed": len(cells), "rows": runs}
 
 
-def _runs(rows: list[int]) -> list[tuple[int, int]]:
+def _runs(rows: Ints) -> list[tuple[int, int]]:
     """Rising row numbers as the first and last of each unbroken run."""
-    parts = np.split(np.array(rows), np.flatnonzero(np.diff(rows) != 1) + 1)
+    parts = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
     return [(int(part[0]), int(part[-1])) for part in parts]

@@ -1,12 +1,12 @@
 """Pairs of numbers that vary jointly."""
 
 import numpy as np
-import pandas as pd
 
-from wardround.client.quality.statistics import pairwise_correlations
+from wardround.client.quality.statistics import pairwise_correlations, spearman
 from wardround.common.protocol.records import Floats
 
 STRONG = 0.9  # the correlation from which a pair varies jointly
+_MARGIN = 0.1  # how far missing values may lower the first, quick estimate
 _MIN_ROWS = 20
 _PAIR_ROWS = 5000
 
@@ -26,16 +26,11 @@ def correlations(numbers: Floats) -> dict[tuple[int, int], tuple[float, float]]:
         return {}
     numbers = numbers[:: len(numbers) // _PAIR_ROWS + 1]
     numbers = np.where(np.isfinite(numbers), numbers, np.nan)
-    # Ranking each column once is quick, and near enough to pick the pairs that deserve ranks of their own.
-    near = np.abs(pairwise_correlations(_ranks(numbers))) >= STRONG - 0.1
+    near = np.abs(spearman(numbers)) >= STRONG - _MARGIN
     found = {}
     for i, j in np.argwhere(np.triu(near, 1)).tolist():
         pair = numbers[:, [i, j]]
         pair = pair[~np.isnan(pair).any(axis=1)]
-        if len(pair) >= _MIN_ROWS and abs(spearman := pairwise_correlations(_ranks(pair))[0, 1]) >= STRONG:
-            found[i, j] = float(pairwise_correlations(pair)[0, 1]), float(spearman)
+        if len(pair) >= _MIN_ROWS and abs(by_rank := spearman(pair)[0, 1]) >= STRONG:
+            found[i, j] = float(pairwise_correlations(pair)[0, 1]), float(by_rank)
     return found
-
-
-def _ranks(numbers: Floats) -> Floats:
-    return pd.DataFrame(numbers).rank().to_numpy(float)

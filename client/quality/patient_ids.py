@@ -15,6 +15,7 @@ _SAMPLE = 5000
 _FEWEST_PATIENTS = 10  # Fewer values, or
 _MOST_ROWS = 20  # more rows for each, may as well be hospitals or trials.
 _FEWEST_REPEATS = 10
+_AGREEMENT = 0.8  # the share of a patient's rows that must agree in age, birth date and sex
 _AGE = re.compile(r"(patient |anchor )?(age|alter|edad|âge|idade|età)( (years?|yrs?|at \w+))?")
 _BIRTH = re.compile(r"\b(dob|birth ?date|date of birth|birth ?year|year of birth|yob)\b")
 _SEX = re.compile(r"(patient )?(sex[eo]?|gender|geschlecht|(fe)?male)")
@@ -82,7 +83,7 @@ def _same_person(table: Table, cells: Cells) -> bool | None:
         if trait is cells or not (_AGE.fullmatch(words) or _BIRTH.search(words) or _SEX.fullmatch(words)):
             continue
         agree, pairs = _agreement(trait, later, earlier, is_age=bool(_AGE.fullmatch(words)))
-        if pairs and agree < 0.8 * pairs:
+        if pairs and agree < _AGREEMENT * pairs:
             return False
         # A ward may have one sex, but not one age.
         proven |= pairs >= _FEWEST_REPEATS and not _SEX.fullmatch(words) and len(trait.distinct) > 1

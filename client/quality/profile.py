@@ -9,23 +9,9 @@ from typing import Literal, cast
 
 import numpy as np
 
-from wardround.client.quality import forms
+from wardround.client.quality import forms, names
 from wardround.client.quality.missing_codes import suspected_codes
-from wardround.client.quality.names import (
-    AMOUNT_NAME,
-    CODE_NAME,
-    DATE_NAME,
-    DAY_NAME,
-    DURATION_NAME,
-    ID_NAME,
-    KIND_ID_NAME,
-    KIND_NAME,
-    OTHER_ID_NAME,
-    ROW_NAME,
-    Naming,
-    patient_naming,
-    spaced,
-)
+from wardround.client.quality.names import Naming, patient_naming, spaced
 from wardround.client.quality.patient_ids import patient_column as patient_column
 from wardround.client.reading import Table
 from wardround.client.reading.numbers import Numbers, parse
@@ -40,9 +26,10 @@ _SAMPLE = 2000
 _FIRST = 200  # cells, by which their form is judged
 _MAX_CODES = 6  # Whole numbers with more distinct values than this are taken for a measurement.
 _MAX_NAMED_CODES = 20  # The same, where the name speaks of kinds.
+_FEW_LEVELS = 12
 _MANY_LEVELS = 60
 _FIRST_DAY = 10_000  # Spreadsheets count days from 1900, and SAS from 1960.
-_FEWEST_CODES = 5  # So many cells such as V58.61 among numbers are no slips.
+_FEWEST_CODES = 5  # So many cells such as V58.61 among numbers are not typing errors.
 _LONG_ID = (1e15, 1e40)  # Whole numbers this long differ in digits that a float does not keep.
 _DIGITS = re.compile(r"-?[\d.]+")
 
@@ -65,15 +52,17 @@ class Profile:
     def __init__(
         self, table: Table, name: str, missing: Collection[str] = (), *, as_text: bool = False
     ) -> None:
-        self.table, self.name, self.entry, self.cells = table, name, table.entry(name), table.cells[name]
+        self.table = table
+        self.name = name
+        self.entry = table.entry(name)
+        self.cells = table.cells[name]
         self._codes = [*missing, *self.entry.missing]
         self.numbers: Numbers | None = None if as_text else self._as_numbers()
         # Such as diagnoses, whose spelling is their value: 0389, 428.0.
         self.is_code = (
             self._are_codes(self.numbers) if self.numbers else forms.are_diagnoses(self._first_texts)
         )
-        middle = abs(self.ordered[len(self.ordered) // 2]) if len(self.ordered) else 0
-        self._is_long_id = bool(_LONG_ID[0] < middle < _LONG_ID[1])
+        self._is_long_id = self.numbers is not None and self._are_long_ids(self.numbers)
         if self.is_code or self._is_long_id:
             self.numbers = None
             self.ordered = self.distinct = np.empty(0)
@@ -92,7 +81,7 @@ class Profile:
 
     @cached_property
     def distinct(self) -> Floats:
-        return self.ordered[np.diff(self.ordered, prepend=-np.inf) > 0]
+        return np.append(self.ordered[:1], self.ordered[1:][self.ordered[1:] > self.ordered[:-1]])
 
     @cached_property
     def levels(self) -> Levels:
@@ -112,14 +101,14 @@ class Profile:
         # "None" is a fair treatment, but among numbers, or among yes and no, it is a gap.
         strict = all(parse(key) or meaning(key, NO_YES) is not None for key in real) and not labels
         strict = strict and "+" not in real
-        names: dict[str, tuple[int, str]] = {}
+        found: dict[str, tuple[int, str]] = {}
         positions = np.full(len(texts), -1)
         for at in np.argsort(-self.cells.counts, kind="stable").tolist():
             key = shown[at].upper() if self.is_code else value_key(shown[at])
             gap = keys[at] in labels and labels_a_gap(shown[at], among_levels=not self._is_measured)
             if not (gap or {key, keys[at]} & absent or is_missing(shown[at], among_levels=not strict)):
-                positions[at] = names.setdefault(key, (len(names), " ".join(shown[at].split())))[0]
-        return Levels([name for _, name in names.values()], positions[self.cells.codes])
+                positions[at] = found.setdefault(key, (len(found), " ".join(shown[at].split())))[0]
+        return Levels([name for _, name in found.values()], positions[self.cells.codes])
 
     def _as_numbers(self) -> Numbers | None:
         if self.cells.plain is None:
@@ -132,19 +121,22 @@ class Profile:
         limits = numbers.bounds + numbers.undetected
         if not bad + limits:
             return numbers if good else None
-        if (
-            len(self.cells.distinct) <= 12
-            and bad + limits > 0.3 * (good + bad)
-            and not are_titres(self.cells.texts)
-        ):
-            return None  # Bands, such as <50, 50-70 and >70.
-        return numbers if good > 1.5 * bad else None
+        # A few values, of which over 30% are bounds or words, are bands such as <50, 50-70 and >70.
+        is_banded = len(self.cells.distinct) <= _FEW_LEVELS and bad + limits > 0.3 * (good + bad)
+        if is_banded and not are_titres(self.cells.texts):
+            return None
+        return numbers if good > 1.5 * bad else None  # Over 60% of the cells are numbers.
 
     def _hide_numbers(self, words: list[str]) -> bool:
         """Whether cells that are no plain numbers are titres, lengths of time or flagged values."""
         words = [word.strip() for word in words[:_FIRST]]
-        named = bool(DURATION_NAME.search(spaced(f"{self.name} {self.entry.description}")))
+        named = bool(names.DURATION_NAME.search(spaced(f"{self.name} {self.entry.description}")))
         return are_titres(words) or forms.are_durations(words, named) or all(map(without_flag, words))
+
+    def _are_long_ids(self, numbers: Numbers) -> bool:
+        if np.fmax.reduce(np.abs(numbers.values)) <= _LONG_ID[0] or not len(self.ordered):
+            return False
+        return bool(_LONG_ID[0] < abs(self.ordered[len(self.ordered) // 2]) < _LONG_ID[1])
 
     def _are_codes(self, numbers: Numbers) -> bool:
         """Whether cells that read as numbers are codes, which can be neither added nor respelled."""
@@ -153,18 +145,16 @@ class Profile:
         if numbers.unreadable.any():
             odd = [self.cells.texts[code] for code in self.cells.codes[numbers.unreadable][:_SAMPLE]]
             # One ending on many values is rather a unit that is not known.
-            few = (
-                len(self.cells.distinct) <= _MAX_NAMED_CODES
-                or len({text.lstrip("0123456789") for text in odd}) > 2
-            )
-            coded = sum(
-                bool(forms.LETTER_CODE.fullmatch(t) or (few and forms.SUFFIXED_CODE.fullmatch(t)))
-                for t in odd
-            )
+            endings = {text.lstrip("0123456789") for text in odd}
+            coded = sum(bool(forms.LETTER_CODE.fullmatch(text)) for text in odd)
+            if len(self.cells.distinct) <= _MAX_NAMED_CODES or len(endings) > 2:
+                coded += sum(bool(forms.SUFFIXED_CODE.fullmatch(text)) for text in odd)
             if coded >= max(_FEWEST_CODES, len(odd) / 2, min(len(self.table), _SAMPLE) / 100):
                 return True
-        named = any(CODE_NAME.search(spaced(text)) for text in (self.name, self.entry.description[-25:]))
-        if named and not AMOUNT_NAME.search(spaced(self.name)) and len(self.distinct):
+        named = any(
+            names.CODE_NAME.search(spaced(text)) for text in (self.name, self.entry.description[-25:])
+        )
+        if named and not names.AMOUNT_NAME.search(spaced(self.name)) and len(self.distinct):
             return bool(
                 len(self.distinct) > _MAX_NAMED_CODES or self.distinct[0] > 9 or (self.distinct % 1).any()
             )
@@ -194,19 +184,20 @@ class Profile:
         name = spaced(self.name)
         texts = name, spaced(self.entry.description)[-25:]
         naming = patient_naming(self.name, self.entry.description)
-        if self._is_long_id or naming == Naming.PLAIN or OTHER_ID_NAME.search(name):
+        if self._is_long_id or naming == Naming.PLAIN or names.OTHER_ID_NAME.search(name):
             return "identifier"
         named_id = naming != Naming.NONE or any(
-            ID_NAME.search(t) and not KIND_ID_NAME.search(t) for t in texts
+            names.ID_NAME.search(t) and not names.KIND_ID_NAME.search(t) for t in texts
         )
         return self._kind_of_numbers(name, named_id) if self.numbers else self._kind_of_words(name, named_id)
 
     def _kind_of_numbers(self, name: str, named_id: bool) -> ColumnKind:
-        distinct, count = self.distinct, len(self.ordered)
+        distinct = self.distinct
+        count = len(self.ordered)
         if not count:
             return "number"
         whole = bool((distinct == np.round(distinct)).all())
-        named_date = DATE_NAME.search(name) or (whole and DAY_NAME.fullmatch(name))
+        named_date = names.DATE_NAME.search(name) or (whole and names.DAY_NAME.fullmatch(name))
         if (named_date and distinct[len(distinct) // 10] > _FIRST_DAY) or (
             whole and forms.are_compact_dates(distinct)
         ):
@@ -218,25 +209,28 @@ class Profile:
         labelled = np.isin(self.ordered, [n.value for code in self.entry.labels if (n := parse(code))])
         if set(distinct[:3]) <= {0, 1}:
             return "binary"
-        if labelled.mean() > 0.9 and len(distinct) <= len(self.entry.labels) + 2:
-            return "binary" if len(distinct) == 2 else "category"
-        if self.holds_codes:
-            return "binary" if len(distinct) == 2 else "category"
-        if not whole or len(distinct) > _MAX_CODES or distinct[0] < -9 or np.median(distinct) > 9:
-            return "number"
-        if distinct[0] == 0 and _is_count(self.ordered):
-            return "number"
+        is_labelled = labelled.mean() > 0.9 and len(distinct) <= len(self.entry.labels) + 2
+        if not is_labelled and not self.holds_codes:
+            if not whole or len(distinct) > _MAX_CODES or distinct[0] < -9 or np.median(distinct) > 9:
+                return "number"
+            if distinct[0] == 0 and _is_count(self.ordered):
+                return "number"
         return "binary" if len(distinct) == 2 else "category"
 
     @cached_property
     def holds_codes(self) -> bool:
         """Whether bare numbers are plainly no amounts: by their name, or as answers 1, 2 beside 7 and 9."""
-        distinct, texts = self.distinct, [spaced(self.name), spaced(self.entry.description)]
+        distinct = self.distinct
+        texts = [spaced(self.name), spaced(self.entry.description)]
         if not 1 < len(distinct) <= _MAX_NAMED_CODES or (distinct % 1).any():
             return False
-        if self.entry.type == "number" or self.table.unit(self.name) or any(map(AMOUNT_NAME.search, texts)):
+        if (
+            self.entry.type == "number"
+            or self.table.unit(self.name)
+            or any(map(names.AMOUNT_NAME.search, texts))
+        ):
             return False
-        if any(map(KIND_NAME.search, texts)):
+        if any(map(names.KIND_NAME.search, texts)):
             return True
         answers = self.ordered[~np.isin(self.ordered, [c for c in suspected_codes(self.ordered) if c > 0])]
         if not 0 < len(answers) < len(self.ordered):
@@ -245,30 +239,37 @@ class Profile:
 
     def _is_serial(self) -> bool:
         """Whole numbers that never repeat, and are a row count or too long for a measurement."""
-        count, low, high = len(self.ordered), self.distinct[0], self.distinct[-1]
-        if len(self.distinct) == count > _MAX_CODES and ROW_NAME.fullmatch(spaced(self.name)) and low >= 0:
+        count = len(self.ordered)
+        low, high = self.distinct[[0, -1]]
+        if (
+            len(self.distinct) == count > _MAX_CODES
+            and names.ROW_NAME.fullmatch(spaced(self.name))
+            and low >= 0
+        ):
             return True
         if len(self.distinct) < count or count < max(20, 0.9 * len(self.table)):
             return False
         assert self.numbers
         rising = bool((self.numbers.values[np.isfinite(self.numbers.values)] == self.ordered).all())
+        # Ages or pressures of a few patients can be dense and distinct too, so small numbers need more rows.
         dense = high - low < 3 * count and (count > 120 or not 1 < low < 1000)
         return bool(dense or (low >= 1000 and rising) or (low >= 1e7 and high < 10 * low))
 
     def _kind_of_words(self, name: str, named_id: bool) -> ColumnKind:
-        names, counts = self.levels.names, self.levels.counts
-        sample = names[:100]
-        if forms.are_dates(sample) or (len(names) > 12 and DATE_NAME.search(name)):
+        counts = self.levels.counts
+        sample = self.levels.names[:100]
+        if forms.are_dates(sample) or (len(counts) > _FEW_LEVELS and names.DATE_NAME.search(name)):
             return "date"
-        varied = len(names) > max(_MAX_CODES, counts.sum() / 2)
-        if named_id and (len(names) > _MAX_CODES or counts.max() == 1):
+        varied = len(counts) > max(_MAX_CODES, counts.sum() / 2)
+        if named_id and (len(counts) > _MAX_CODES or counts.max() == 1):
             return "identifier"
-        if varied or (len(names) > _MANY_LEVELS and counts[counts >= 5].sum() < 0.95 * counts.sum()):
-            if self.is_code or CODE_NAME.search(name):
-                return "category" if counts[counts >= 5].sum() > counts.sum() / 2 else "text"
+        in_common_levels = counts[counts >= _FEWEST_CODES].sum()  # rows
+        if varied or (len(counts) > _MANY_LEVELS and in_common_levels < 0.95 * counts.sum()):
+            if self.is_code or names.CODE_NAME.search(name):
+                return "category" if in_common_levels > counts.sum() / 2 else "text"
             lone_words = not any(" " in text for text in sample) and not forms.are_pairs(sample)
             return "identifier" if varied and lone_words else "text"
-        return "binary" if len(names) == 2 else "category"
+        return "binary" if len(counts) == 2 else "category"
 
 
 def _is_count(ordered: Floats) -> bool:

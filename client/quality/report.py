@@ -12,7 +12,50 @@ from wardround.common.io.formatting import brief
 
 @dataclass
 class Report:
-    """`faults` are what must be put right before the table can be used, and `problems` all else, with cures."""
+    """What `check` found in a table. It quotes cells, so keep it at the site.
+
+    Attributes
+    ----------
+    source : str
+        The table's path or name.
+    rows : int
+        The number of data rows.
+    columns : list of ColumnQuality
+        The quality of each of the table's columns.
+    notes : list of str
+        How the table was read.
+    faults : list of str
+        What must be corrected before the table can be used.
+    duplicate_rows : int
+        Rows that repeat an earlier row exactly.
+    outlier_rows : int
+        Rows that are statistical outliers.
+    id : str or None
+        The patient column, if one was named or found.
+    patients, repeated_patients : int or None
+        The number of patients, and of those with several rows. None without a patient column.
+    correlated : list of dict
+        Pairs of numbers that vary jointly, each with `first`, `second`, `pearson` and `spearman`.
+    leaks : list of str
+        The study's inputs that almost fully predict the outcome.
+    mapping : list of dict
+        For each of the study's columns: its name (`variable`), the table's column (`source`), the kind of
+        match (`status`), the counts `missing`, `unreadable` and `impossible`, and `advice` in words.
+    study : str or None
+        The study's name, if a study was given.
+    settings : str or None
+        The site's TOML, in which the cures go. It may not exist yet.
+    rows_without_outcome : int
+        Rows in which the study's outcome is missing.
+    problems : list of Finding
+        All other findings, with their cures. The most serious come first.
+    verdict : str
+        Whether the table can take part, in one sentence.
+    losses : list of str
+        The rows, columns and cells that the study would lose, in sentences.
+    frame : pandas.DataFrame
+        `columns` as a table.
+    """
 
     source: str
     rows: int
@@ -27,8 +70,8 @@ class Report:
     correlated: list[dict[str, Any]] = field(default_factory=list)
     leaks: list[str] = field(default_factory=list)
     mapping: list[dict[str, Any]] = field(default_factory=list)
-    study: str | None = None  # Its name.
-    settings: str | None = None  # The site's TOML, in which the cures go. It need not exist yet.
+    study: str | None = None
+    settings: str | None = None
     rows_without_outcome: int = 0
     problems: list[Finding] = field(default_factory=list)
 
@@ -38,6 +81,13 @@ class Report:
         return pd.DataFrame(map(asdict, self.columns)).set_index("name")
 
     def to_dict(self) -> dict[str, Any]:
+        """The report as plain data.
+
+        Returns
+        -------
+        dict
+            What `wardround check --json` prints.
+        """
         return {"format": 1, "verdict": self.verdict, "losses": self.losses} | asdict(self)
 
     @property
@@ -47,11 +97,12 @@ class Report:
             return "The table cannot be read." if self.faults else "The table can be read."
         if self.faults:
             return "The table cannot take part in the study."
-        return f"The table can take part in the study{', but some data will be lost' * bool(self.losses)}."
+        but = ", but some data will be lost" if self.losses else ""
+        return f"The table can take part in the study{but}."
 
     @property
     def losses(self) -> list[str]:
-        """What a study would go without, in sentences."""
+        """What a study would lose, in sentences."""
         lines = []
         if self.rows_without_outcome:
             lines.append(f"{self.rows_without_outcome:,} of {self.rows:,} rows have no outcome.")
@@ -61,9 +112,8 @@ class Report:
             if match["status"] in ("absent", "misfit", "withheld") or match["missing"] == self.rows
         ]
         if unused:
-            lines.append(
-                f"{len(unused)} of the study's {len(self.mapping)} columns will count as missing: {brief(unused)}."
-            )
+            share = f"{len(unused)} of the study's {len(self.mapping)} columns"
+            lines.append(f"{share} will count as missing: {brief(unused)}.")
         lost = [problem for problem in self.problems if problem.weight == "lost" and problem.cells]
         if lost:
             cells = counted(sum(problem.cells for problem in lost), "cell")
@@ -72,5 +122,11 @@ class Report:
         return lines
 
     def findings(self) -> list[str]:
-        """What concerns the whole table, in sentences."""
+        """What concerns the whole table, in sentences.
+
+        Returns
+        -------
+        list of str
+            What is wrong, for each of the `problems` that is not about one column.
+        """
         return [problem.wrong for problem in self.problems if not problem.column]

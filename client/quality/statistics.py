@@ -13,6 +13,18 @@ def auc(is_case: Flags, score: Floats) -> float:
     return float(twice_below.mean() / (2 * len(controls)))
 
 
+def spearman(cells: Floats) -> Floats:
+    """Spearman's correlation of each pair of columns.
+
+    Each column is ranked once. So the result is exact only for two columns that have values in the same rows.
+    """
+    ranks = np.empty(cells.shape)
+    for at, column in enumerate(cells.T):  # pandas ranks several times as slowly.
+        _, value, ties = np.unique(column, return_inverse=True, return_counts=True)
+        ranks[:, at] = (ties.cumsum() - (ties - 1) / 2)[value]
+    return pairwise_correlations(np.where(np.isnan(cells), np.nan, ranks))
+
+
 def pairwise_correlations(cells: Floats, weights: Floats | None = None) -> Floats:
     """Pearson's r of each pair of columns, over the rows that hold both. NaN where either is constant there.
 

@@ -101,7 +101,7 @@ def _read_file(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> Tab
     try:
         check_bytes(path, path.stat().st_size)
         if suffix in ARCHIVE_SUFFIXES:
-            raise InputError(f"{path} is an archive. Unpack it, and give the table that it holds.")
+            raise InputError(f"{path} is an archive. Unpack it, and give the table inside it.")
         if suffix in WORKBOOK_SUFFIXES:
             return read_workbook(path, settings, keep_blank_rows)
         if suffix in LABELLED_SUFFIXES:

@@ -51,7 +51,7 @@ def in_one_unit(
             values[bare] = np.nan
     for unit, cells in groups.items():
         change = conversion(unit, target, name)
-        values[cells] = values[cells] * change.factor + change.offset if change else np.nan
+        values[cells] = change.apply(values[cells]) if change else np.nan
     return "" if mostly_bare else target, flagged
 
 

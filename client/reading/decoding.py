@@ -34,7 +34,7 @@ def read_text(path: Path, encoding: str | None) -> tuple[bytes, str]:
             _refuse_binary(path, data)
             raise InputError(
                 f"{path} is not {encoding} text. Save it as UTF-8, or name its `encoding` "
-                "in the TOML named after the table."
+                "in the table's settings (TOML)."
             ) from None
     _refuse_binary(path, data)
     return data.rstrip(b"\x1a"), encoding
@@ -71,5 +71,5 @@ def _wording(data: bytes) -> bytes:
 def _refuse_binary(path: Path, data: bytes) -> None:
     if len(_CONTROL.findall(data[:_START])) > min(len(data), _START) / 100:
         raise InputError(
-            f"{path} is a binary file, not a text table. Save it as CSV, or give it its right ending."
+            f"{path} is a binary file, not a text table. Save it as CSV, or correct its file extension."
         )

@@ -1,4 +1,4 @@
-"""CSV and its kin."""
+"""CSV and other delimited text."""
 
 import csv
 import io
@@ -23,6 +23,7 @@ from wardround.common.errors import InputError
 
 _BLOCK = 1 << 22
 _HEAD_BYTES = 1 << 21
+_UNPAIRED_QUOTES = "Some quotation marks are not closed, so they were all read as text."
 _COUNTER = re.compile(r"(?i)(.*[\W_])?(id|no|nr|n|num|number|row|index|patient|case)|.*(?-i:ID|Id)|#")
 
 
@@ -37,7 +38,8 @@ def read_delimited(path: Path, settings: SiteSettings, keep_blank_rows: bool) ->
     if named_rows:
         head[0] = ["row name", *head[0]]
     at = find_header(head, source, settings.header_row)
-    width, skipped = len(head[at]), ends[at]
+    width = len(head[at])
+    skipped = ends[at]
     check_size(source, data.count(b"\n") - skipped if len(data) > MAX_ROWS else 0, width)
 
     rest = memoryview(data)[sum(map(len, first_lines[:skipped])) :]
@@ -45,7 +47,7 @@ def read_delimited(path: Path, settings: SiteSettings, keep_blank_rows: bool) ->
     # Arrow would take a quote that never closes for one long cell, and a quote after a space for text.
     quotes = data.count(b'"') if b'"' in data else 0
     regular = not quotes or (quotes % 2 == 0 and f'{separator} "' not in "".join(lines))
-    cells, notes = body.read(regular, bool(quotes), numeric_columns(head[at + 1 :]) if quotes else [])
+    cells, notes = body.read(regular, bool(quotes), head[at + 1 :])
     table = assemble(source, head[: at + 1], cells, keep_blank_rows)
     if TOLD.fullmatch(lines[0]):
         table.lines = table.row_numbers() - 1
@@ -55,12 +57,10 @@ def read_delimited(path: Path, settings: SiteSettings, keep_blank_rows: bool) ->
     if not settings.encoding and "utf" not in encoding.lower():
         notes.append(
             f"It was read as {encoding}, which is a guess. If letters look wrong, name its `encoding` "
-            "in the TOML named after the table."
+            "in the table's settings (TOML)."
         )
     if named_rows:
-        notes.append(
-            "The header has one name less than the rows have cells. The first cells were read as row names."
-        )
+        notes.append("The first column has no name in the header. It was read as row names.")
     table.notes += notes
     return table
 
@@ -75,13 +75,14 @@ def _read_head(lines: list[str], separator: str, rows: int, source: str) -> tupl
             head.append(row)
             ends.append(reader.line_num)
     except csv.Error as error:
-        raise InputError(f"{source} is no valid CSV ({error}). Look for a stray quotation mark.") from None
+        raise InputError(f"{source} is not valid CSV ({error}). Look for an extra quotation mark.") from None
     return head, ends
 
 
 def _has_row_names(head: Sequence[Row], lines: list[str]) -> bool:
     """R's write.table starts each row with a name of its own, for which the header has no cell."""
-    header, rows = head[0] if head else [], [row for row in head[1:] if row]
+    header = head[0] if head else []
+    rows = [row for row in head[1:] if row]
     if len(header) < 2 or len(rows) < 2 or any(len(row) != len(header) + 1 for row in rows):
         return False
     firsts, seconds, lasts = ({row[at] for row in rows} for at in (0, 1, -1))
@@ -107,20 +108,20 @@ class _Body:
     lines_above: int
     keep_blank_rows: bool
 
-    def read(self, regular: bool, has_quotes: bool, numeric: list[int]) -> tuple[pa.Table, list[str]]:
-        """Its cells, and notes on how they were read. `numeric` are the columns that hold numbers."""
+    def read(self, regular: bool, has_quotes: bool, first_rows: list[Row]) -> tuple[pa.Table, list[str]]:
+        """Its cells, and notes on how they were read. `first_rows` show which columns hold numbers."""
         cells = self._by_arrow('"') if regular else None
         if cells is not None and not (has_quotes and self._may_hide_rows(cells)):
             return cells, []
         try:
-            cells, short = self._row_by_row(numeric)
+            cells, short = self._row_by_row(numeric_columns(first_rows) if has_quotes else [])
         except InputError:
             if has_quotes and (cells := self._with_quotes_as_text()) is not None:
-                return cells, ["Its quotation marks do not pair up, so they were read as text."]
+                return cells, [_UNPAIRED_QUOTES]
             raise
         if short and has_quotes and (literal := self._with_quotes_as_text()) is not None:
-            return literal, ["Its quotation marks do not pair up, so they were read as text."]
-        return cells, [f"{short} row(s) end early; their last cells count as missing."] if short else []
+            return literal, [_UNPAIRED_QUOTES]
+        return cells, [f"{short} row(s) end early. Their last cells count as missing."] if short else []
 
     def _by_arrow(self, quote: str | bool) -> pa.Table | None:
         names = [str(at) for at in range(self.width)]
@@ -167,7 +168,8 @@ class _Body:
         """Rows of unequal length, which Arrow refuses, and how many of them end early."""
         lines = io.StringIO(str(self.data, "utf-8"), newline="").readlines()
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-        rows, short, start = [], 0, 0
+        rows = []
+        short = start = 0
         try:
             for row in reader:
                 if reader.line_num > start + 1 and self._are_rows(lines[start : reader.line_num], numeric):
@@ -175,7 +177,7 @@ class _Body:
                 if "".join(row[self.width :]).strip():
                     raise InputError(
                         f"{self.source}: line {self.lines_above + start + 1} has {len(row)} cells, but the header "
-                        f"has {self.width}. Put quotation marks around each cell that holds {self.separator!r}, "
+                        f"has {self.width}. Put quotation marks around each cell that contains {self.separator!r}, "
                         "or add the missing names."
                     )
                 short += 1 < len(row) < self.width

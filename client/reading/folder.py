@@ -37,10 +37,10 @@ def find_site_tables(folder: Path | str, *, subfolders_matter: bool = True) -> d
     folder = Path(folder)
     try:
         paths = [folder / name for name in _table_names(folder) if not (folder / name).is_dir()]
-        _refuse_passed_over(folder, {path.name for path in paths}, subfolders_matter)
+        _refuse_unread(folder, {path.name for path in paths}, subfolders_matter)
     except OSError as error:
         raise InputError(
-            f"Cannot list {folder}: {error.strerror}. Give a folder with one table a site."
+            f"Cannot list {folder}: {error.strerror}. Give a folder with one table for each site."
         ) from None
     subjects = {_subject(path) for path in paths}
     tables: dict[str, Path] = {}
@@ -53,11 +53,13 @@ def find_site_tables(folder: Path | str, *, subfolders_matter: bool = True) -> d
             raise InputError(f"{tables[stem]} and {path} are both the site `{stem}`. Remove one.")
         tables[stem] = path
     if not tables:
-        raise InputError(f"{folder} holds no table. Put one file a site there: {', '.join(TABLE_SUFFIXES)}.")
+        raise InputError(
+            f"{folder} has no table. Put one file for each site in it: {', '.join(TABLE_SUFFIXES)}."
+        )
     return dict(sorted(tables.items()))
 
 
-def _refuse_passed_over(folder: Path, tables: set[str], subfolders_matter: bool) -> None:
+def _refuse_unread(folder: Path, tables: set[str], subfolders_matter: bool) -> None:
     stems = {table_stem(name) for name in tables}
     for path in sorted(folder.iterdir()):
         name = path.name
@@ -66,13 +68,13 @@ def _refuse_passed_over(folder: Path, tables: set[str], subfolders_matter: bool)
         if path.is_dir():
             if subfolders_matter and name != "labels" and (inside := _table_names(path)):
                 raise InputError(
-                    f"{path} holds {inside[0]}, but subfolders are not read. If it is a site's table, move it up "
+                    f"{path} contains {inside[0]}, but subfolders are not read. If it is a site's table, move it up "
                     f"into {folder}. Otherwise move the subfolder out."
                 )
         elif not _NO_TABLE.fullmatch(name.lower()) and name.partition(".")[0] not in stems:
             raise InputError(
                 f"{path} may be a site's table, but cannot be read. Unpack it, or save it as one of "
-                f"{', '.join(TABLE_SUFFIXES)}. If it is no site's table, move it out of the folder."
+                f"{', '.join(TABLE_SUFFIXES)}. If it is not a site's table, move it out of the folder."
             )
 
 

@@ -39,7 +39,7 @@ def read_labelled(path: Path, settings: SiteSettings) -> Table:
             frame, about = read(path, encoding=settings.encoding, disable_datetime_conversion=True)
         except UnicodeError:
             raise InputError(
-                f'{path} is not in UTF-8. Give its `encoding`, such as "cp1252", in the TOML named after it.'
+                f'{path} is not in UTF-8. Give its `encoding`, such as "cp1252", in its settings (TOML).'
             ) from None
         # Stata's usual numbers have single precision, and 1.1 would come as 1.100000023841858.
         singles = [name for name, stored in about.readstat_variable_types.items() if stored == "float"]

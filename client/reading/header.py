@@ -35,14 +35,14 @@ def find_header(head: Sequence[Row], source: str, header_row: int | None = None)
         elif headings and at - 1 in rows:
             break
     if headings:
-        return max(headings, key=lambda at: _likeness_to_names(rows[at], at + 1 in rows))
+        return max(headings, key=lambda at: _header_score(rows[at], at + 1 in rows))
     top, below = rows[wide[0]], [rows[at] for at in wide[1:]]
     words = [(at, cell) for at, cell in enumerate(top) if is_word(cell)]
     recurs = any(cell in pick(row, [at]) for at, cell in words for row in below)
     if numeric and (not words or recurs):
         raise InputError(
-            f"{source} seems to have no header: row {wide[0] + 1} holds values. Add a row of column names, "
-            f"or write header_row = {wide[0] + 1} in the TOML named after the table if these are the names."
+            f"{source} seems to have no header: row {wide[0] + 1} has values. Add a row of column names. "
+            f"If these are the names, write header_row = {wide[0] + 1} in the table's settings (TOML)."
         )
     return wide[0]
 
@@ -53,7 +53,7 @@ def _is_plain_header(head: Sequence[Row]) -> bool:
     return len(names) == max(map(len, head)) > 3 and not any(map(parse, names))
 
 
-def _likeness_to_names(row: Row, followed: bool) -> tuple[int, ...]:
+def _header_score(row: Row, followed: bool) -> tuple[int, ...]:
     """Group names repeat themselves, a title has a gap below it, and labels are sentences."""
     units = sum(is_unit(cell.strip("()[]")) for cell in row)
     return len(set(row) - {""}), followed, -units, -sum(" " in cell for cell in row)

@@ -30,20 +30,21 @@ def assemble(source: str, top: Sequence[Row], body: pa.Table, keep_blank_rows: b
     """Name the columns of text under the header, which is the last of the `top` rows. Drop what is no patient."""
     header = tidy(top[-1])
     above = tidy(top[-2]) if len(top) > 1 else []
-    notes = [f"The header is in row {len(top)}; what stands above it was skipped."] if len(top) > 1 else []
+    notes = [f"The header is in row {len(top)}. The rows above it were skipped."] if len(top) > 1 else []
     first_line = len(top) + 1
     if lower := _second_header_row(header, body):
-        header, above = under_groups(header, lower), []
+        header = under_groups(header, lower)
+        above = []
         body = body.slice(1)
         first_line += 1
-        notes.append("The header takes two rows, which were joined.")
-    used = [at for at, name in enumerate(header) if name or not _is_blank(body.column(at)).all()]
+        notes.append("The header has two rows, which were joined.")
+    used = [at for at, name in enumerate(header) if name or not _equals(body.column(at), "").all()]
     names, renamed = distinct_names([name or f"column {at + 1}" for at, name in enumerate(header)], above)
     names = [names[at] for at in used]
     body = body.select(used)
     check_shape(source, names, body.num_rows)
     if renamed:
-        notes.append(f"Repeated names in the header were told apart: {brief(chain(*renamed.values()))}.")
+        notes.append(f"Columns with the same name were renamed: {brief(chain(*renamed.values()))}.")
 
     blank = _rows_like(body, [""] * len(names))
     filled = np.flatnonzero(~blank)
@@ -87,10 +88,6 @@ def from_rows(rows: Sequence[Row], width: int) -> pa.Table:
     padded = [row if len(row) == width else [*row, *[""] * width][:width] for row in rows]
     columns = list(zip(*padded, strict=True)) or [()] * width
     return pa.table({str(at): pa.array(column, pa.string()) for at, column in enumerate(columns)})
-
-
-def _is_blank(column: pa.ChunkedArray) -> Flags:
-    return _equals(column, "")
 
 
 def _equals(column: pa.ChunkedArray, text: str) -> Flags:

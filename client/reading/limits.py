@@ -16,9 +16,9 @@ MAX_CELLS = 500_000_000
 def check_shape(source: str, names: Sequence[str], rows: int) -> None:
     check_size(source, rows, len(names))
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{source}: the header holds `{twice[0]}` twice. Rename or remove one of the two.")
+        raise InputError(f"{source}: the header has `{twice[0]}` twice. Rename or remove one of the two.")
     if not names:
-        raise InputError(f"{source} is empty. Export the table again, with a header and a row a patient.")
+        raise InputError(f"{source} is empty. Export the table again, with a header and data rows.")
     if not rows:
         raise InputError(f"{source} has a header but no rows. Export the table again with its rows.")
 
@@ -39,7 +39,7 @@ def check_size(source: str, rows: int, columns: int) -> None:
 def check_bytes(path: Path, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(
-            f"{path} holds {size / 1e9:.1f} GB or more, and the limit is {MAX_BYTES / 1e9:g} GB. "
+            f"{path} has {size / 1e9:.1f} GB or more, and the limit is {MAX_BYTES / 1e9:g} GB. "
             "Export only what the study needs."
         )
 
@@ -52,11 +52,7 @@ def refusing_damage(path: Path) -> Iterator[None]:
     except (InputError, PermissionError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:
-        raise damaged(path, error) from None
-
-
-def damaged(path: Path, error: BaseException) -> InputError:
-    return InputError(
-        f"{path} cannot be read as {path.suffix} ({error}). It may be damaged, locked by a password or in "
-        "another format. Export it again, or save it as CSV."
-    )
+        raise InputError(
+            f"{path} cannot be read as {path.suffix} ({error}). It may be damaged, locked by a password or in "
+            "another format. Export it again, or save it as CSV."
+        ) from None

@@ -29,6 +29,7 @@ _NULL = pa.scalar(None, pa.string())
 _TO_FLOAT = pc.CastOptions(pa.float64())
 ACCOUNTING = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")  # As accounting software writes it.
 FEW = 300  # Below this many distinct cells, Python is done before Arrow has compiled a pattern.
+_PROBE = 64  # cells that are tried before a whole column
 
 
 class Written(NamedTuple):
@@ -89,16 +90,16 @@ def plain_numbers(cells: pa.Array) -> Floats | None:
     if len(cells) <= FEW:
         return _cast(_without_marks(cells)) if (numbers := _cast(cells)) is None else numbers
     # A cast that fails is slow on a long column, so a few cells go first.
-    if (numbers := _cast(cells[:FEW])) is not None:
+    if (numbers := _cast(cells[:_PROBE])) is not None:
         numbers = _cast(cells)
-    elif _cast(_without_marks(cells[:FEW])) is None:
+    elif _cast(_without_marks(cells[:_PROBE])) is None:
         return None
     return _cast(_without_marks(cells)) if numbers is None else numbers
 
 
 def _cast(texts: pa.Array) -> Floats | None:
     try:
-        return np.asarray(pc.cast(texts, options=_TO_FLOAT).to_numpy(zero_copy_only=False))
+        return np.asarray(pc.call_function("cast", [texts], _TO_FLOAT).to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:
         return None
 

@@ -22,7 +22,7 @@ _INCOMPLETE = ("0", "Incomplete")
 _COMPLETE = ("2", "Complete")
 _STATUSES = {"", "1", "Unverified", *_INCOMPLETE, *_COMPLETE}
 _BOX = re.compile(r".+___\w+|.+\(choice=.*\)")
-_BY_CHANCE = 0.01
+_BY_CHANCE = 0.01  # Below this probability, it is not chance that no incomplete form has a tick.
 
 
 @dataclass(frozen=True)
@@ -53,16 +53,11 @@ def record_column(table: Table) -> str | None:
     """The column that names the patient, if the table is REDCap's export of events or repeating forms."""
     if not any(map(_KIND_OF_ROW.fullmatch, table.cells)):
         return None
-    named = [name for name in table.cells if name.lower().replace(" ", "_") == "record_id"]
+    if named := [name for name in table.cells if name.lower().replace(" ", "_") == "record_id"]:
+        return named[0]
     first, *others = table.cells
     # REDCap puts it first, and its own columns next.
-    return (
-        named[0]
-        if named
-        else first
-        if others and _OWN.fullmatch(others[0]) and not _OWN.fullmatch(first)
-        else None
-    )
+    return first if others and _OWN.fullmatch(others[0]) and not _OWN.fullmatch(first) else None
 
 
 def find_visits(table: Table) -> Visits | None:
@@ -106,7 +101,7 @@ def flattened(table: Table) -> Table:
             return table
         cells[name] = Cells(column.array.take(rows))
         lines[name] = table.row_numbers()[rows]
-    note = f"Its {len(table):,} rows of REDCap events or repeating forms were joined to one row a patient."
+    note = f"Its {len(table):,} rows of REDCap events or repeating forms were joined to one row per patient."
     return replace(
         table, cells=cells, lines=table.row_numbers()[starts], own_lines=lines, notes=[*table.notes, note]
     )
@@ -127,7 +122,7 @@ def blank_unfilled_boxes(table: Table) -> None:
                 array = table.cells[box].array
                 table.cells[box] = Cells(array.take(pa.array(np.arange(len(array)), mask=unfilled)))
                 table.remarks[box] = (
-                    f"Where its form was never filled in ({name}), an unticked box counts as missing."
+                    f"An unticked box counts as missing if its form was never filled in ({name})."
                 )
 
 

@@ -39,9 +39,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     decimal: str | None = None
     separator: str = ""  # Of delimited text, where it hints at the decimal mark.
-    lines: Ints | None = (
-        None  # Each row's number as a spreadsheet shows it, if the file is text or a workbook.
-    )
+    # Each row's number as a spreadsheet shows it, if the file is text or a workbook.
+    lines: Ints | None = None
     own_lines: dict[str, Ints] = field(default_factory=dict)  # The same by column, where rows were joined.
     repeated: dict[str, list[str]] = field(default_factory=dict)  # What each repeated header became.
     remarks: dict[str, str] = field(default_factory=dict)  # How a column was changed. They quote no cell.
@@ -128,7 +127,8 @@ class Table:
         spellings = cells.spellings
         values = self.distinct_numbers(name)
         label = f"{name} {self.entry(name).description}"
-        own_unit, flagged = "", spellings.flagged
+        own_unit = ""
+        flagged = spellings.flagged
         if spellings.units:
             own_unit, letters = in_one_unit(
                 values, spellings, cells.counts, unit or self.unit(name), assumed, label
@@ -180,8 +180,8 @@ class Table:
             if mark == "." and not self._marks and not (whole and self.separator == ";"):
                 return False
         raise AmbiguousNumber(
-            f"{self.source}: in column `{name}`, {example} is ambiguous: its mark may be decimal or group "
-            'thousands. Write decimal = "," or decimal = "." in the TOML named after the table.'
+            f'{self.source}: in column `{name}`, {example} is ambiguous: "{mark}" may be the decimal mark, or '
+            'separate thousands. Write decimal = "," or decimal = "." in the table\'s settings (TOML).'
         )
 
     @cached_property

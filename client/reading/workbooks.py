@@ -69,11 +69,8 @@ def _choose_sheet(
     """The one sheet that holds patients, among prose, dictionaries and empty sheets."""
     longest_table = max((len(table) for table, _ in tables.values()), default=0)
     dictionaries = [table for table, _ in tables.values() if is_dictionary(table)]
-    data = [
-        name
-        for name, (table, _) in tables.items()
-        if not is_dictionary(table) and not _is_prose(table, longest_table)
-    ]
+    candidates = {name: table for name, (table, _) in tables.items() if not is_dictionary(table)}
+    data = [name for name, table in candidates.items() if not _is_prose(table, longest_table)]
     data = data or list(tables)
     # A sheet that repeats names is rather someone's analysis, unless it is the longest.
     tidy = max((tables[name][1] for name in data if not tables[name][0].repeated), default=0)
@@ -84,9 +81,9 @@ def _choose_sheet(
             f"{fault} To read another sheet, name it with --sheet or `sheet` in the site's TOML."
         )
     if len(data) != 1:
-        raise InputError(f"{path} has {len(data)} sheets that hold a table. {_name_a_sheet(data)}")
+        raise InputError(f"{path} has {len(data)} sheets with a table. {_name_a_sheet(data)}")
     table = tables[data[0]][0]
-    table.notes.insert(0, f"The sheet `{data[0]}` was read, as the only one that holds a readable table.")
+    table.notes.insert(0, f"The sheet `{data[0]}` was read. No other sheet has a readable table.")
     for dictionary in dictionaries:
         table.describe(read_entries(dictionary))
     return table
@@ -102,7 +99,7 @@ def _is_prose(table: Table, longest: int) -> bool:
 
 
 def _name_a_sheet(names: list[str]) -> str:
-    return f"Name one with --sheet, or with `sheet` in the TOML named after the table: {', '.join(names)}."
+    return f"Name one with --sheet, or with `sheet` in the table's settings (TOML): {', '.join(names)}."
 
 
 def _add_percent_signs(path: Path, name: str, rows: list[list[str]]) -> None:

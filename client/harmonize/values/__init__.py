@@ -8,21 +8,17 @@ from wardround.client.harmonize.values.levels import read_levels
 from wardround.client.harmonize.values.numbers import read_numbers
 from wardround.client.harmonize.values.reading import FEW_STRAYS, Reading
 from wardround.client.reading import Table
-from wardround.client.settings import ColumnSettings, SiteSettings
+from wardround.client.settings import SiteSettings
 from wardround.common.study.variables import Target, Variable
-
-_UNSET = ColumnSettings()
 
 
 def read_column(
     table: Table, source: str, name: str, column: Variable | Target, site: SiteSettings
 ) -> Reading:
-    own = site.columns.get(name, _UNSET)
-    missing = [*column.missing, *own.missing]
-    if column.labels:
-        reading = read_levels(table, source, name, column, own, missing, site.missing)
-    else:
-        reading = read_numbers(table, source, name, column, own, [*missing, *site.missing])
+    read = read_levels if column.labels else read_numbers
+    reading = read(
+        table, source, name, column, site.column(name), [*column.missing, *site.missing_codes(name)]
+    )
     unreadable, impossible = np.count_nonzero(reading.unreadable), np.count_nonzero(reading.impossible)
     if reading.misfit or not unreadable + impossible:
         return reading

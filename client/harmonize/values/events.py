@@ -65,7 +65,7 @@ def event_of(one: str, other: str) -> str | None:
 
 
 def may_be_event(value: str, rows: int, positive: Collection[str], events: int) -> bool:
-    """Whether a value in so many `rows` is another word for a `positive` one, or a slip of the pen for it."""
+    """Whether a value in so many `rows` is another word for a `positive` one, or a misspelling of it."""
     from rapidfuzz.distance import OSA
 
     words, wanted = _words(value), [_words(event) for event in positive]
@@ -75,11 +75,8 @@ def may_be_event(value: str, rows: int, positive: Collection[str], events: int) 
     if meaning(value, NO_YES) == 1 and words:
         return any(sense(event) == EVENT for event in positive)
     # A common look-alike is a class of its own, as NSTEMI is beside STEMI. So is another grade or stage.
-    if (
-        rows > max(FEW_STRAYS, events / 5)
-        or len(words) < _SHORTEST_TYPO
-        or re.search(r"\d| [ivx]+$| \w$", value.lower())
-    ):
+    is_grade = re.search(r"\d| [ivx]+$| \w$", value.lower())
+    if rows > max(FEW_STRAYS, events / 5) or len(words) < _SHORTEST_TYPO or is_grade:
         return False
     return any(OSA.distance(words, event) <= 1 + (len(event) > 2 * _SHORTEST_TYPO) for event in wanted)
 

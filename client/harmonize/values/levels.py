@@ -20,17 +20,12 @@ from wardround.common.study.variables import Target, Variable
 _MISSING, _UNKNOWN = -1, -2
 _LONG_CODE = re.compile(r"\d{3,}")
 _MOST_STRAYS = 0.25  # of an outcome's values, beyond which it has another coding
+_MOST_INPUT_STRAYS = 0.1  # The same for an input in which only one level is known.
 _ABOUT_SEX = re.compile(r"(?<![a-z])(sex[eo]?|(fe)?male)(?![a-z])|gender|geschlecht", re.IGNORECASE)
 
 
 def read_levels(
-    table: Table,
-    source: str,
-    name: str,
-    column: Variable | Target,
-    own: ColumnSettings,
-    missing: list[str],
-    site_missing: list[str],
+    table: Table, source: str, name: str, column: Variable | Target, own: ColumnSettings, missing: list[str]
 ) -> Reading:
     cells, entry = table.cells[source], table.entry(source)
     code_of = _coder(name, column, cells.texts)
@@ -41,7 +36,7 @@ def read_levels(
             f"{table.source}: `levels` under [columns.{name}] in the site's TOML names a level the study "
             f'does not have. Use {", ".join(column.labels)}, or "" for missing.'
         )
-    absent = {value_key(code) for code in (*missing, *site_missing, *entry.missing)}
+    absent = {value_key(code) for code in (*missing, *entry.missing)}
 
     def read(text: str) -> int:
         key = value_key(text)
@@ -58,15 +53,12 @@ def read_levels(
         return _UNKNOWN
 
     codes = np.array([read(text) for text in cells.texts], float)
-    misfit, counts = "", cells.counts
+    misfit = ""
+    counts = cells.counts
     if isinstance(column, Target) and (codes == _UNKNOWN).any():
         # "Lost to follow-up" is neither class, and no sign of another coding either.
         words = [entry.labels.get(value_key(text), text) for text in cells.texts]
-        counts = np.where(
-            [code == _UNKNOWN and events.is_unknown(word) for code, word in zip(codes, words, strict=True)],
-            0,
-            counts,
-        )
+        counts = np.where((codes == _UNKNOWN) & np.array(list(map(events.is_unknown, words))), 0, counts)
     if isinstance(column, Target) and column.positive and not column.negative:
         if (codes == _UNKNOWN).any():
             misfit = _settle_negatives(codes, cells.texts, words, counts, column)
@@ -152,37 +144,30 @@ def _settle_negatives(
     others = [at for at in np.flatnonzero((codes == _UNKNOWN) | (codes == 0)).tolist() if counts[at]]
     if all(numbers):
         values = {at: number.value for at in others if (number := parse(texts[at]))}
-        rows: dict[float, int] = {}
+        rows: Counter[float] = Counter()
         for at, value in values.items():
-            rows[value] = rows.get(value, 0) + int(counts[at])
+            rows[value] += int(counts[at])
         controls = events.numbers_without_event(rows, [number.value for number in numbers if number])
-        codes[
-            [
-                at
-                for at, value in values.items()
-                if value in controls or events.sense(words[at]) == events.NO_EVENT
-            ]
-        ] = 0
+        for at, value in values.items():
+            if value in controls or events.sense(words[at]) == events.NO_EVENT:
+                codes[at] = 0
         return ""
 
     sizes: Counter[str] = Counter()
     for at in others:
         if not parse(words[at]):
             sizes[value_key(words[at])] += int(counts[at])
-    if (
-        not (codes == 1).any()
-        and len(sizes) > 1
-        and any(events.sense(key) != events.NO_EVENT for key in sizes)
-    ):
+    could_be_events = any(events.sense(key) != events.NO_EVENT for key in sizes)
+    if could_be_events and len(sizes) > 1 and not (codes == 1).any():
         return "it has several values, and none of them is `positive`"
     positives = int(counts[codes == 1].sum())
-    fair = [
+    candidates = [
         key
         for key, size in sizes.most_common()
         if not events.may_be_event(key, size, column.positive, positives)
     ]
     opposite = -events.sense(column.positive[0]) or events.NO_EVENT
-    chosen = {*fair[:1], *(key for key in fair if events.sense(key) == opposite)}
+    chosen = {*candidates[:1], *(key for key in candidates if events.sense(key) == opposite)}
     codes[[at for at in others if value_key(words[at]) in chosen]] = 0
     return ""
 
@@ -195,12 +180,12 @@ def _other_vocabulary(codes: Floats, counts: Ints, column: Variable | Target) ->
     share = unknown / counts[codes != _MISSING].sum()
     one_sided = (codes == 0).any() != (codes == 1).any()
     if isinstance(column, Variable):
-        return "only one of its two levels is known" if one_sided and share > 0.1 else ""
+        return "only one of its two levels is known" if one_sided and share > _MOST_INPUT_STRAYS else ""
     if one_sided:
-        return "it has only one of the two classes, beside values that are neither"
+        return "it has only one of the two classes, and its other values are not understood"
     most = _MOST_STRAYS if column.positive else _MOST_STRAYS / 5
     undeclared = not column.negative and not column.levels and unknown > FEW_STRAYS and share > most
-    return "many of its values are neither an event nor none" if undeclared else ""
+    return "many of its values are not known as event or no event" if undeclared else ""
 
 
 def _shifted(codes: Floats, texts: Sequence[str], column: Variable | Target) -> str:
@@ -213,5 +198,5 @@ def _shifted(codes: Floats, texts: Sequence[str], column: Variable | Target) -> 
         return ""
     low, high = min(known), max(known)
     if (low not in seen and high + 1 in seen) or (high not in seen and low - 1 in seen and low - 1 >= 0):
-        return "its codes are shifted against the study's, as 1/2 is against 0/1"
+        return "its codes are shifted from the study's by one, such as 1/2 instead of 0/1"
     return ""

@@ -27,7 +27,8 @@ def analyte(table: Table, source: str, name: str, column: Variable | Target) -> 
 def read_numbers(
     table: Table, source: str, name: str, column: Variable | Target, own: ColumnSettings, missing: list[str]
 ) -> Reading:
-    about, want = analyte(table, source, name, column), study_unit(name, column)
+    about = analyte(table, source, name, column)
+    want = study_unit(name, column)
     numbers = table.numbers(source, missing, own.unit, want)
     have = numbers.unit or own.unit or table.unit(source)
     if source != name and not (have and want):
@@ -43,25 +44,25 @@ def read_numbers(
             f"Write its `factor` under [columns.{name}] in the site's TOML."
         )
 
-    values, remarks = numbers.values, []
+    values = numbers.values
+    remarks = []
     unit = "" if own.factor else have or want
     if parts := two_parts(values, unit, about):
         if parts.change:
-            values = np.where(parts.odd, values * parts.change.factor + parts.change.offset, values)
-            remarks.append(f"{DOUBT}part of it is in {parts.unit}, and was converted")
+            values = np.where(parts.odd, parts.change.apply(values), values)
+            remark = f"is in {parts.unit}, and was converted"
         else:
-            remarks.append(
-                f"{DOUBT}part of it seems to be in {parts.unit or 'another unit'}, and is used as it is"
-            )
+            remark = f"seems to be in {parts.unit or 'another unit'}, and is used as it is"
+        remarks.append(f"{DOUBT}part of it {remark}")
     if likelier := likelier_unit(values, unit, about):
         remarks.append(f"{DOUBT}its values seem to be in {likelier}, not {unit}")
     converted = bool(change and change != SAME)
     if change and converted:
         with np.errstate(over="ignore"):
-            values = values * change.factor + change.offset
+            values = change.apply(values)
         remarks.insert(0, f"x {own.factor:g}" if own.factor else f"{have} to {want}")
     elif have and not want:
-        remarks.insert(0, f"{LEFT_IN}{have}, as the study names no unit")
+        remarks.insert(0, f"{LEFT_IN}{have}, because the study gives no unit")
 
     impossible = np.isinf(values)
     if column.range:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from wardround.client.reading.units.scales import TwoParts
 from wardround.common.protocol.records import Flags, Floats
 
-FEW_STRAYS = 4  # So few bad cells beside good ones are slips, even in a very short table.
+FEW_STRAYS = 4  # So few bad cells beside good ones are typing errors, even in a very short table.
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,13 @@ import re
 from functools import cache, lru_cache
 from pathlib import Path
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from wardround.client.reading.units.measures import HBA1C, substance, words_of
 from wardround.client.reading.units.spelling import Unit, read_unit
+from wardround.common.protocol.records import Floats
+
+Amount = TypeVar("Amount", float, Floats)
 
 
 class Conversion(NamedTuple):
@@ -15,6 +18,9 @@ class Conversion(NamedTuple):
 
     factor: float = 1.0
     offset: float = 0.0
+
+    def apply(self, values: Amount) -> Amount:
+        return values * self.factor + self.offset
 
 
 SAME = Conversion()
@@ -87,7 +93,8 @@ def _counts_moles(unit: Unit) -> bool:
 
 def _in_moles(unit: Any, analyte: str) -> Any:
     """One of a unit, with the grams or equivalents of a known substance put as moles."""
-    units, known = _registry(), substance(analyte)
+    units = _registry()
+    known = substance(analyte)
     quantity = units.Quantity(1.0, unit)
     if known and unit.dimensionality.get("[mass]") == 1:
         return quantity / units.Quantity(known.grams_a_mole, "gram / mole")

@@ -45,10 +45,7 @@ def units_at_end(name: str) -> tuple[str, ...]:
         ending = "/".join(words[start:])
         ending = re.sub(r"(?i)^(.?(?:mol|g))(d?l)$", r"\1/\2", ending)  # umoll and mgdl
         # The 6 in age_6_months makes it a time of measuring, and no unit.
-        if (
-            not words[start - 1].isdigit()
-            and not ending[0].isdigit()
-            and ending.lower() not in _OTHER_MEANINGS
-        ):
-            units += [ending] if read_unit(ending) else []
+        is_time = words[start - 1].isdigit() or ending[0].isdigit()
+        if not is_time and ending.lower() not in _OTHER_MEANINGS and read_unit(ending):
+            units.append(ending)
     return tuple(units)

@@ -21,10 +21,12 @@ _FEWEST_IN_PART = 5
 _FEWEST_VALUES = 4  # Fewer distinct values are rather doses or codes than a measurement in another unit.
 _FEWEST_UNKNOWN = 12  # The same, for a measurement that is not known.
 _LEAST_RATIO = 1.9  # Pounds are the nearest common unit.
-_CLEAR_GAP = 0.4  # of the distance between two parts, which must be all but empty
+_CLEAR_GAP = 0.4  # of the distance between two parts, which must be almost empty
 # An unknown measurement needs more. The worst heart rate of a day has two humps, one 2.5 times the other.
-_BEYOND_NATURE, _WIDE_GAP, _VERY_WIDE_GAP = 8, 0.55, 0.75
-_SAME_SPREAD = 2.5
+_FAR_RATIO = 8  # Two parts this many times apart are seldom two kinds of patients.
+_WIDE_GAP = 0.55  # the gap needed between such parts,
+_VERY_WIDE_GAP = 0.75  # and between nearer ones
+_SAME_SPREAD = 2.5  # A change of unit keeps the spread of the logarithms, up to this factor.
 
 
 class UnitFit(NamedTuple):
@@ -56,7 +58,7 @@ def fitting_units(
     fits = {}
     for unit in known.units if known else _COMMON_UNITS:
         if (change := conversion(unit, target, name)) and change != SAME:
-            converted = values * change.factor + change.offset
+            converted = change.apply(values)
             if _share_within(converted, limits) > _MOSTLY:
                 fits[UnitFit(unit, converted.min(), converted.max())] = _times(np.median(converted), usual)
     return sorted(fits, key=fits.__getitem__)
@@ -75,7 +77,7 @@ def likelier_unit(values: Floats, unit: str, name: str) -> str:
     change = conversion(best, unit, name)
     if not change or change == SAME:
         return ""
-    converted = middle * change.factor + change.offset
+    converted = change.apply(middle)
     rescued = (
         _share_within(values, known.possible) < 0.5 and known.possible[0] < converted < known.possible[1]
     )
@@ -86,7 +88,8 @@ def two_parts(values: Floats, unit: str, name: str) -> TwoParts | None:
     """Notice that part of a column is in another unit than `unit`, or than the rest if that is ""."""
     if np.count_nonzero(values < 0) > len(values) / 4:  # Then it is a difference or a score, and no amount.
         return None
-    logs, known = np.log(np.sort(_amounts(values))), measure(name)
+    logs = np.log(np.sort(_amounts(values)))
+    known = measure(name)
     fewest = _FEWEST_IN_PART if known else _FEWEST_UNKNOWN
     if len(logs) < 2 * fewest or logs[-fewest] - logs[fewest - 1] < np.log(_LEAST_RATIO):
         return None
@@ -95,7 +98,7 @@ def two_parts(values: Floats, unit: str, name: str) -> TwoParts | None:
     if high - low < np.log(_LEAST_RATIO) or min(len(lower), len(upper)) < _FEWEST_IN_PART:
         return None
     gap = (upper[len(upper) // 20] - lower[-1 - len(lower) // 20]) / (high - low)
-    far = high - low > np.log(_BEYOND_NATURE)
+    far = high - low > np.log(_FAR_RATIO)
     # Parts may overlap: kilograms and pounds do, and so do the tails of a skewed laboratory value.
     if gap < _CLEAR_GAP and not (known and (far or "lb" in known.units)):
         return None
@@ -119,14 +122,15 @@ def _in_two_units(values: Floats, parts: list[Flags], unit: str, name: str, apar
     main_unit, odd_unit = (_usual_unit(float(np.median(values[part])), name) for part in (main, odd))
     if unit and conversion(odd_unit, unit, name) == SAME:
         main, odd, main_unit, odd_unit = odd, main, odd_unit, main_unit
-    change, known = conversion(odd_unit, main_unit, name), _in_unit(measure(name), main_unit, name)
+    change = conversion(odd_unit, main_unit, name)
+    known = _in_unit(measure(name), main_unit, name)
     if not change or change == SAME or not known:
         return None
-    converted = values[odd] * change.factor + change.offset
+    converted = change.apply(values[odd])
     if apart and _share_within(values[odd], known.possible) < 1 - _MOSTLY:
         certain = _share_within(converted, known.possible) > _MOSTLY
         return TwoParts(odd, odd_unit, change if certain else None)
-    slack = _UNUSUAL if _times(change.factor, 1) > _BEYOND_NATURE else _CLOSE
+    slack = _UNUSUAL if _times(change.factor, 1) > _FAR_RATIO else _CLOSE
     alike = _times(np.median(converted), np.median(values[main])) < np.sqrt(slack)
     usual = _times(np.median(values[main]), known.usual) < slack
     return TwoParts(odd, odd_unit) if alike and usual else None
@@ -156,7 +160,7 @@ def _usual_unit(middle: float, name: str) -> str:
 def _in_unit(known: Measurement | None, unit: str, name: str) -> Measurement | None:
     if not known or not (change := conversion(known.units[0], unit, name)):
         return None
-    usual, low, high = (value * change.factor + change.offset for value in (known.usual, *known.possible))
+    usual, low, high = (change.apply(value) for value in (known.usual, *known.possible))
     return Measurement(known.units, usual, (low, high))
 
 

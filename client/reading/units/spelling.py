@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+Meaning = TypeVar("Meaning", str, float)
 
 _LONGEST = 40
 
@@ -15,7 +17,7 @@ class Unit(NamedTuple):
     powers: tuple[tuple[str, int], ...]
 
 
-def _by_spelling(names: dict[str, str]) -> dict[str, str]:
+def _by_spelling(names: dict[Meaning, str]) -> dict[str, Meaning]:
     return {spelling: name for name, spellings in names.items() for spelling in spellings.split()}
 
 
@@ -76,16 +78,7 @@ _NAMES = (
         }
     )
 )
-_MULTIPLES = {
-    "": 1.0,
-    "k": 1e3,
-    "thou": 1e3,
-    "thousand": 1e3,
-    "lakh": 1e5,
-    "million": 1e6,
-    "mio": 1e6,
-    "mill": 1e6,
-}
+_MULTIPLES = {"": 1.0} | _by_spelling({1e3: "k thou thousand", 1e5: "lakh", 1e6: "million mio mill"})
 # Spellings that the rules below would misread, or cannot read.
 _IDIOMS = {
     "bpm": "/min",
@@ -118,7 +111,8 @@ def read_unit(text: str) -> Unit | None:
     """The unit that a text spells, or None."""
     if len(text) > _LONGEST:
         return None
-    scale, powers = 1.0, dict[str, int]()
+    scale = 1.0
+    powers: dict[str, int] = {}
     above, *below = _plain(text).split("/")
     for part, sign in [(above, 1), *((part, -1) for part in below)]:
         # UCUM multiplies with a dot, and journals with a space before a negative power.
@@ -142,13 +136,8 @@ def _plain(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).replace("−", "-")
     if molar := _MOLAR.fullmatch(text):
         text = f"{molar[1]}mol/l"
-    text = (
-        text.lower()
-        .replace("μ", "u")
-        .replace("**", "^")
-        .replace("{1.73_m2}", "1.73m2")
-        .replace("1,73", "1.73")
-    )
+    text = text.lower().replace("μ", "u").replace("**", "^")
+    text = text.replace("{1.73_m2}", "1.73m2").replace("1,73", "1.73")  # the body surface in an eGFR's unit
     text = re.sub(r"\bper\b(?! ?cent)", "/", text)
     text = re.sub(r" (?=[a-z]+\^?-\d)", ".", text)
     text = re.sub(r"[\s\[\]()]|(?<=cu)\.|\.$", "", _COUNTED.sub("", text))

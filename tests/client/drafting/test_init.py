@@ -125,7 +125,7 @@ def test_options(tmp_path):
     ("options", "message"),
     [
         ({"outcome": "dead"}, "no such column.*Did you mean `died`"),
-        ({"outcome": "xyz"}, "Choose among mrn, admitted"),
+        ({"outcome": "xyz"}, "Choose one of mrn, admitted"),
         ({"outcome": "died", "positive": "7"}, "no such value"),
         ({"outcome": "died", "positive": [0, 1]}, "every value"),
         ({"outcome": "died", "exclude": "died"}, "one role"),

@@ -6,14 +6,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import spearmanr
-from sklearn.covariance import EllipticEnvelope
-from sklearn.ensemble import IsolationForest
 
 import wardround
 from wardround.client.quality import correlated_pairs, outlier_rows
 from wardround.client.quality.missing_codes import suspected_codes
-from wardround.client.quality.outliers import envelope_distances, isolation_depths
 from wardround.client.quality.pairs import correlations
 from wardround.client.settings import SiteSettings
 
@@ -134,17 +130,16 @@ def test_suspected_codes(values, codes):
     assert set(suspected_codes(np.sort(np.array(values, float)))) == codes
 
 
-def test_envelope_and_forest_agree_with_scikit_learn():
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(500, 4)) @ (np.eye(4) + 0.3)
-    rows[:15] += rng.normal(0, 6, (15, 4))
-    envelope = EllipticEnvelope(support_fraction=0.9, random_state=0).fit(rows)
-    assert spearmanr(envelope_distances(rows, rows), envelope.mahalanobis(rows)).statistic > 0.98
-    forest = IsolationForest(n_estimators=300, random_state=0).fit(rows)
-    assert np.corrcoef(isolation_depths(rows, rows, rng), -np.log(-forest.score_samples(rows)))[0, 1] > 0.97
+@pytest.mark.filterwarnings("error")
+def test_a_copied_column_and_a_huge_value_do_not_break_the_envelope():
+    numbers = np.random.default_rng(0).normal(size=(300, 2)).round()[:, [0, 0, 1]]
+    numbers[0] = 1e300
+    mask = outlier_rows(numbers, 0)
+    assert mask[0]
+    assert mask.sum() < 4
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(100, 1), (300, 5), (3000, 40)])
+@pytest.mark.parametrize(("rows", "columns"), [(100, 1), (300, 5), (3000, 40), (200, 150)])
 def test_planted_outliers_are_found_and_clean_rows_spared(rows, columns):
     rng = np.random.default_rng(rows)
     numbers = np.where(rng.random((rows, columns)) < 0.05, np.nan, rng.normal(size=(rows, columns)))

@@ -111,7 +111,7 @@ def test_the_id_and_the_studys_columns_come_first_and_a_withheld_one_is_named_so
         "unit",
         "died",
     ]
-    assert "Shown are the first 200 of 254 columns" in page
+    assert "shows the first 200 of 254 columns" in page
 
 
 def test_nothing_is_cut_off_on_a_phone_or_on_paper(tmp_path):

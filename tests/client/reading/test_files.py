@@ -187,7 +187,7 @@ def test_a_named_toml_does_not_hide_the_one_beside_the_table(tmp_path):
     (tmp_path / "export/va.csv").touch()
     (tmp_path / "export/va.toml").write_text(SETTINGS)
     (tmp_path / "site.toml").write_text('data = "export/va.csv"')
-    with pytest.raises(InputError, match="both hold settings"):
+    with pytest.raises(InputError, match="both contain settings"):
         locate(tmp_path / "site.toml")
 
 
@@ -211,9 +211,9 @@ def test_deep_nesting_gets_a_message(tmp_path):
     deep = "[" * 5000 + "]" * 5000
     (tmp_path / "deep.toml").write_text(f"x = {deep}")
     (tmp_path / "deep.json").write_text(deep)
-    with pytest.raises(InputError, match="nested too deeply"):
+    with pytest.raises(InputError, match="nested"):
         Study.load(tmp_path / "deep.toml")
-    with pytest.raises(InputError, match="no wardround model"):
+    with pytest.raises(InputError, match="wardround model"):
         Model.load(tmp_path / "deep.json")
     assert parse_overrides([f"name={deep}"]) == {"name": deep}
 

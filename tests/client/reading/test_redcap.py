@@ -79,7 +79,7 @@ def test_visits_with_an_outcome_each_keep_their_own_values():
 @pytest.mark.parametrize("kind", ["redcap_event_name", "visit"])
 def test_where_the_outcome_cannot_be_joined_the_cause_is_named(kind):
     outcomes = [("day_30", FLAT[["died"]]), ("day_90", FLAT[["died"]].assign(died=1))]
-    with pytest.raises(InputError, match="outcome `died` stand on different rows"):
+    with pytest.raises(InputError, match="outcome `died` are in different rows"):
         learned(export(kind, ("baseline", FLAT[["age", "lactate"]]), *outcomes))
 
 

@@ -1,5 +1,7 @@
 """A stated unit is converted or refused, and an unstated one is named."""
 
+import tomllib
+
 import numpy as np
 import pandas as pd
 import pint
@@ -172,5 +174,25 @@ def test_the_best_unit_is_offered_first_and_a_worse_one_is_questioned(tmp_path):
     wardround.check(
         tmp_path / "a.csv", study, confirm=lambda question: questions.append(question) or next(answers)
     )
-    assert questions[1].startswith("mg/L gives 4.4 to 26.5 mg/dL, where µmol/L fits better")
+    assert questions[1].startswith("mg/L gives 4.4 to 26.5 mg/dL, but µmol/L fits better")
     assert not (tmp_path / "a.toml").exists()
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        'columns.age.unit = "years"\nfloor = 10\ncolumns.died.missing = [9]',
+        'columns.age.unit = "years"\nfloor = 10\ncolumns.creatinine.missing = [9]',
+        'columns = { age = { unit = "years" } }\nfloor = 10',
+        'floor = 10\n[columns]\nage.unit = "years"',
+    ],
+)
+def test_an_answer_is_saved_however_the_settings_are_written(tmp_path, columns):
+    patients(creatinine=np.linspace(44, 265, 120)).to_csv(tmp_path / "a.csv", index=False)
+    (tmp_path / "a.toml").write_text(columns)
+    expected = tomllib.loads(columns)
+    expected["columns"].setdefault("creatinine", {})["unit"] = "µmol/L"
+    variables = {"creatinine": {"type": "number", "unit": "mg/dL", "range": [0.1, 30]}}
+    study = {"outcome": {"name": "died", "type": "binary"}, "variables": variables}
+    wardround.check(tmp_path / "a.csv", study, confirm=lambda question: "µmol/L")
+    assert tomllib.loads((tmp_path / "a.toml").read_text("utf-8")) == expected
