@@ -149,7 +149,7 @@ class PlainGatan(nn.Module):
 def speed(models: int = 24, rows: int = 640, columns: int = 32) -> None:
     """The same networks, batches, input noise and AdamW steps, on one thread. The best of five turns each."""
     torch.set_num_threads(1)
-    rng, architecture = np.random.default_rng(0), Architecture(columns, (80, 40), (("binary", 1),) * 2)
+    rng, architecture = np.random.default_rng(0), Architecture(columns, (80, 40), (("logistic", 1),) * 2)
     x, y = rng.normal(size=(rows, columns)).astype("f"), rng.integers(2, size=(rows, 2)).astype("f")
     schedule = Schedule(epochs=10, batch=64, rate=0.003, decay=1, noise=0.3, auxiliary_noise=0.3)
 

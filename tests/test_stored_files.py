@@ -45,7 +45,7 @@ def test_stored_results_still_draw_and_claim_no_noise(tmp_path):
     page, *exported = wardround.report(tmp_path, tmp_path / "export")
     text, stored = page.read_text(encoding="utf-8"), json.loads((STORED / "results.json").read_bytes())
     assert "Simulated" in text and f"AUC {stored['metrics']['auc']['value']:.3f}" in text
-    assert "merged what was under its floor" in text
+    assert "merged its rare values" in text
     assert not re.search(r"≈|(with|carr\w+)( a little)? noise|\bNone\b", text)
     assert {"roc.svg", "characteristics.csv", "effect-1.svg"} <= {path.name for path in exported}
     assert (tmp_path / "results.json").read_bytes() == (STORED / "results.json").read_bytes()
@@ -156,3 +156,12 @@ def test_a_stored_approval_is_refused_until_it_is_confirmed_and_serves_after(kit
 def test_a_stored_approval_can_be_withdrawn_without_confirming_it(kits):
     wardround.withdraw(HASH, kits[0])
     assert wardround.approvals(kits[0]).empty
+
+
+def test_an_interrupted_run_of_the_default_model_is_finished_too(tmp_path):
+    folder = shutil.copytree(STORED / "interrupted-trees", tmp_path / "trees")
+    study, sites, run = folder / "study.toml", STORED / "interrupted/sites", folder / "run"
+    before = (run / "journal.jsonl").read_bytes()
+    assert cli("run", study, "--sites", sites, "--out", run, "--resume").returncode == 0
+    assert (run / "journal-format1.jsonl").read_bytes() == before
+    assert Model.load(run).to_json() == wardround.run(study, sites).model.to_json()

@@ -32,10 +32,9 @@ class MetricSums(SumStep):
     bounds: Floats  # (estimands, names)
 
     def cells(self, view: Scoring) -> list[SumTable]:
-        """The second table is the first estimand again, from the sites that give no figures in the open."""
-        bounds = self.bounds[..., None] ** np.array([1, 2])
-        scale = self.scale[..., None] ** np.array([1, 2])
-        return [SumTable(bounds.shape, bounds / scale), SumTable(bounds[:1].shape, bounds[:1] / scale[:1])]
+        """The second table is the contrasts again, from the sites that give no figures in the open."""
+        bounds = (self.bounds / self.scale)[..., None].repeat(2, axis=2)
+        return [SumTable(each.shape, each) for each in (bounds, bounds[: len(self.contrasts)])]
 
     @property
     def scale(self) -> Floats:
@@ -50,4 +49,4 @@ class MetricSums(SumStep):
         ):
             by_patient = part.patients.totals(terms).clip(-bounds, bounds) / scale
             sums.append(np.column_stack([by_patient.sum(axis=1), (by_patient**2).sum(axis=1)]))
-        return [np.array(sums), np.array(sums[:1]) * (not rows.open)]
+        return [np.array(sums), np.array(sums[: len(self.contrasts)]) * (not rows.open)]

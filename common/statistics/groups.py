@@ -57,10 +57,3 @@ class Groups(Record):
         slack = np.minimum(self.rows, max(self.total / 100, 10)) / 2
         knots = np.column_stack([ends - self.rows + slack, ends - slack]).ravel()
         return np.asarray(np.interp(np.asarray(share) * self.total, knots, np.repeat(self.means, 2)))
-
-    def coarsened(self, most: int) -> Self:
-        if len(self.means) <= most:
-            return self
-        starts = group_starts(self.rows, self.total / most)
-        rows = np.add.reduceat(self.rows, starts)
-        return type(self)(means=np.add.reduceat(self.means * self.rows, starts) / rows, rows=rows)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from wardround.common.evaluation.outline import Outline
-from wardround.common.evaluation.own import OwnMetrics, SiteScores
+from wardround.common.evaluation.own import OwnMetrics, SiteScores, given_openly
 from wardround.common.evaluation.scored import Scored
 from wardround.common.evaluation.terms import Reference, SummedMetric, SummedMetrics
 from wardround.common.evaluation.totals import MetricSums, estimands
@@ -24,18 +24,14 @@ def add_up(
     setup: EvaluationSetup, references: list[Reference | None], outlines: list[Outline], uplift: float
 ) -> Plan[tuple[list[SummedMetrics], dict[str, SiteScores]]]:
     """The measures of each contrast and each subgroup, and the sites' own figures."""
-    views = setup.views
-    contrasts = setup.contrasts
-    examples = setup.examples
-    layout = setup.layout
-    runs = contrasts.shape[1]
-    names = examples.outcome_type.summed
-    first = references[0]
-    assert first is not None
-    bounds = _bounds(_extremes(examples, outlines, len(references) - runs), references, contrasts)
-    bounds *= layout.most_losses * uplift
+    views, contrasts = setup.views, setup.contrasts
+    runs, names = contrasts.shape[1], setup.examples.outcome_type.summed
+    bounds = _bounds(_extremes(setup.examples, outlines, len(references) - runs), references, contrasts)
+    bounds *= setup.layout.most_losses * uplift
     step = MetricSums(references=references, contrasts=contrasts, bounds=bounds)
-    own = OwnMetrics(reference=first, alone=len(views) == 1)
+    own = OwnMetrics(
+        references=list(filter(None, references[:runs])), contrasts=contrasts, alone=len(views) == 1
+    )
     (sums, rest), *replies = yield [
         Sum(step, views, tuple(views)),
         *(Relay(own, view, site) for site, view in views.items()),
@@ -46,11 +42,12 @@ def add_up(
     moved, variances = np.moveaxis(sums * scale, 2, 0)
     variances = np.maximum(variances, noise / 4)  # Noise can take a small sum of squares under 0.
     if sites:
-        count = examples.outcome_type.open_count
-        hidden = _hidden_shares(setup, sites, outlines[0])[:count]
         shares = np.sum([reply.shares for reply in sites.values()], axis=0)
-        found = _with_the_rest(shares, (rest * scale[:1])[0, :count], noise[0, :count], hidden)
-        moved[0, :count], variances[0, :count], noise[0, :count] = found
+        at = np.nonzero(given_openly(*shares.shape[:2]))
+        hidden = _hidden_shares(setup, sites, outlines[0])[at[1]]
+        moved[at], variances[at], noise[at] = _with_the_rest(
+            shares[at], rest[at] * scale[at], noise[at], hidden
+        )
 
     guesses = np.array(
         [[each.guesses.get(n, np.nan) if each else np.nan for n in names] for each in references]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from simulated import MART, QUICK_TREES, notes, sites, study, table, with_events
+from simulated import MART, QUICK_TREES, notes, risks, sites, study, table, with_events
+from sklearn.metrics import roc_auc_score
 
 import wardround
 
@@ -26,7 +27,7 @@ def test_the_default_arms_share_rounds_and_test_rows():
     )
     assert "could have seen" in arms[1]["sentence"]
     assert compared.results["fidelity"]["gof"] < 0.05
-    assert "not imitated at: few" in notes(compared)
+    assert "fewer than ten patients at: few" in notes(compared)
 
 
 @pytest.mark.parametrize(
@@ -93,3 +94,18 @@ def test_a_gain_that_plain_copies_match_is_not_credited_to_the_generator():
     _, virtual, _, control = result.results["comparison"]["arms"]
     assert virtual["verdict"] == control["verdict"] == "better"
     assert "Plain copies" in virtual["sentence"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_arms_auc_is_scikit_learns_even_with_few_events(seed):
+    tables = sites((400, 300, 200), seed=seed, shift=-2.2)
+    arms = {"all": {}, "robbed": {"without": ["age"]}}
+    content = study(model={"kind": "naive_bayes"}, validation={"scheme": "holdout", "site": "s2"})
+    found = []
+    for order in (arms, dict(reversed(arms.items()))):  # The first arm's model is the one that is saved.
+        result = wardround.compare(content | {"comparison": {"repeats": 2, "arms": order}}, tables)
+        found.append((roc_auc_score(tables["s2"].y, risks(result, tables["s2"])), result))
+    (full, result), (robbed, _) = found
+    assert tables["s2"].y.sum() < 40
+    # The difference is also of each arm's second seed, whose model has other noise.
+    assert result.differences.value["robbed", "auc"] == pytest.approx(robbed - full, abs=0.02)

@@ -17,6 +17,7 @@ from wardround.common.evaluation.intervals import Estimate
 from wardround.common.models import registry
 from wardround.common.models.family import Fit, Fitted
 from wardround.common.models.mart import FAMILY
+from wardround.server.evaluation.bands import _joined
 from wardround.server.evaluation.heterogeneity import summarize
 
 
@@ -275,3 +276,23 @@ def test_curves_stay_where_the_risks_are(judge):
     given = {f"s{i}": (rng.uniform(0.09, 0.13, 12), (rng.random(12) < 0.11).astype(int)) for i in range(15)}
     benefit = judge(given)["curves"]["net_benefit"]
     assert np.abs(benefit["model"])[np.array(benefit["threshold"]) > 0.2].max() < 0.002
+
+
+def test_calibration_bands_are_as_many_as_the_rarer_class_allows_or_none(judge):
+    given, _, y = random_sites(0, (400,), rate=-2.5)
+    bands = judge(given)["curves"]["calibration"]
+    assert y.sum() / 14 < len(bands) <= y.sum() / 5
+    assert _joined(np.array([[True, False, True], [False, True, True]])).tolist() == [0, 0, 1]
+    assert _joined(np.array([[True, True], [False, False]])) is None
+
+
+def test_intervals_are_on_the_scale_that_suits_each_metric():
+    def bounds(*estimate):
+        found = Estimate(*estimate).interval()
+        return found["low"], found["high"]
+
+    signs = np.array([-1.959964, 1.959964])
+    assert bounds(0.9, 0.0016, "auc") == pytest.approx(expit(logit(0.9) + signs * 0.04 / 0.09))
+    assert bounds(2, 1, "positive") == pytest.approx(2 * np.exp(signs / 2))
+    assert bounds(0.1, 0.09 / 20, "share") == pytest.approx(proportion_confint(2, 20, method="wilson"))
+    assert bounds(1, 0, "share", 20) == pytest.approx(proportion_confint(20, 20, method="wilson"))

@@ -170,7 +170,7 @@ def test_site_order_is_by_name_or_as_the_study_says():
 def test_a_site_never_misses_its_turn_silently(monkeypatch):
     result = wardround.run(study(scheme="none"), sites((300, 7, 3)))
     assert "on their turn: s1." in notes(result)
-    assert "Under the floor, so counted only in sums with other sites: s2." in notes(result)
+    assert "so they count only in sums with other sites: s2." in notes(result)
 
     def losing(self, grid, messages):
         return grid.send_and_receive(

@@ -1,11 +1,14 @@
 """What a site says in the open rests on its floor of patients, and what a turn sees hides the rest."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 import pytest
-from simulated import drive, fitted_view, sites, study, table, with_events
+from simulated import drive, fitted_view, sites, study, table, unblurred, with_events
 
 import wardround
+from wardround.common.evaluation.own import OwnMetrics
 from wardround.common.models.dense import may_relay, without_rare_values
 from wardround.common.models.gatan.settings import GatanSettings
 from wardround.common.models.gatan.training_data import TrainingData
@@ -153,3 +156,56 @@ def test_a_sites_own_metrics_are_blurred_and_more_so_where_it_is_small():
             errors[len(frame)].append((site["metrics"]["brier"]["value"] - squares.mean()) / squares.sem())
     small, large = (np.sqrt(np.mean(np.square(each))) for each in errors.values())
     assert 0.02 < large < 0.1 < small < 0.6
+
+
+def test_a_site_of_exactly_the_floor_answers_in_the_open():
+    assert reply(DESCRIBE, table(5, 0)).patients == 5
+
+
+def test_each_figure_of_a_description_carries_noise():
+    errors = defaultdict(list)
+    for seed in range(12):
+        frame = with_events(table(20, seed), 8).assign(noise=np.arange(20.0) - 30, smoker=["yes", "no"] * 10)
+        frame["marker"] = frame.age.mask(frame.index < 10)
+        found = reply(DESCRIBE.replace(exact_events=False), frame)
+        errors["events"].append(found.events - 8)
+        errors["missing"].append(20 * found.missing[1] - 10)
+        errors["share"].append(20 * found.shares[3] - 10)
+        errors["size"].append((found.columns[2].total - 20) / 2)
+        errors["mean"].append((found.columns[2].means[0] + 28) * 5 / 4)  # The group spans 4, and holds five.
+    for name, in_patients in errors.items():
+        assert 0.5 < np.sqrt(np.mean(np.square(in_patients))) < 2.5, name
+
+
+def test_a_description_of_a_long_table_counts_each_patient_once():
+    four = table(100, 0).assign(id=range(100), marker=lambda frame: frame.age.where(frame.index < 4))
+    long = pd.concat([four.assign(noise=i) for i in range(6)])
+    assert not len(reply(DESCRIBE, long, id="id").columns[1].means)
+
+
+@on_either_side
+def test_copies_are_told_of_only_from_the_floor_on(count, enough):
+    frame = table(100, 0)
+    assert greeting(pd.concat([frame, frame[:count]])).twins == enough
+
+
+@on_either_side
+def test_a_class_takes_part_in_a_turn_only_from_the_floor_on(count, enough):
+    view, [rows, *_] = fitted_view(study(), {"a": with_events(table(100, 0), count), **sites()}, binned=False)
+    teach, _ = may_relay(rows, rows.values[:, :1], rows.y, view.layout.outcome)
+    assert rows.y[teach].sum() == count * enough
+
+
+def test_no_figure_of_a_sites_own_metrics_is_exact(monkeypatch):
+    replies, answer = [], OwnMetrics.answer
+
+    def spy(step, rows, blur):
+        replies.extend(answer(step, rows, each).record for each in (blur, unblurred))
+        return answer(step, rows, blur)
+
+    monkeypatch.setattr(OwnMetrics, "answer", spy)
+    wardround.run(
+        study(model={"kind": "naive_bayes"}, validation={"scheme": "holdout", "site": "s2"}), sites()
+    )
+    sent, exact = (np.append(list(each.metrics.values()), each.shares) for each in replies)
+    assert (sent != exact).all()

@@ -193,3 +193,20 @@ def test_the_results_say_when_a_site_has_no_floor(tmp_path):
     assert "exact values can leave" not in notes(wardround.run(study_file, folder))
     (folder / "s2.toml").write_text("floor = 1")
     assert re.search(r"s2 \(floor 1\).*exact values can leave", notes(wardround.run(study_file, folder)))
+
+
+def test_an_input_errors_text_stays_at_the_site_and_the_coordinator_learns_who_can_cure_it(monkeypatch):
+    def fail(*_):
+        raise wardround.InputError("cannot read " + "Jane Roe".upper())
+
+    monkeypatch.setattr(Histograms, "answer", fail)
+    with pytest.raises(wardround.InputError, match=r"Site s0 .*wardround check") as refused:
+        wardround.run(study(), sites())
+    assert "JANE" not in str(refused.value)
+
+
+def test_the_log_says_what_was_asked_in_each_round(tmp_path):
+    wardround.run(study(scheme="none"), sites(), tmp_path)
+    entries = [json.loads(line) for line in (tmp_path / "sites/s1/log.jsonl").read_text().splitlines()]
+    assert (entries[0]["round"], entries[0]["asked"]) == (1, {"Greet": 1})
+    assert entries[3]["sums"] == [{"asked": ["Histograms"], "partners": ["s0", "s2"]}]

@@ -87,3 +87,9 @@ def test_masks_that_do_not_cancel_stop_the_study(monkeypatch):
     )
     with pytest.raises(StudyStopped, match="do not cancel"):
         wardround.run(study(scheme="none"), sites())
+
+
+def test_a_site_whose_key_changed_does_not_mask():
+    group = MaskGroup(names=["a", "b"], keys=[MaskingKey().public, MaskingKey().public])
+    with pytest.raises(Refusal, match="key has changed"):
+        MaskingKey().mask(np.zeros(3, np.uint64), "a", group, "x")

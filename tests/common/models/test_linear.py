@@ -75,7 +75,7 @@ def test_sites_too_small_for_a_turn_still_count_in_the_sums(noiseless):
     rows, new = table(420, 0).assign(marker=lambda frame: frame.marker.fillna(0)), table(3000, 9)
     content = linear() | {"variables": {name: {"type": "number"} for name in ("age", "marker", "noise")}}
     small, pooled = (wardround.run(content, {f"s{i}": rows[i::n] for i in range(n)}) for n in (60, 1))
-    assert "Too few patients" in notes(small)
+    assert "too few patients" in notes(small)
     assert not small.results["model"]["progress"]["points"]
     assert np.abs(small.predict(new).prediction - pooled.predict(new).prediction).max() < 0.02
 

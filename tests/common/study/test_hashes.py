@@ -15,7 +15,7 @@ from wardround.common.study.study import Study
 STORED = Path(__file__).parents[2] / "stored/format1/interrupted/study.toml"
 HASH = "b329480452c2f16b15e91f5b5da8b1bcb69bbad25ef1f9626d66a988efb8cc82"  # As release 873a3ac gave it.
 KINDS = ("trees", "mart", "gatan", "linear", "naive_bayes")
-KEYS = ("6a903a28", "39de2219", "64624917", "be23c443", "4649ce48")
+KEYS = ("cdefd824", "0df8119e", "16f162d0", "19e1ca21", "dafc01cf")
 
 
 def test_a_stored_study_keeps_its_hash_when_a_key_is_added():

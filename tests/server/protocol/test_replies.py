@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from flwr.app import Error, Message, RecordDict
 from simulated import MART, QUICK_TREES, journal_lines, sites, study
 
 import wardround
@@ -13,6 +14,9 @@ from wardround.common.models.registry import KINDS
 from wardround.common.protocol.messages import Reply, allowed_steps
 from wardround.common.protocol.moves import RelayStep
 from wardround.server.protocol import rounds
+from wardround.server.protocol.journal import Journal, has_trained
+from wardround.server.protocol.transport import Transport
+from wardround.simulations.local.engine import LocalTransport
 
 GATAN = {"kind": "gatan", "hidden": [4], "laps": 1, "epochs": 1}
 
@@ -61,7 +65,7 @@ FAULTS = [
     ("Boost", MART, lambda record: filled("variable", 5)(record["batch"]["shapes"]), "variable"),
     ("Descend", {"kind": "linear"}, put("weights", array([[1.0]])), "do not fit"),
     ("TrainNetwork", GATAN, put("weights", array([1.0])), "not fit"),
-    ("OwnMetrics", MART, put("shares", array([[1.0, 1.0]])), "other metrics"),
+    ("OwnMetrics", MART, put("shares", array([[[1.0, 1.0]]])), "other metrics"),
 ]
 
 
@@ -115,3 +119,61 @@ def test_a_damaged_journal_is_named(tmp_path):
         journal.write("not a reply\n")
     with pytest.raises(wardround.InputError, match=r"journal\.jsonl is damaged"):
         wardround.run(study(), sites(), tmp_path, resume=True)
+
+
+def replace_reply(monkeypatch, number, make):
+    """In one round, what comes from s1 is replaced by what `make` gives for the request."""
+
+    def deliver(_, grid, messages):
+        for message in messages:
+            if (message.metadata.group_id, message.metadata.dst_node_id) == (str(number), 3):
+                yield from make(message)
+            else:
+                yield from grid.send_and_receive([message])
+
+    monkeypatch.setattr(LocalTransport, "deliver", deliver)
+
+
+@pytest.mark.parametrize("number", [1, 3])
+@pytest.mark.parametrize(
+    ("make", "complaint"),
+    [
+        (lambda _: [], "No reply came from s1"),
+        (
+            lambda asked: [Message(Error(0, "out of memory"), reply_to=asked)],
+            "s1 did not answer: out of memory",
+        ),
+        (lambda asked: [Message(RecordDict(), reply_to=asked)], "s1 sent a reply.*no content"),
+    ],
+)
+def test_a_missing_failed_or_empty_reply_stops_the_study(monkeypatch, number, make, complaint):
+    replace_reply(monkeypatch, number, make)
+    with pytest.raises(StudyStopped, match=complaint):
+        wardround.run(study(), sites())
+
+
+def test_two_sites_of_one_name_are_refused(monkeypatch):
+    monkeypatch.setattr(LocalTransport, "nodes", Transport.nodes)
+    tamper(monkeypatch, "Greet", put("name", "s0"))
+    with pytest.raises(wardround.InputError, match="same name"):
+        wardround.run(study(), sites())
+
+
+def test_a_site_that_remembers_is_sent_each_part_once(monkeypatch):
+    def received():
+        return wardround.run(study(model=QUICK_TREES), sites()).results["sites"][0]["traffic"][
+            "received_bytes"
+        ]
+
+    once = received()
+    monkeypatch.setattr(LocalTransport, "sites_remember", False)
+    assert once < received() / 1.5
+
+
+def test_a_closed_journal_is_on_disk_and_one_that_is_absent_has_not_trained(tmp_path):
+    assert not has_trained(tmp_path / "journal.jsonl")
+    journal = Journal(tmp_path / "journal.jsonl", "study")
+    journal.append(5, "a", "request", b"{}")
+    file = journal._file
+    journal.close()
+    assert file.closed and has_trained(journal.path)
