@@ -9,7 +9,7 @@ from wardround.client.deployed.approvals import Approvals
 from wardround.client.deployed.kit import SiteKit
 from wardround.client.deployed.table import prepare_cached
 from wardround.client.site import Site
-from wardround.common.io.files import atomic
+from wardround.common.io.files import PRIVATE, atomic
 from wardround.common.protocol.messages import Request
 from wardround.common.protocol.records import digest
 from wardround.common.study.study import Study
@@ -17,29 +17,31 @@ from wardround.common.study.study import Study
 
 class DeployedSite(Site):
     def __init__(self, kit: SiteKit) -> None:
-        self._kit, self._log = kit, kit.log()
+        self._kit = kit
+        self._log = kit.log()
         super().__init__(kit.name, self._approved_table, kit.masking_key(), self._log)
 
     def _approved_table(self, study: Study) -> Prepared:
         self._log.study = study
-        Approvals(self._kit).require(study)  # On every message, so that a withdrawal takes hold at once.
+        Approvals(self._kit).require(study)  # On every message, so that a withdrawal applies at once.
         return prepare_cached(self.name, self._kit.data, study, self._kit.scratch / "table.npz")
 
     def _reply(self, request: Request, steps: Sequence[bytes]) -> bytes:
         """The coordinator repeats a request that takes long. The repeat must not take as long again."""
-        last, key = self._kit.scratch / "last-reply", digest(request.model_dump_json().encode()).encode()
+        last = self._kit.scratch / "last-reply"
+        key = digest(request.model_dump_json().encode()).encode()
         # A greeting has no fingerprint to vouch that the table is still the same.
         if request.fingerprint and last.exists() and (kept := last.read_bytes()).startswith(key):
             self._log.append(request, kept.removeprefix(key), [])  # Its first entry names the partners.
             return kept.removeprefix(key)
         reply = super()._reply(request, steps)
-        with atomic(last, overwrite=True, mode=0o600) as draft:
+        with atomic(last, overwrite=True, mode=PRIVATE) as draft:
             draft.write_bytes(key + reply)
         return reply
 
 
 def kit_of_this_process() -> SiteKit:
-    """`wardround site` says where the kit is. Nothing that the coordinator sends has a say."""
+    """`wardround site` says where the kit is. Nothing that the coordinator sends can change that."""
     return SiteKit(os.environ["WARDROUND_KIT"], os.environ["WARDROUND_TABLE"])
 
 

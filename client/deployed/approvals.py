@@ -8,11 +8,11 @@ from typing import Literal
 
 from wardround.client.deployed.kit import SiteKit
 from wardround.common.errors import InputError, Refusal
-from wardround.common.io.files import write_text
+from wardround.common.io.files import explained, write_text
 from wardround.common.study.study import Study
 
 SHORT = 12  # The digits of a study's hash that people see and type. Approval goes by all 64.
-MOST_WAITING = 20
+MOST_WAITING = 20  # Older requests are deleted, so that a coordinator cannot fill the disk.
 # Of an approval. Format 1 was the study by itself, and was given under other terms for what may leave.
 FORMAT = 2
 
@@ -21,8 +21,10 @@ ApprovalState = Literal["approved", "to confirm", "waiting"]
 
 class Approvals:
     def __init__(self, kit: SiteKit) -> None:
+        self._kit = kit
         # In a container, the running site can write to its state only, so it cannot approve anything.
-        self._kit, self._approved, self._waiting = kit, kit.folder / "approved", kit.state / "waiting"
+        self._approved = kit.folder / "approved"
+        self._waiting = kit.state / "waiting"
 
     def state(self, study: Study) -> ApprovalState:
         if not (path := _file(self._approved, study)).is_file():
@@ -53,13 +55,9 @@ class Approvals:
 
     def withdraw(self, study: Study) -> None:
         if self.state(study) == "waiting":
-            raise InputError(
-                f"The study {study.digest[:SHORT]} is not approved here, so nothing was withdrawn."
-            )
-        try:
+            raise InputError(f"The study {study.digest[:SHORT]} is not approved here. Nothing was withdrawn.")
+        with explained(f"change {self._approved}", "Run as its owner."):
             _file(self._approved, study).unlink()
-        except OSError as error:
-            raise InputError(f"Cannot change {self._approved}: {error.strerror}. Run as its owner.") from None
         self._kit.log().note("withdrawn", study, by=_user())
 
     def known(self) -> list[Study]:
@@ -67,7 +65,7 @@ class Approvals:
         return list({study.digest: study for study in studies if study}.values())
 
     def find(self, text: str) -> Study | None:
-        """The known study with this hash, or None if the text is no hash."""
+        """The known study with this hash, or None if the text is not a hash."""
         if not re.fullmatch(f"[0-9a-fA-F]{{{SHORT},64}}", text):
             return None
         found = [study for study in self.known() if study.digest.startswith(text.lower())]
@@ -91,12 +89,8 @@ def _read(path: Path) -> Study | None:
     try:
         content = json.loads(path.read_bytes())
         return Study.model_validate(content["study"] if "approval" in content else content)
-    except (
-        ValueError,
-        KeyError,
-        TypeError,
-    ):  # Of another release, whose approval no longer fits any request.
-        return None
+    except (ValueError, KeyError, TypeError):
+        return None  # It is from another release, and no longer fits any request.
 
 
 def _user() -> str:

@@ -16,9 +16,10 @@ class SiteKit:
         self.folder = Path(folder).absolute()
         self.federation = Federation.of_kit(self.folder)
         if (self.folder / SERVER_CERTIFICATE).exists():
-            raise InputError(f"{self.folder} is the coordinator's kit. Name a site's with --kit.")
+            raise InputError(f"{self.folder} is the coordinator's kit. Name a site's kit with --kit.")
         self.data = Path(data).absolute() if data else self.folder / "data"
-        self.state, self.scratch = self.folder / "state", scratch_of(self.folder)
+        self.state = self.folder / "state"
+        self.scratch = scratch_of(self.folder)
         self.heartbeat = self.scratch / "heartbeat"  # Touched whenever the coordinator answers one.
 
     @cached_property

@@ -1,6 +1,5 @@
 """A deployed site's log. Each entry holds the hash of the one before, and each reply is kept whole."""
 
-import fcntl
 import hashlib
 import json
 import mmap
@@ -9,24 +8,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from filelock import lock_descriptor
+
 from wardround import __version__
 from wardround.client.privacy.audit_log import LogEntry, Partners, Promises, SiteRecord, facts, stamp
-from wardround.common.errors import InputError
-from wardround.common.io.files import atomic
+from wardround.common.io.files import PRIVATE, atomic, explained
 from wardround.common.protocol.messages import Request
 from wardround.common.study.study import Study
 
-LONGEST_ERROR = 20_000
+LONGEST_ERROR = 20_000  # Characters in one entry.
 
 
 class SiteLog(SiteRecord):
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        try:
+        with explained(f"create {folder}", "Run as the kit's owner."):
             folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot create {folder}: {error.strerror}. Run as the kit's owner.") from None
-        self.path, self.replies = folder / "log.jsonl", folder / "replies"
+        self.path = folder / "log.jsonl"
+        self.replies = folder / "replies"
         self.study: Study | None = None  # The one that the present request belongs to.
         self._stored: dict[str, int] = {}  # By run: how many of its promises are on disk.
 
@@ -59,7 +58,7 @@ class SiteLog(SiteRecord):
         else:
             self._store_promises()
         path = self.reply_path(about["sha256"])
-        with atomic(path, overwrite=True, mode=0o600) as draft, draft.open("wb") as file:
+        with atomic(path, overwrite=True, mode=PRIVATE) as draft, draft.open("wb") as file:
             file.write(reply)
             _flush(file)
         self.note("refused" if details else "answered", self.study, **about)
@@ -68,12 +67,10 @@ class SiteLog(SiteRecord):
         entry = stamp() | {"event": event, "version": __version__}
         if study:
             entry |= {"study": study.digest, "name": study.name[:200]}
-        try:
-            file = os.fdopen(os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "a+b")
-        except OSError as error:
-            raise InputError(f"Cannot write {self.path}: {error.strerror}. Run as its owner.") from None
+        with explained(f"write {self.path}", "Run as its owner."):
+            file = os.fdopen(os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, PRIVATE), "a+b")
         with file:
-            fcntl.flock(file, fcntl.LOCK_EX)  # A steward may approve while the site answers.
+            lock_descriptor(file.fileno())  # A steward may approve while the site answers.
             last = _last_line(file)
             entry |= about | {"previous": seal(last.removesuffix(b"\n")) if last else ""}
             cut_short = last and not last.endswith(b"\n")
@@ -84,10 +81,8 @@ class SiteLog(SiteRecord):
         return self.replies / f"{digest}.json"
 
     def lines(self) -> list[bytes]:
-        try:
+        with explained(f"read {self.path}", "Run as its owner."):
             return self.path.read_bytes().splitlines() if self.path.exists() else []
-        except OSError as error:
-            raise InputError(f"Cannot read {self.path}: {error.strerror}. Run as its owner.") from None
 
     def verified(self) -> Iterator[tuple[LogEntry, list[str]]]:
         """Each entry, with what is wrong with it."""

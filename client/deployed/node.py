@@ -44,7 +44,7 @@ def _fleet_client(kit: SiteKit) -> type[FleetHttpClient]:
     class Client(FleetHttpClient):
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options)
-            self._client.follow_redirects = False  # A site dials its coordinator and nobody else.
+            self._client.follow_redirects = False  # A site connects only to its coordinator.
 
         def ActivateNode(self, request: Any) -> Any:
             """Flower ends every failure to join with the same status, and the cures differ."""
@@ -70,14 +70,16 @@ def _fleet_client(kit: SiteKit) -> type[FleetHttpClient]:
 
 
 def main() -> None:
-    kit, port, connect = kit_of_this_process(), free_port(), fleet_http_connection.http_request_response
+    kit = kit_of_this_process()
+    port = free_port()
+    connect = fleet_http_connection.http_request_response
 
     @contextmanager
-    def connect_through_door(*arguments: Any) -> Iterator[tuple[Any, ...]]:
+    def connect_through_filter(*arguments: Any) -> Iterator[tuple[Any, ...]]:
         with connect(*arguments) as connection:
             yield TaskFilter(kit, f"{LOOPBACK}:{port}", connection).functions()
 
-    _replace(start_client_internal, "http_request_response", connect_through_door)
+    _replace(start_client_internal, "http_request_response", connect_through_filter)
     _replace(fleet_http_connection, "FleetHttpClient", _fleet_client(kit))
     for module in (fleet_http_connection, heartbeat):  # A killed site may rejoin after 20 s, not 60.
         _replace(module, "HEARTBEAT_DEFAULT_INTERVAL", HEARTBEAT_MIN_INTERVAL)

@@ -10,7 +10,7 @@ from wardround.client.answering.prepared import Facts, Prepared
 from wardround.client.reading import find_dictionary, find_site_tables, read_table
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
-from wardround.common.io.files import atomic
+from wardround.common.io.files import PRIVATE, atomic, explained
 from wardround.common.study.study import Study
 
 
@@ -22,9 +22,7 @@ def locate(data: Path) -> tuple[Path, SiteSettings]:
         if data.is_dir():
             data, *others = find_site_tables(data, subfolders_matter=False).values()
             if others:
-                raise InputError(
-                    f"{data} and {others[0]} are both tables. Keep one, or name one with --data."
-                )
+                raise InputError(f"{data} and {others[0]} are both tables. Keep one, or give --data.")
         settings = SiteSettings.beside(data)
     if not data.is_file():
         raise InputError(f"There is no table at {data}. Put it there, or name it with --data.")
@@ -45,10 +43,9 @@ def prepare_cached(name: str, data: Path, study: Study, cache: Path) -> Prepared
                 return Prepared(name, study, facts, stored["values"], stored["patient"], stored.get("ids"))
     made = prepare(name, data, study)
     if _key(data, study) == key:  # Unless an export replaced the file while it was read.
-        with atomic(cache, overwrite=True, mode=0o600) as draft:
-            arrays = {"values": made.values, "patient": made.patient} | (
-                {} if made.ids is None else {"ids": made.ids}
-            )
+        with atomic(cache, overwrite=True, mode=PRIVATE) as draft:
+            ids = {} if made.ids is None else {"ids": made.ids}
+            arrays = {"values": made.values, "patient": made.patient} | ids
             np.savez(draft, allow_pickle=False, key=key, facts=made.facts.model_dump_json(), **arrays)
     return made
 
@@ -58,11 +55,8 @@ def _key(data: Path, study: Study) -> str:
     table, settings = locate(data)
     parts: list[object] = [__version__, study.digest, settings.model_dump_json(), table]
     for path in filter(None, [table, settings.dictionary or find_dictionary(table)]):
-        try:
-            with path.open("rb") as file:
-                parts.append(hashlib.file_digest(file, "sha256").digest())
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its owner.") from None
+        with explained(f"read {path}", "Check the path and its owner."), path.open("rb") as file:
+            parts.append(hashlib.file_digest(file, "sha256").digest())
     for source in filter(None, [settings.athena, settings.ontology]):
         files = [path for path in (source, *sorted(source.glob("*"))) if path.is_file()]
         parts += [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in files]

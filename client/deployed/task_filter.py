@@ -21,12 +21,11 @@ from wardround.common.deployment.bundle import BUNDLE_ID, BUNDLE_VERSION, bundle
 from wardround.common.deployment.flower import acquire
 from wardround.common.deployment.processes import secret_of
 
-FOREIGN = Error(
-    ErrorCode.INVALID_FAB, "it runs only the wardround that it has installed, and no other bundle."
-)
+FOREIGN = Error(ErrorCode.INVALID_FAB, "it runs only its installed wardround, and no other bundle.")
 CRASHED = Error(ErrorCode.CLIENT_APP_CRASHED, "its process failed. The site's log has the details.")
 
 WORKERS = multiprocessing.get_context("forkserver")
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 3  # Seconds between polls. The second is Flower's usual pause.
 
 
 def is_ours(run: Run) -> bool:
@@ -51,7 +50,7 @@ def _tidily(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class TaskFilter:
-    """Stands between the SuperNode and its connection, and offers the same functions."""
+    """Sits between the SuperNode and its connection, and offers the same functions."""
 
     def __init__(self, kit: SiteKit, runtime: str, connection: tuple[Any, ...]) -> None:
         self._kit, self._runtime = kit, runtime
@@ -66,14 +65,14 @@ class TaskFilter:
         return self._node, self.receive, self.send, *checked, self._pull_object, self._push_object, self.work
 
     def receive(self) -> tuple[Message, ObjectTree]:
-        """Polls often just after a reply, and at Flower's usual 3 s when nothing has come for a while."""
+        """Pauses for a tenth of the time waited so far, so it polls often just after a reply."""
         since = time.monotonic()
         while True:
             received: tuple[Message, ObjectTree] | None = self._receive()
             if received and self._admit(received[0]):
                 self._current = received[0]
                 return received
-            time.sleep(min(max((time.monotonic() - since) / 10, 0.1), 3))
+            time.sleep(min(max((time.monotonic() - since) / 10, SHORTEST_PAUSE), LONGEST_PAUSE))
 
     def _admit(self, message: Message) -> bool:
         run_id = message.metadata.run_id
@@ -87,9 +86,8 @@ class TaskFilter:
     def work(self, run_id: int, message_id: str) -> None:
         """The SuperNode calls this once it holds a whole message."""
         self._confirm(run_id, message_id)
-        worker = WORKERS.Process(
-            target=_answer, args=(self._runtime, secret_of(self._kit.folder).read_bytes())
-        )
+        secret = secret_of(self._kit.folder).read_bytes()
+        worker = WORKERS.Process(target=_answer, args=(self._runtime, secret))
         worker.start()
         worker.join()
         if worker.exitcode:
@@ -120,6 +118,5 @@ def _answer(runtime: str, secret: bytes) -> None:
     sys.stdout = io.StringIO()  # Flower announces the bundle's installation there.
     token = acquire(TaskType.CLIENT_APP, runtime, None, secret).token
     node = multiprocessing.parent_process()
-    run_clientapp(
-        runtime, token, True, parent_pid=node.pid if node else None, runtime_dependency_install=False
-    )
+    parent = node.pid if node else None
+    run_clientapp(runtime, token, True, parent_pid=parent, runtime_dependency_install=False)

@@ -17,23 +17,23 @@ def form_of(step: type[Step]) -> str:
 def terms(table: Prepared) -> list[str]:
     floor = table.floor
     found = [
-        "Every patient counts in a masked sum (secure aggregation), with their values as they are. The sum can be "
-        "read only as a total with its partners.",
-        "The total of a sum with noise carries at least one patient's contribution of it, which repeating the study "
-        "does not remove.",
+        "A masked sum (secure aggregation) includes every patient, with their values unchanged. It can be read only "
+        "as a total with the sums of other sites, its partners.",
+        "In a sum with noise, the noise in the total is at least as large as one patient's contribution. Repeating "
+        "the study does not remove it.",
         _partners(table.min_partners),
-        f"A readable reply, and each published count, rests on at least {floor} patient{'s' * (floor > 1)} "
+        f"A readable reply, and each published count, is based on at least {floor} patient{'s' * (floor > 1)} "
         "(the floor, or minimum cell size).",
-        "The patient characteristics of all sites together are exact, and so are this site's numbers of patients and "
+        "The patient characteristics of all sites together are exact. So are this site's numbers of patients and "
         "events. Like any published table, they can be subtracted from those of a run on changed data.",
         "This is disclosure control, not differential privacy. The coordinator is trusted to follow the protocol.",
     ]
     if floor < DEFAULT_FLOOR:
-        found.insert(0, f"Warning: this site's floor is {floor}, which is under the usual {DEFAULT_FLOOR}.")
-        found[0] += " Single patients' exact values, such as their ages, can leave." * (floor == 1)
+        found.insert(0, f"Warning: this site's floor is {floor}, which is below the usual {DEFAULT_FLOOR}.")
+        found[0] += " Single patients' exact values, such as ages, can leave the site." * (floor == 1)
     if table.facts.id_source is None:
         found.append(
-            "Each row counts as another patient. If patients have several rows, set `id` in the site's TOML."
+            "Each row counts as one patient. If patients have several rows, set `id` in the site's TOML."
         )
     return found
 
@@ -41,7 +41,7 @@ def terms(table: Prepared) -> list[str]:
 def _partners(least: int) -> str:
     enough = MASKS_NEED - 1
     if least >= enough:
-        return f"This site joins a sum only with {least} other sites or more."
+        return f"This site joins a sum only if at least {least} other sites do."
     return (
         f"A sum may have {'only one partner' if least else 'one partner or none'}. This site then adds the full "
         f"noise, and masks hide little or nothing. To refuse such sums, set `min_partners = {enough}` in the site's "

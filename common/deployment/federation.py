@@ -9,11 +9,7 @@ from typing import Annotated, Literal, Self
 import tomlkit
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
-from cryptography.hazmat.primitives.serialization import (
-    Encoding,
-    PublicFormat,
-    load_ssh_public_key,
-)
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_ssh_public_key
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from wardround.common.errors import InputError
@@ -27,16 +23,16 @@ MAX_SITES = 500
 
 def _check_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w-]{0,62}", name):
-        raise ValueError(
-            f"{name!r} cannot name a site. Use up to 63 letters, digits, hyphens and underscores."
-        )
+        raise ValueError(f"{name!r} cannot name a site. Use up to 63 letters, digits, - and _.")
     return name
 
 
 def split_address(address: str) -> tuple[str, int]:
     found = re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9.-]{0,252}):([0-9]{1,5})", address)
     if not found or not 0 < int(found[2]) < 65536:
-        raise InputError(f"{address!r} is no address. Write it as HOST:PORT, such as study.example.org:8443.")
+        raise InputError(
+            f"{address!r} is not an address. Write it as HOST:PORT, such as study.example.org:8443."
+        )
     return found[1], int(found[2])
 
 
@@ -55,7 +51,7 @@ class PublicKeys(Settings):
         except (ValueError, UnsupportedAlgorithm):
             key = None
         if not isinstance(key, EllipticCurvePublicKey):
-            raise ValueError("this is no ECDSA public key. Make the keys with `wardround keys`.")
+            raise ValueError("this is not an ECDSA public key. Make the keys with `wardround keys`.")
         return key.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
 
     @property
@@ -66,7 +62,7 @@ class PublicKeys(Settings):
 
 
 class SiteList(Settings):
-    """Sites by name. A site that makes its own keys sends a roster of one."""
+    """Sites by name. A site that makes its own keys sends a list of one."""
 
     format: Literal[1] = 1
     sites: dict[SiteName, PublicKeys] = Field({}, max_length=MAX_SITES)
@@ -77,7 +73,7 @@ class SiteList(Settings):
         if len(set(keys)) < len(keys):
             raise ValueError("two sites have the same key. Give each its own.")
         if len({name.casefold() for name in self.sites}) < len(self.sites):
-            raise ValueError("two sites' names differ in letter case only. Rename one.")
+            raise ValueError("two sites' names differ only in upper and lower case. Rename one.")
         return self
 
     @classmethod
@@ -110,8 +106,8 @@ class Federation(SiteList):
     def of_kit(cls, kit: Path) -> Self:
         if not (kit / FEDERATION).exists():
             raise InputError(
-                f"{kit.absolute()} is no kit: it has no {FEDERATION}. "
-                "Name a folder that `wardround provision` wrote with --kit."
+                f"{kit.absolute()} is not a kit: it has no {FEDERATION}. "
+                "With --kit, name a folder that `wardround provision` wrote."
             )
         return cls.read(kit / FEDERATION)
 

@@ -22,4 +22,4 @@ def acquire(kind: TaskType, address: str, authority: bytes | None, secret: bytes
 def pull_promptly() -> None:
     """A message shows a moment before its content, and Flower would sleep a whole second on that."""
     assert pull_objects.__kwdefaults__
-    pull_objects.__kwdefaults__["initial_backoff"] = 0.05
+    pull_objects.__kwdefaults__["initial_backoff"] = 0.05  # Seconds.

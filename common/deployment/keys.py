@@ -14,10 +14,9 @@ from cryptography.hazmat.primitives.serialization import (
 
 from wardround.common.deployment.federation import PublicKeys
 from wardround.common.errors import InputError
-from wardround.common.io.files import write_text
+from wardround.common.io.files import PRIVATE, explained, write_text
 
 NODE_KEY, MASKING_KEY = "keys/node.key", "keys/masking.key"
-PRIVATE = 0o600
 
 
 class PrivateKeys:
@@ -28,12 +27,10 @@ class PrivateKeys:
         )
         self.masking = masking or X25519PrivateKey.generate().private_bytes_raw()
         node_half = load_ssh_private_key(self._node, None).public_key()
+        masking_half = X25519PrivateKey.from_private_bytes(self.masking).public_key()
         self.public = PublicKeys(
             node_key=node_half.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode(),
-            masking_key=X25519PrivateKey.from_private_bytes(self.masking)
-            .public_key()
-            .public_bytes_raw()
-            .hex(),
+            masking_key=masking_half.public_bytes_raw().hex(),
         )
 
     @classmethod
@@ -51,12 +48,8 @@ class PrivateKeys:
 
 def read_private(path: Path) -> bytes:
     """Copying a kit often widens its permissions, so they are checked on every use."""
-    try:
-        content, mode = path.read_bytes(), path.stat().st_mode
-    except OSError as error:
-        raise InputError(
-            f"Cannot read the private key {path}: {error.strerror}. Put it there, and run as its owner."
-        ) from None
-    if mode & 0o077:
+    with explained(f"read the private key {path}", "Put it there, and run as its owner."):
+        content = path.read_bytes()
+    if path.stat().st_mode & 0o077:  # Any right of the group or of others.
         raise InputError(f"Other users can read the private key {path}. Run: chmod 600 {path}")
     return content

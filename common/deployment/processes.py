@@ -12,10 +12,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from wardround.common.errors import InputError
-from wardround.common.io.files import exclusive, write_text
+from wardround.common.io.files import PRIVATE, exclusive, explained, write_text
 
 LOOPBACK = "127.0.0.1"
+STOP_SECONDS = 6  # A child that has not ended this long after SIGTERM is killed.
 _PR_SET_PDEATHSIG = 1
 
 
@@ -32,13 +32,8 @@ def direct_loopback() -> dict[str, str]:
 
 def python(module: str, function: str, *arguments: object) -> list[str]:
     """A command that calls a function. With -P, no file in the working folder can pass for a module."""
-    return [
-        sys.executable,
-        "-P",
-        "-c",
-        f"from {module} import {function}; {function}()",
-        *map(str, arguments),
-    ]
+    code = f"from {module} import {function}; {function}()"
+    return [sys.executable, "-P", "-c", code, *map(str, arguments)]
 
 
 @contextmanager
@@ -58,7 +53,7 @@ def child(command: Sequence[str], scratch: Path, **variables: str) -> Iterator["
     finally:
         process.terminate()
         try:
-            process.wait(6)
+            process.wait(STOP_SECONDS)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
@@ -66,11 +61,9 @@ def child(command: Sequence[str], scratch: Path, **variables: str) -> Iterator["
 
 def kit_lock(kit: Path, name: str, otherwise: str) -> AbstractContextManager[None]:
     lock = kit / "state" / f"{name}.lock"
-    try:
+    with explained(f"write in {lock.parent}", "Run as its owner."):
         lock.parent.mkdir(mode=0o700, exist_ok=True)
         lock.open("a").close()
-    except OSError as error:
-        raise InputError(f"Cannot write in {lock.parent}: {error.strerror}. Run as its owner.") from None
     return exclusive(lock, otherwise)
 
 
@@ -90,7 +83,7 @@ def running(kit: Path) -> Iterator[Path]:
     with kit_lock(kit, "service", f"The kit {kit} is already running. Stop it first."):
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(mode=0o700)
-        write_text(secret_of(kit), secrets.token_hex(32), mode=0o600)
+        write_text(secret_of(kit), secrets.token_hex(32), mode=PRIVATE)
         try:
             yield scratch
         finally:

@@ -2,16 +2,27 @@
 
 import os
 import secrets
-import sys
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from wardround.common.errors import InputError
+
+PRIVATE = 0o600  # The mode of a file that only its owner may read.
+MOST_FAULTS = 10  # Listed for one settings file.
+
+
+@contextmanager
+def explained(action: str, cure: str) -> Iterator[None]:
+    """Turn the system's error into an `InputError`: "Cannot <action>: <reason>. <cure>"."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot {action}: {error.strerror or error}. {cure}") from None
 
 
 def refuse_existing(path: Path) -> None:
@@ -26,21 +37,17 @@ def refuse_used_folder(folder: Path, cure: str = "Choose another folder, or remo
 
 @contextmanager
 def atomic(path: Path, *, overwrite: bool = False, mode: int = 0o666) -> Iterator[Path]:
-    """Yield a draft to write, which takes the place of `path` only once it is whole."""
+    """Yield a draft to write, which takes the place of `path` only once it is complete."""
     if not overwrite:
         refuse_existing(path)
     draft = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
-    try:
+    with explained(f"write {path}", "Choose another place."):
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.touch(mode, exist_ok=False)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
     try:
-        yield draft
-        os.replace(draft, path)  # noqa: PTH105
-    except OSError as error:
-        cause = error.strerror or error
-        raise InputError(f"Cannot write {path}: {cause}. Free some space, or choose another place.") from None
+        with explained(f"write {path}", "Free some space, or choose another place."):
+            yield draft
+            os.replace(draft, path)  # noqa: PTH105
     finally:
         draft.unlink(missing_ok=True)
 
@@ -52,22 +59,16 @@ def write_text(path: Path, text: str, *, overwrite: bool = False, mode: int = 0o
 
 @contextmanager
 def exclusive(path: Path, otherwise: str) -> Iterator[None]:
-    """Lock a file or folder, where the system can. It releases the lock however its holder ends."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
+    """Lock a file or folder itself, so that no lock file is left. The lock ends when its process does."""
+    from filelock import lock_descriptor  # Here, since most commands lock nothing.
 
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # Some network drives lock nothing.
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(otherwise) from None
+    with ExitStack() as stack:
+        with suppress(OSError):  # Windows cannot open a folder, and some network drives have no locks.
+            descriptor = os.open(path, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            if not lock_descriptor(descriptor, blocking=False):
+                raise InputError(otherwise)
         yield
-    finally:
-        os.close(descriptor)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -78,22 +79,20 @@ def read_toml(path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}. Correct it there.") from None
     except RecursionError:
-        raise InputError(
-            f"{path} is not valid TOML: its brackets are nested too deeply. Correct it."
-        ) from None
+        raise InputError(f"{path} is not valid TOML: it has too many nested brackets. Correct it.") from None
 
 
 def explain(error: ValidationError, source: object) -> InputError:
     """Say what is wrong with a settings file, key by key."""
     lines = []
-    for fault in error.errors()[:10]:
+    for fault in error.errors()[:MOST_FAULTS]:
         key = ".".join(str(part) for part in fault["loc"])
         if fault["type"] == "extra_forbidden":
             lines.append(f"unknown key `{key}`. Remove it, or correct its spelling.")
         elif fault["type"] == "missing":
             lines.append(f"`{key}` is missing. Add it.")
         elif fault["type"] == "list_type":
-            lines.append(f'`{key}` is a list. Write it in brackets, as in [1, 2] or ["a"].')
+            lines.append(f'`{key}` must be a list. Write it in brackets, as in [1, 2] or ["a"].')
         else:
             message = fault["msg"].removeprefix("Value error, ")
             lines.append(f"`{key}`: {message}" if key else message)

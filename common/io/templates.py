@@ -1,4 +1,4 @@
-"""The Jinja templates that stand beside the modules which fill them."""
+"""The Jinja templates that are stored beside the modules which fill them."""
 
 from functools import cache
 

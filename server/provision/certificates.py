@@ -17,12 +17,13 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from wardround.common.deployment.processes import LOOPBACK
 
-AUTHORITY_DAYS, SERVER_DAYS = 3650, 825
+AUTHORITY_DAYS, SERVER_DAYS = 3650, 825  # Some TLS clients refuse a server's certificate that lasts longer.
 Pair = tuple[str, str]  # A private key and its certificate, as PEM.
 
 
 def new_authority() -> Pair:
-    key, name = ec.generate_private_key(ec.SECP256R1()), _name(f"wardround federation {secrets.token_hex(4)}")
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = _name(f"wardround federation {secrets.token_hex(4)}")
     signs_certificates = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
     certificate = (
         _draft(name, name, key, AUTHORITY_DAYS)
@@ -38,15 +39,15 @@ def new_server(host: str, authority: Pair) -> Pair:
     issuer = x509.load_pem_x509_certificate(authority[1].encode())
     if not isinstance(signer, ec.EllipticCurvePrivateKey) or signer.public_key() != issuer.public_key():
         raise ValueError("the key is not this authority's")
-    key, names = ec.generate_private_key(ec.SECP256R1()), map(_host, dict.fromkeys([host, LOOPBACK]))
+    key = ec.generate_private_key(ec.SECP256R1())
+    names = [_host(name) for name in dict.fromkeys([host, LOOPBACK])]
+    signed_by = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
     certificate = (
         _draft(_name("wardround coordinator"), issuer.subject, key, SERVER_DAYS)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-        .add_extension(x509.SubjectAlternativeName(list(names)), critical=False)
-        .add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
-        )
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        .add_extension(signed_by, critical=False)
     )
     return _pem(key, certificate.sign(signer, SHA256()))
 
@@ -54,10 +55,10 @@ def new_server(host: str, authority: Pair) -> Pair:
 def _draft(
     subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, days: int
 ) -> x509.CertificateBuilder:
-    now, public = datetime.now(UTC), key.public_key()
-    return x509.CertificateBuilder(
-        issuer, subject, public, x509.random_serial_number(), now - timedelta(1), now + timedelta(days - 1)
-    ).add_extension(x509.SubjectKeyIdentifier.from_public_key(public), critical=False)
+    start = datetime.now(UTC) - timedelta(1)  # A site's clock may be behind.
+    serial = x509.random_serial_number()
+    draft = x509.CertificateBuilder(issuer, subject, key.public_key(), serial, start, start + timedelta(days))
+    return draft.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
 
 
 def _name(text: str) -> x509.Name:

@@ -14,11 +14,11 @@ from wardround.common.deployment.federation import (
     SiteList,
     split_address,
 )
-from wardround.common.deployment.keys import PRIVATE, PrivateKeys, read_private
+from wardround.common.deployment.keys import PrivateKeys, read_private
 from wardround.common.errors import InputError
-from wardround.common.io.files import refuse_used_folder, write_text
+from wardround.common.io.files import PRIVATE, refuse_used_folder, write_text
 from wardround.common.io.templates import templates
-from wardround.server.provision.certificates import Pair, new_authority, new_server
+from wardround.server.provision.certificates import new_authority, new_server
 
 COORDINATOR, SITES, AUTHORITY_KEY = "coordinator", "sites", "authority.key"
 
@@ -50,7 +50,8 @@ def write_kits(
         _write_certificates(folder, host, first=before is None)
     authority = (home / AUTHORITY).read_text()
     for name, _ in joining:
-        kit, keys = folder / SITES / name, dict(made).get(name)
+        kit = folder / SITES / name
+        keys = dict(made).get(name)
         _write_kit(kit, "site", federation, ["data", "approved", "state"], name=name, has_keys=bool(keys))
         write_text(kit / AUTHORITY, authority)
         if keys:
@@ -76,22 +77,20 @@ def _changed(
         revoked.append(sites.pop(name).node_key)
     for name, keys in joining:
         if name in sites:
-            raise InputError(f"The site {name!r} exists already. To give it new keys, also --revoke it.")
+            raise InputError(f"The site {name!r} already exists. To give it new keys, also --revoke it.")
         if keys.node_key in revoked:
             raise InputError(f"The keys of {name!r} were revoked. It needs new ones from `wardround keys`.")
         sites[name] = keys
-    content = {
-        "address": address or federation.address,
-        "revoked": revoked,
-        "sites": dict(sorted(sites.items())),
-    }
+    sites = dict(sorted(sites.items()))
+    content = {"address": address or federation.address, "revoked": revoked, "sites": sites}
     return Federation.of(content, "The federation")
 
 
 def _write_certificates(folder: Path, host: str, *, first: bool) -> None:
     """The authority's key stays outside every kit, and is needed only to renew the certificate."""
-    home, key_path = folder / COORDINATOR, folder / AUTHORITY_KEY
-    authority: Pair = (
+    home = folder / COORDINATOR
+    key_path = folder / AUTHORITY_KEY
+    authority = (
         new_authority() if first else (read_private(key_path).decode(), (home / AUTHORITY).read_text())
     )
     try:
@@ -108,10 +107,7 @@ def _write_certificates(folder: Path, host: str, *, first: bool) -> None:
 def _write_kit(kit: Path, side: str, federation: Federation, folders: list[str], **facts: object) -> None:
     facts |= {"side": side, "address": federation.address, "version": __version__}
     facts["port"] = split_address(federation.address)[1]
-    for name, template in {
-        "README.md": f"{side}.md.jinja",
-        "docker-compose.yml": "compose.yml.jinja",
-    }.items():
+    for name, template in (("README.md", f"{side}.md.jinja"), ("docker-compose.yml", "compose.yml.jinja")):
         write_text(kit / name, templates(__package__).get_template(template).render(facts))
     for name in folders:
         (kit / name).mkdir(mode=0o700)

@@ -16,7 +16,7 @@ from wardround.server.coordinator import Assignment, Finished, Progress, coordin
 from wardround.server.remote.link import Link, coordinator_kit
 from wardround.server.remote.transport import RemoteTransport
 
-LONGEST_WAIT = 86400
+LONGEST_WAIT = 86400  # Seconds: one day.
 
 
 def run_remote(
@@ -34,9 +34,7 @@ def run_remote(
     if unknown := sorted(set(without) - set(federation.sites)):
         raise InputError(f"--without: {kit / FEDERATION} has no site {unknown[0]!r}. See `wardround status`.")
     if not (chosen := sorted(set(federation.sites) - set(without))):
-        raise InputError(
-            "No site is left to take part. Add some with `wardround provision`, or drop --without."
-        )
+        raise InputError("No site is left. Add sites with `wardround provision`, or remove --without.")
 
     busy = "Another study is running on this coordinator. Wait for it to end."
     with Link.open(kit) as link, kit_lock(kit, "study", busy):
@@ -47,7 +45,7 @@ def run_remote(
                 finished = coordinate(assignment, grid, transport, progress)
         except httpx.HTTPError:
             raise StudyStopped(
-                "The coordinator's SuperLink stopped answering. Once it runs again, continue with --resume."
+                "The coordinator's SuperLink stopped answering. When it runs again, continue with --resume."
             ) from None
     if without:
         text = f"The study lead chose to run without these sites: {brief(sorted(set(without)))}."
@@ -56,7 +54,7 @@ def run_remote(
 
 
 def _node_ids(link: Link, federation: Federation, chosen: list[str]) -> dict[int, str]:
-    for _ in range(10):  # The coordinator takes a moment to register a site that was just added.
+    for _ in range(10):  # Five seconds in all: the coordinator registers a new site within about one.
         nodes = link.sites(federation)
         names = {node.node_id: name for name in chosen if (node := nodes[name])}
         if len(names) == len(chosen):

@@ -34,7 +34,7 @@ def coordinator_kit(folder: Path | str) -> Path:
     kit = Path(folder).absolute()
     Federation.of_kit(kit)
     if not (kit / SERVER_CERTIFICATE).exists():
-        raise InputError(f"{kit} is a site's kit. Name the coordinator's with --kit.")
+        raise InputError(f"{kit} is a site's kit. Name the coordinator's kit with --kit.")
     return kit
 
 
@@ -43,14 +43,15 @@ def address_file(kit: Path) -> Path:
 
 
 def _briefly() -> RetryInvoker:
-    """Flower's own would retry for ever, and answers a lost run by interrupting this process."""
+    """Three tries, 0.2 s apart. Flower's own would retry for ever, and interrupts this process if a run is lost."""
     return RetryInvoker(lambda: (0.2 for _ in itertools.count()), httpx.TransportError, 3, None)
 
 
 class Link:
     def __init__(self, kit: Path, address: str) -> None:
         os.environ.update(direct_loopback())
-        self.kit, self._address, self._authority = kit, address, (kit / AUTHORITY).read_bytes()
+        self.kit, self._address = kit, address
+        self._authority = (kit / AUTHORITY).read_bytes()
         self.control = ControlHttpClient.from_server_address(
             address, False, self._authority, [], retry_invoker=_briefly()
         )
@@ -93,17 +94,12 @@ class Link:
                 self._stop(run_id)
         run_id = self.control.StartRun(control.StartRunRequest(fab=fab_to_proto(fab))).run_id
         try:
-            task = acquire(
-                TaskType.SERVER_APP, self._address, self._authority, secret_of(self.kit).read_bytes()
-            )
+            secret = secret_of(self.kit).read_bytes()
+            task = acquire(TaskType.SERVER_APP, self._address, self._authority, secret)
             if task.task.run_id != run_id:
-                raise StudyStopped(
-                    "Another program is submitting runs on this machine. Stop it, and try again."
-                )
-            with (
-                closing(HttpGrid(self._address, False, self._authority, token=task.token)) as grid,
-                _alive(grid),
-            ):
+                raise StudyStopped("Another program is submitting runs here. Stop it, and try again.")
+            grid = HttpGrid(self._address, False, self._authority, token=task.token)
+            with closing(grid), _alive(grid):
                 yield grid
         finally:
             self._stop(run_id)

@@ -26,6 +26,7 @@ from wardround.common.io.files import write_text
 from wardround.common.io.templates import templates
 from wardround.server.remote.link import Link, address_file
 
+START_SECONDS = 120  # The most that the SuperLink may take to start.
 # All that a registered site needs. It cannot register itself, and it never downloads a bundle.
 ROUTES = (
     "activate-node",
@@ -47,7 +48,8 @@ def serve(kit: Path, listen: str | None, say: Callable[[str], None]) -> NoReturn
     if nginx is None:
         raise InputError("The coordinator needs nginx. Install it (on Debian: apt install nginx-light).")
     with running(kit) as scratch:
-        listen, port = _public(federation, listen), free_port()
+        listen = _public(federation, listen)
+        port = free_port()
         private = f"{LOOPBACK}:{port}"
         with child(_superlink(kit, port), scratch) as superlink:
             link = Link(kit, private)
@@ -61,9 +63,8 @@ def serve(kit: Path, listen: str | None, say: Callable[[str], None]) -> NoReturn
                 while superlink.poll() is None and proxy.poll() is None:
                     time.sleep(1)
                     complaint = _follow_roster(link, complaint, say)
-                raise StudyStopped(
-                    f"{'nginx' if superlink.poll() is None else 'The SuperLink'} ended. See above."
-                )
+                ended = "nginx" if superlink.poll() is None else "The SuperLink"
+                raise StudyStopped(f"{ended} ended. See the messages above.")
 
 
 def _public(federation: Federation, listen: str | None) -> str:
@@ -97,7 +98,7 @@ def _superlink(kit: Path, port: int) -> list[str]:
 
 
 def _wait_for(link: Link, superlink: "subprocess.Popen[bytes]") -> None:
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + START_SECONDS
     while superlink.poll() is None and time.monotonic() < deadline:
         try:
             link.nodes()
@@ -108,11 +109,11 @@ def _wait_for(link: Link, superlink: "subprocess.Popen[bytes]") -> None:
                     f"{link.kit / SERVER_CERTIFICATE} has expired or does not fit {AUTHORITY}. "
                     "Renew it with `wardround provision --address`."
                 ) from None
-    raise StudyStopped("The SuperLink did not start. See above.")
+    raise StudyStopped("The SuperLink did not start. See the messages above.")
 
 
 def _follow_roster(link: Link, last_complaint: str, say: Callable[[str], None]) -> str:
-    """Adding or revoking a site takes hold without a restart."""
+    """Adding or revoking a site applies without a restart."""
     try:
         link.admit_only(Federation.of_kit(link.kit))
     except (InputError, httpx.HTTPError) as error:
@@ -125,7 +126,7 @@ def _follow_roster(link: Link, last_complaint: str, say: Callable[[str], None]) 
 def _proxy_settings(kit: Path, scratch: Path, superlink: str, listen: str) -> str:
     def quoted(path: Path) -> str:
         if "$" in str(path):
-            raise InputError(f"nginx cannot use {kit}, with a $ in its path. Move the kit.")
+            raise InputError(f"nginx cannot use {kit}, because its path has a $. Move the kit.")
         return '"' + re.sub(r'["\\]', r"\\\g<0>", str(path)) + '"'
 
     template = templates(__package__).get_template("nginx.conf.jinja")

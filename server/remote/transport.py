@@ -12,21 +12,24 @@ from wardround.common.errors import InputError, StudyStopped
 from wardround.common.io.formatting import brief
 from wardround.server.protocol.transport import Transport
 
-FIRST_REPEAT = 30  # Seconds without a reply until a request is sent again. Each repeat doubles it.
+FIRST_REPEAT, LONGEST_REPEAT = 30, 600  # Seconds until a request is sent again. Each repeat doubles them.
+REPEAT_AFTER_ERROR = 2  # Seconds.
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 1  # Seconds between polls. In between, a twentieth of the time waited.
+LIFETIME = 3 * 86400  # Seconds that Flower keeps a message: longer than any wait.
 LONGEST_TURN = 2 * 3600  # Seconds that a site which is online may take over one request.
-MOST_CRASHES = 3
+MOST_CRASHES = 3  # Of one site on one request.
 
 # For each node that is online, a mark that changes whenever it connects anew.
 Presence = Callable[[], Mapping[int, str]]
 
 
 @dataclass
-class _Errand:
+class _Pending:
     message: Message
     copies: set[str] = field(default_factory=set)  # The ids of those that may still be answered.
     sent_to: str | None = None  # The connection that got the last copy.
     repeat_at: float = 0
-    patience: float = FIRST_REPEAT
+    interval: float = FIRST_REPEAT
     absent: float = 0  # Seconds in all, so that a site which keeps dropping out reaches the limit too.
     crashes: int = 0
     missed: bool = False
@@ -38,7 +41,10 @@ class RemoteTransport(Transport):
     def __init__(
         self, names: Mapping[int, str], presence: Presence, wait: float, say: Callable[[str], None]
     ) -> None:
-        self._names, self._presence, self._wait, self._say = names, presence, wait, say
+        self._names = names
+        self._presence = presence
+        self._wait = wait
+        self._say = say
 
     def nodes(self, grid: Grid) -> dict[int, str | None]:
         return dict(self._names)
@@ -49,70 +55,74 @@ class RemoteTransport(Transport):
         return list(replies) if messages[0].metadata.group_id == "1" else replies
 
     def _replies(self, grid: Grid, messages: list[Message]) -> Iterator[Message]:
-        errands = {message.metadata.dst_node_id: _Errand(message) for message in messages}
+        pending = {message.metadata.dst_node_id: _Pending(message) for message in messages}
         began = before = time.monotonic()
-        while errands:
-            online, now = self._presence(), time.monotonic()
-            self._mind_the_absent(errands, online, now - before)
+        while pending:
+            online = self._presence()
+            now = time.monotonic()
+            self._track_offline_sites(pending, online, now - before)
             if now - began > LONGEST_TURN + self._wait:
                 raise StudyStopped(
-                    f"No reply came from {self._named(errands)} in {(now - began) / 3600:.0f} hours. "
+                    f"No reply came from {self._named(pending)} in {(now - began) / 3600:.0f} hours. "
                     "Ask its steward to look at its log, then continue with --resume."
                 )
-            self._send(grid, errands, online, now)
+            self._send(grid, pending, online, now)
             before = now
-            time.sleep(min(max((now - began) / 20, 0.1), 1))
-            nodes = {copy: node for node, errand in errands.items() for copy in errand.copies}
+            time.sleep(min(max((now - began) / 20, SHORTEST_PAUSE), LONGEST_PAUSE))
+            nodes = {copy: node for node, request in pending.items() for copy in request.copies}
             for reply in grid.pull_messages(list(nodes)) if nodes else []:
                 node = nodes[reply.metadata.reply_to_message_id]
-                if node not in errands:
+                if node not in pending:
                     continue
                 if reply.has_error():
-                    self._failed(node, errands[node], reply)
+                    self._failed(node, pending[node], reply)
                 else:
-                    del errands[node]
+                    del pending[node]
                     yield reply
 
-    def _mind_the_absent(self, errands: dict[int, _Errand], online: Mapping[int, str], passed: float) -> None:
-        gone = [node for node, errand in errands.items() if node not in online and not errand.missed]
-        back = [node for node, errand in errands.items() if node in online and errand.missed]
-        for node, errand in errands.items():
-            errand.absent += passed * errand.missed
-            errand.missed = node not in online
-        if any(errand.missed and errand.absent >= self._wait for errand in errands.values()):
+    def _track_offline_sites(
+        self, pending: dict[int, _Pending], online: Mapping[int, str], passed: float
+    ) -> None:
+        gone = [node for node, request in pending.items() if node not in online and not request.missed]
+        back = [node for node, request in pending.items() if node in online and request.missed]
+        for node, request in pending.items():
+            request.absent += passed * request.missed
+            request.missed = node not in online
+        if any(request.missed and request.absent >= self._wait for request in pending.values()):
             raise StudyStopped(
-                f"Stopped after waiting {self._wait:g} s for {self._named(errands.keys() - online.keys())}. Once back, "
-                "continue with --resume. To go on without a site, start a new run with --without NAME."
+                f"Stopped after waiting {self._wait:g} s for {self._named(pending.keys() - online.keys())}. When all "
+                "are online, continue with --resume. To leave a site out, start a new run with --without NAME."
             )
         if gone:
             self._say(f"Waiting up to {self._wait:g} s for {self._named(gone)} to come online.")
         if back:
             self._say(f"Online now: {self._named(back)}.")
 
-    def _send(self, grid: Grid, errands: dict[int, _Errand], online: Mapping[int, str], now: float) -> None:
+    def _send(self, grid: Grid, pending: dict[int, _Pending], online: Mapping[int, str], now: float) -> None:
         """A site that has connected anew has forgotten its request, and Flower does not say so."""
         due = {
-            node: errand
-            for node, errand in errands.items()
-            if node in online and (online[node] != errand.sent_to or now >= errand.repeat_at)
+            node: request
+            for node, request in pending.items()
+            if node in online and (online[node] != request.sent_to or now >= request.repeat_at)
         }
-        copies = [_copy(errand.message) for errand in due.values()]
-        for (node, errand), copy in zip(due.items(), grid.push_messages(copies), strict=True):
-            errand.copies.update([copy] if copy else [])
-            errand.sent_to, errand.repeat_at = online[node], now + errand.patience
-            errand.patience = min(errand.patience * 2, 600)
+        copies = [_copy(request.message) for request in due.values()]
+        for (node, request), copy in zip(due.items(), grid.push_messages(copies), strict=True):
+            request.copies.update([copy] if copy else [])
+            request.sent_to = online[node]
+            request.repeat_at = now + request.interval
+            request.interval = min(request.interval * 2, LONGEST_REPEAT)
 
-    def _failed(self, node: int, errand: _Errand, reply: Message) -> None:
-        errand.copies.discard(reply.metadata.reply_to_message_id)
-        name, code = self._names[node], reply.error.code
-        if code == ErrorCode.INVALID_FAB:
+    def _failed(self, node: int, request: _Pending, reply: Message) -> None:
+        request.copies.discard(reply.metadata.reply_to_message_id)
+        name = self._names[node]
+        if reply.error.code == ErrorCode.INVALID_FAB:
             raise InputError(f"Site {name} refuses this coordinator's bundle. Use one version on both sides.")
-        errand.repeat_at = time.monotonic() + 2
-        if code == ErrorCode.CLIENT_APP_CRASHED:
-            errand.crashes += 1
-            if errand.crashes >= MOST_CRASHES:
+        request.repeat_at = time.monotonic() + REPEAT_AFTER_ERROR
+        if reply.error.code == ErrorCode.CLIENT_APP_CRASHED:
+            request.crashes += 1
+            if request.crashes >= MOST_CRASHES:
                 raise StudyStopped(
-                    f"Site {name} failed {errand.crashes} times on one request, perhaps for lack of memory. "
+                    f"Site {name} failed {request.crashes} times on one request, perhaps with too little memory. "
                     "Its log has the details. Continue with --resume."
                 )
             self._say(f"Site {name} failed on a request. Asking again.")
@@ -125,5 +135,5 @@ def _copy(message: Message) -> Message:
     """Flower takes a message once. A copy has its own time of making, and so its own id."""
     about = message.metadata
     return Message(
-        message.content, about.dst_node_id, about.message_type, ttl=3 * 86400, group_id=about.group_id
+        message.content, about.dst_node_id, about.message_type, ttl=LIFETIME, group_id=about.group_id
     )

@@ -175,7 +175,7 @@ def test_the_kits_own_compose_files_run_a_study(tmp_path):
             until(lambda: healthy(site.container("site")), 300)
             study = "wardround", "run", "study.toml", "--engine", "remote", "--out", "runs/first", *quick
             coordinator("exec", "-T", "coordinator", *study)
-            assert "The entries fit together" in site(*steward, "audit").stdout
+            assert "show no sign of a change" in site(*steward, "audit").stdout
     finally:
         call("podman", "network", "rm", network, check=False)
     assert (deployment.kit / "runs" / "first" / "report.html").is_file()

@@ -79,9 +79,9 @@ def test_adding_a_site_keeps_the_keys_of_the_others_and_remakes_no_kit(tmp_path)
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"sites": ["a"]}, "exists already"),
-        ({"sites": ["A"]}, "letter case"),
-        ({"sites": ["b", "b"]}, "exists already"),
+        ({"sites": ["a"]}, "already exists"),
+        ({"sites": ["A"]}, "upper and lower case"),
+        ({"sites": ["b", "b"]}, "already exists"),
         ({"sites": ["../b"]}, "cannot name a site"),
         ({"sites": ["b"], "revoke": ["c"]}, "no site 'c'"),
         ({"sites": ["a"], "revoke": ["a"]}, "Move that earlier kit"),
@@ -99,7 +99,7 @@ def test_a_faulty_change_changes_nothing(tmp_path, change, words):
 
 
 def test_commands_say_which_kit_and_options_they_need(deployment, tmp_path):
-    with pytest.raises(InputError, match="is no kit"):
+    with pytest.raises(InputError, match="is not a kit"):
         wardround.status(tmp_path)
     with pytest.raises(InputError, match="is a site's kit"):
         wardround.serve_coordinator(deployment.sites["east"])
@@ -109,7 +109,7 @@ def test_commands_say_which_kit_and_options_they_need(deployment, tmp_path):
         deployment.run(None)
     with pytest.raises(InputError, match="no site 'south'"):
         deployment.run(None, without=["south"])
-    with pytest.raises(InputError, match="drop --sites"):
+    with pytest.raises(InputError, match="remove --sites"):
         deployment.run(None, sites=deployment.tables)
     with pytest.raises(InputError, match="Add --engine remote"):
         wardround.run(deployment.study, deployment.tables, without=["east"])

@@ -91,7 +91,7 @@ def test_a_masking_key_that_was_not_pinned_is_refused(deployment):
     path = deployment.sites["east"] / "federation.toml"
     pinned = Federation.read(path).sites["north"].masking_key
     path.write_text(path.read_text().replace(pinned, PrivateKeys().public.masking_key))
-    with pytest.raises(InputError, match="not pinned this masking key for 'north'"):
+    with pytest.raises(InputError, match="masking key for 'north' is not the one pinned"):
         conduct(deployment)
 
 
@@ -129,8 +129,8 @@ def screen(deployment, settings=""):
 def test_the_approval_screen_states_the_terms_and_the_log_keeps_them(deployment):
     shown, kit = screen(deployment), deployment.sites["east"]
     for words in [
-        "Every patient counts in a masked sum",
-        "at least one patient's contribution",
+        "includes every patient",
+        "at least as large as one patient's contribution",
         "one partner or none",
         "at least 5 patients",
         "The patient characteristics of all sites together are exact",
@@ -153,10 +153,10 @@ def test_the_approval_screen_states_the_terms_and_the_log_keeps_them(deployment)
 @pytest.mark.parametrize(
     ("settings", "says", "denies"),
     [
-        ("floor = 1", "floor is 1, which is under the usual 5. Single patients' exact values", "at least 5"),
+        ("floor = 1", "floor is 1, which is below the usual 5. Single patients' exact values", "at least 5"),
         ("floor = 4", "Warning: this site's floor is 4", "Single patients"),
         ("min_partners = 1", "A sum may have only one partner", "or none"),
-        ("min_partners = 2", "only with 2 other sites or more", "masks hide little"),
+        ("min_partners = 2", "only if at least 2 other sites do", "masks hide little"),
     ],
 )
 def test_the_approval_screen_follows_the_sites_settings(deployment, settings, says, denies):
@@ -167,7 +167,7 @@ def test_the_approval_screen_follows_the_sites_settings(deployment, settings, sa
 
 def test_the_approval_screen_says_when_rows_count_as_patients(deployment):
     deployment.study.write_text(deployment.study.read_text().replace('id = "patient"', ""))
-    assert "Each row counts as another patient" in screen(deployment)
+    assert "Each row counts as one patient" in screen(deployment)
     named = screen(deployment, 'id = "patient"')
     assert "patient id, which never leaves" in named and "Each row counts" not in named
 
@@ -228,7 +228,7 @@ def test_a_site_joins_no_sum_with_fewer_partners_than_it_demands(deployment, mon
     with pytest.raises(InputError, match=r"east.*2 other sites"):
         conduct(deployment)
     monkeypatch.setattr(Roster, "_require_partners", lambda *_: None)  # The site does not rely on that.
-    with pytest.raises(InputError, match="2 other sites, and this one has 1"):
+    with pytest.raises(InputError, match="2 other sites or more, and this sum has 1"):
         conduct(deployment)
     deployment.approve(unvalidated)
     conduct(deployment, unvalidated)
