@@ -40,7 +40,7 @@ def test_a_site_of_three_patients_counts_in_the_totals_and_shows_no_figure_of_it
     cli("split", source, "--by", "site", "--out", tmp_path / "sites")
     cli("init", tmp_path / "sites", "--outcome", "outcome", "--out", tmp_path / "study.toml")
     done = cli("run", tmp_path / "study.toml", "--sites", tmp_path / "sites", "--out", tmp_path / "run")
-    assert "Under the floor, so counted only in sums with other sites: 4_Case." in done.stdout
+    assert "so they count only in sums with other sites: 4_Case." in done.stdout
     results, table = json.loads((tmp_path / "run/results.json").read_text()), pd.read_csv(source)
     [small] = [site for site in results["sites"] if site["name"] == "4_Case"]
     assert (table.site == "4_Case").sum() == 3

@@ -20,12 +20,12 @@ BUILT_IN = {
     "binary": ReportParts(
         description="binary",
         headline="auc",
-        explanation="Of two {unit}s, one with the outcome, it gives that one the higher risk {auc} of the time.",
+        explanation="In {auc} of pairs, a {unit} with the outcome gets a higher risk than a {unit} without it.",
         site_metric="auc",
         subgroup_metrics=("event_rate", "mean_risk", "sensitivity", "specificity"),
         figure="risks",
-        intervals="The 95% intervals are DeLong's on the log odds scale for the AUC, Wilson's for proportions, "
-        "from resampling for {resampled}, and normal approximations otherwise.",
+        intervals="For 95% intervals we used DeLong's method on the log odds scale for the AUC, Wilson's method for "
+        "proportions, resampling for {resampled}, and normal approximations for the other metrics.",
         score_scale="log odds",
         has_classes=True,
         has_events=True,
@@ -33,20 +33,20 @@ BUILT_IN = {
     "multiclass": ReportParts(
         description="{classes} classes",
         headline="auc",
-        explanation="That is the mean over classes. It names the right class for {accuracy} of {unit}s.",
+        explanation="This is the mean over the classes. The predicted class is right for {accuracy} of {unit}s.",
         site_metric="accuracy",
         subgroup_metrics=("brier",),
         figure="classes",
-        intervals="The AUC is the mean of each class against the rest. Its 95% interval is from DeLong's "
-        "placements; that of the accuracy is Wilson's.",
+        intervals="The AUC is the mean of the AUCs of each class against the rest. For 95% intervals we used "
+        "DeLong's method for the AUC, and Wilson's method for the accuracy.",
         score_scale="log odds",
         has_classes=True,
     ),
     "regression": ReportParts(
         description="continuous",
         headline="r2",
-        explanation="It explains {r2} of the variance, and half of its predictions are within "
-        "{median_absolute_error} of the truth.",
+        explanation="The model explains {r2} of the variance. Half of its predictions are within "
+        "{median_absolute_error} of the observed value.",
         site_metric="mse",
         subgroup_metrics=("bias",),
         figure="residuals",

@@ -1,6 +1,6 @@
 """The study report, drawn from results.json alone. docs/report.md describes its parts.
 
-`outline` lists the sections, which fill the tables and figures of `blocks`. `page` writes them as HTML,
+`contents` lists the sections, which fill the tables and figures of `blocks`. `page` writes them as HTML,
 and `export` as SVG and CSV files.
 """
 

@@ -46,7 +46,8 @@ def outline(results: Json) -> Contents:
 
 
 def _numbers(sections: list[Section]) -> dict[str, str]:
-    numbers, counts = {}, Counter[str]()
+    numbers = {}
+    counts = Counter[str]()
     for block in (block for section in sections for block in section.blocks):
         if isinstance(block, Figure | ReportTable):
             kind = "Figure" if isinstance(block, Figure) or block.axis else "Table"

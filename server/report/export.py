@@ -9,21 +9,16 @@ from wardround.common.io.files import write_text
 from wardround.common.io.spreadsheet import write_csv
 from wardround.server.report.blocks import Figure, ReportTable, cell_text
 from wardround.server.report.contents import outline
+from wardround.server.report.drawing import svg
 from wardround.server.report.drawing.row_plots import HEIGHT, Mark, ruler, strip
-from wardround.server.report.drawing.svg import (
-    GUIDE,
-    INK,
-    Axis,
-    Drawing,
-    element,
-    label,
-    printable,
-    text_width,
-)
+from wardround.server.report.drawing.svg import Axis, Drawing, element, label, printable, text_width
 from wardround.server.report.sections.harmonization import every_column
 from wardround.server.results.file import Json
 
-STRIP_WIDTH, WIDEST_COLUMN, MARGIN, HEAD = 300, 260, 12, 40
+# In pixels.
+STRIP_WIDTH, WIDEST_COLUMN, COLUMN_GAP = 300, 260, 16
+MARGIN, HEAD = 12, 40
+BOLD = 1.08  # How much wider bold text is.
 
 
 def export(results: Json, folder: Path) -> list[Path]:
@@ -49,45 +44,48 @@ def _columns(table: ReportTable) -> Iterator["pd.Series[str]"]:
     for i, title in enumerate(table.columns):
         if isinstance(title, Axis):
             continue
-        cells, name = [row[i] for row in (*table.rows, *table.totals)], title.removesuffix(" (95% interval)")
+        cells = [row[i] for row in (*table.rows, *table.totals)]
+        name = title.removesuffix(" (95% interval)")
         ends = {"value": name}
         if any(isinstance(cell, Mapping) and cell["low"] is not None for cell in cells):
             ends |= {"low": f"{name}, low", "high": f"{name}, high"}
         for end, heading in ends.items():
             values = [c[end] if isinstance(c, Mapping) else c if end == "value" else None for c in cells]
-            yield pd.Series(
-                [None if v in (None, "") else printable(str(v)) for v in values], name=heading, dtype="str"
-            )
+            texts = [None if value in (None, "") else printable(str(value)) for value in values]
+            yield pd.Series(texts, name=heading, dtype="str")
 
 
 def _forest(table: ReportTable, axis: Axis) -> Drawing:
     """The table as the page shows it, in one drawing."""
     rows = [*table.rows[: table.most], *table.totals]
-    shapes, left = [], 0.0
+    shapes = []
+    left = 0.0
     for i, title in enumerate(table.headings):
         if table.columns[i] is axis:
             strips = [ruler(axis), *(strip(axis, cell) for row in rows if isinstance(cell := row[i], Mark))]
             for line, own in enumerate(strips):
                 shapes.append(element("svg", *own, x=left, y=line * HEIGHT, width=STRIP_WIDTH, height=HEIGHT))
-            left += STRIP_WIDTH + 16
+            left += STRIP_WIDTH + COLUMN_GAP
             continue
         texts = [title, *(cell_text(row[i]) for row in rows)]
-        width = min(1.08 * max(map(text_width, texts)), WIDEST_COLUMN)
+        width = min(BOLD * max(map(text_width, texts)), WIDEST_COLUMN)
         x, anchor = (left, "start") if i in table.words else (left + width, "end")
         for line, text in enumerate(texts):
             weight = "normal" if line else "600"
-            shapes.append(label(text, x, (line + 0.5) * HEIGHT, anchor, width, fill=INK, font_weight=weight))
-        left += width + 16
+            shapes.append(
+                label(text, x, (line + 0.5) * HEIGHT, anchor, width, fill=svg.INK, font_weight=weight)
+            )
+        left += width + COLUMN_GAP
     for line in {1, 1 + len(rows) - len(table.totals)}:
-        shapes.append(element("path", d=f"M0 {line * HEIGHT}H{left - 16:.0f}", stroke=GUIDE))
-    return Drawing(left - 16, (len(rows) + 1) * HEIGHT + 1, shapes)
+        shapes.append(element("path", d=f"M0 {line * HEIGHT}H{left - COLUMN_GAP:.0f}", stroke=svg.GUIDE))
+    return Drawing(left - COLUMN_GAP, (len(rows) + 1) * HEIGHT + 1, shapes)
 
 
 def _document(drawing: Drawing, title: str, study: str) -> str:
     """The study's name travels with each figure, so that a simulated one is never taken for real."""
     shapes = [
         element("rect", width="100%", height="100%", fill="#fff"),
-        label(title, MARGIN, MARGIN + 4, room=drawing.width / 1.08, fill=INK, font_weight="600"),
+        label(title, MARGIN, MARGIN + 4, room=drawing.width / BOLD, fill=svg.INK, font_weight="600"),
         label(study, MARGIN, MARGIN + 20, room=drawing.width),
         element("g", *drawing.shapes, transform=f"translate({MARGIN} {MARGIN + HEAD})"),
     ]

@@ -7,7 +7,7 @@ from wardround.common.io.files import write_text
 from wardround.common.io.templates import templates
 from wardround.server.report.blocks import ReportTable, cell_text
 from wardround.server.report.contents import outline
-from wardround.server.report.drawing import row_plots
+from wardround.server.report.drawing.row_plots import ruler, strip
 from wardround.server.report.drawing.svg import printable
 from wardround.server.report.sections import summary
 from wardround.server.report.sections.curves import curves
@@ -24,13 +24,9 @@ def _styles(table: ReportTable) -> list[str]:
 
 
 def _render(name: str, results: Json, **more: object) -> str:
-    helpers = {
-        "cell_text": cell_text,
-        "styles_of": _styles,
-        "strip": row_plots.strip,
-        "ruler": row_plots.ruler,
-    }
-    template, figure = templates(__package__, html=True).get_template(name, globals=helpers), curves(results)
+    helpers = {"cell_text": cell_text, "styles_of": _styles, "strip": strip, "ruler": ruler}
+    template = templates(__package__, html=True).get_template(name, globals=helpers)
+    figure = curves(results)
     text = template.render(
         name=results["study"]["name"],
         facts=summary.facts(results),
@@ -44,9 +40,8 @@ def _render(name: str, results: Json, **more: object) -> str:
 
 
 def render_page(results: Json) -> str:
-    return _render(
-        "page.jinja", results, version=results["versions"]["wardround"], **outline(results)._asdict()
-    )
+    version = results["versions"]["wardround"]
+    return _render("page.jinja", results, version=version, **outline(results)._asdict())
 
 
 def render_summary(results: Json) -> str:

@@ -5,21 +5,13 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from wardround.server.report.drawing.svg import (
-    BLUE,
-    COLOURS,
-    DASHES,
-    GRID,
-    GUIDE,
-    INK,
-    Axis,
-    Drawing,
-    element,
-    label,
-    text_width,
-)
+from wardround.server.report.drawing import svg
+from wardround.server.report.drawing.svg import GRID, GUIDE, INK, Axis, Drawing, element, label, text_width
 
-TOP, RIGHT, BELOW, LEGEND_LINE = 10, 16, 42, 18
+TOP, RIGHT, BELOW = 10, 16, 42  # The margins around the axes.
+LEGEND_LINE = 18
+NAME_SHARE = 0.42  # The most of a bar chart's width that its levels' names may take.
+BAR_SHARE, THICKEST_BAR = 0.6, 14  # A bar fills this share of its row, up to this thickness.
 
 
 @dataclass
@@ -34,11 +26,11 @@ class Series:
 
     @property
     def colour(self) -> str:
-        return GUIDE if self.index is None else COLOURS[self.index % len(COLOURS)]
+        return GUIDE if self.index is None else svg.COLOURS[self.index % len(svg.COLOURS)]
 
     @property
     def stroke(self) -> dict[str, str | float]:
-        dashes = self.dashes or ("4 4" if self.index is None else DASHES[self.index % len(DASHES)])
+        dashes = self.dashes or ("4 4" if self.index is None else svg.DASHES[self.index % len(svg.DASHES)])
         width = 1 if self.index is None else 1.8
         return {"stroke": self.colour, "stroke_width": width, "stroke_dasharray": dashes, "fill": "none"}
 
@@ -46,7 +38,8 @@ class Series:
 def plot(x: Axis, y: Axis, series: Sequence[Series], width: float = 300, height: float = 240) -> Drawing:
     """`height` is that of the area inside the axes."""
     left = max(text_width(text) for _, text in y.ticks) + (28 if y.title else 10)
-    span, bottom = width - left - RIGHT, TOP + height
+    span = width - left - RIGHT
+    bottom = TOP + height
 
     def across(value: float) -> float:
         return left + span * x.share(value)
@@ -87,14 +80,19 @@ def plot(x: Axis, y: Axis, series: Sequence[Series], width: float = 300, height:
 
 def bars(x: Axis, levels: Sequence[tuple[str, float]], width: float, height: float) -> Drawing:
     """Each level's value as a bar from zero."""
-    left = min(max(text_width(name) for name, _ in levels), width * 0.42) + 12
-    span, pitch = width - left - RIGHT, height / len(levels)
-    shapes, zero = list(_across(x, left, span, TOP + height)), left + span * x.share(0)
+    left = min(max(text_width(name) for name, _ in levels), width * NAME_SHARE) + 12
+    span = width - left - RIGHT
+    pitch = height / len(levels)
+    zero = left + span * x.share(0)
+    shapes = list(_across(x, left, span, TOP + height))
     for i, (name, value) in enumerate(levels):
-        middle, end = TOP + pitch * (i + 0.5), left + span * x.share(value)
+        middle = TOP + pitch * (i + 0.5)
+        end = left + span * x.share(value)
         shapes.append(label(name, left - 6, middle, "end", left - 8, fill=INK))
         bar = f"M{zero:.1f} {middle:.1f}H{end:.1f}"
-        shapes.append(element("path", d=bar, stroke=BLUE, stroke_width=min(pitch * 0.6, 14)))
+        shapes.append(
+            element("path", d=bar, stroke=svg.BLUE, stroke_width=min(pitch * BAR_SHARE, THICKEST_BAR))
+        )
     shapes.append(element("path", d=f"M{zero:.1f} {TOP}v{height}", stroke=GUIDE))
     return Drawing(width, TOP + height + BELOW + 2, shapes)
 

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from wardround.server.report.drawing.svg import BLUE, GRID, GUIDE, INK, ORANGE, Axis, element, label
 
 HEIGHT = 26
+MARGIN = 0.07  # The share of a strip that is kept free at each end, for the labels of the outer ticks.
 
 
 class Mark(NamedTuple):
@@ -24,8 +25,7 @@ def _percent(share: float) -> str:
 
 
 def _place(axis: Axis, value: float) -> float:
-    """With a margin for the outer ticks' labels."""
-    return 0.07 + 0.86 * min(max(axis.share(value), 0), 1)
+    return MARGIN + (1 - 2 * MARGIN) * min(max(axis.share(value), 0), 1)
 
 
 def ruler(axis: Axis) -> list[Markup]:

@@ -1,4 +1,8 @@
-"""A little SVG: elements, colours and axes. A plotting library would take longer to import than a study to run."""
+"""A little SVG: elements, colours and axes.
+
+The report draws its own SVG, since importing matplotlib would take much of a small run's time.
+Lengths in this folder are in pixels.
+"""
 
 import math
 import re
@@ -24,6 +28,11 @@ _EMS = {
     0.9: "wM+=<>~#^&−±×≤≥мфъыюωМФ",
     1.1: "mW@%…—æœÆŒжшщЖШЩЪЫЮ",
 }
+
+_CAPITAL_EMS, _OTHER_EMS = 0.79, 0.65
+_ESCAPE_EMS = 3.3  # Of the six characters that spell out an unprintable one.
+_NARROWEST = 3  # No letter takes fewer pixels.
+_ROUNDING = 1e-9  # A smaller relative difference is an error of floating point.
 
 # What XML cannot hold, and what would turn the text around it backwards.
 _UNPRINTABLE = re.compile(
@@ -57,10 +66,10 @@ def label(
 @cache
 def _letter_width(letter: str) -> float:
     if _UNPRINTABLE.match(letter):
-        return FONT_SIZE * 3.3
+        return FONT_SIZE * _ESCAPE_EMS
     if east_asian_width(letter) in "WF":
         return FONT_SIZE
-    usual = 0.79 if letter.isupper() else 0.65
+    usual = _CAPITAL_EMS if letter.isupper() else _OTHER_EMS
     return FONT_SIZE * next((em for em, letters in _EMS.items() if letter in letters), usual)
 
 
@@ -73,7 +82,7 @@ def shorten(text: str, room: float) -> str:
     """From the middle, since long names tend to differ at their ends."""
     if text_width(text) <= room:
         return text
-    for kept in range(min(len(text), int(room / 3)) // 2, 0, -1):
+    for kept in range(min(len(text), int(room / _NARROWEST)) // 2, 0, -1):
         if text_width(short := f"{text[:kept]}…{text[-kept:]}") <= room:
             return short
     return "…"
@@ -98,7 +107,7 @@ class Axis:
     high: float
     ticks: Sequence[tuple[float, str]]
     log: bool = False
-    reference: float | None = None  # Where a guide line stands.
+    reference: float | None = None  # Where a guide line is drawn.
 
     @classmethod
     def around(
@@ -107,11 +116,11 @@ class Axis:
         """From round number to round number, in at most `steps` steps."""
         known = [value for value in values if value is not None] or [0, 1]
         low, high = min(known), max(known)
-        if high - low <= 1e-9 * max(abs(high), 1e-3):
+        if high - low <= _ROUNDING * max(abs(high), 1e-3):
             low, high = low - (abs(low) / 10 or 0.1), high + (abs(high) / 10 or 0.1)
         power = 10 ** math.floor(math.log10((high - low) / steps))
         for step in (power * factor for factor in (1, 2, 2.5, 5, 10, 20, 50)):
-            first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+            first, last = math.floor(low / step + _ROUNDING), math.ceil(high / step - _ROUNDING)
             if last - first <= steps:
                 break
         ticks = [(i * step, _tick(i * step, step)) for i in range(first, last + 1)]
@@ -121,14 +130,14 @@ class Axis:
     def snug(cls, title: str, values: Sequence[float], steps: int = 5) -> Self:
         """Hardly wider than its values, for a plot with no room to spare."""
         wide = cls.around(title, values, steps)
-        margin = (wide.high - wide.low) / 25
+        margin = (wide.high - wide.low) / 25  # Room for the dots at both ends.
         low, high = min(values) - margin, max(values) + margin
         ticks = [(value, text) for value, text in wide.ticks if low <= value <= high]
         return cls(title, low, high, ticks) if len(ticks) > 1 else wide
 
     @classmethod
     def rates(cls, title: str, smallest: float) -> Self:
-        """A log scale up to 1."""
+        """A log scale up to 1. It starts at 0.01, unless that would cut off much of the curve."""
         ticks = (0.01, 0.03, 0.1, 0.3, 1) if smallest > 0.002 else (0.001, 0.01, 0.1, 1)
         return cls(title, ticks[0], 1, [(tick, f"{tick:g}") for tick in ticks], log=True)
 

@@ -7,11 +7,22 @@ from wardround.common.outcomes import report_parts
 from wardround.server.report.blocks import Block, Cell, Header, ReportTable, Text, forest_axis, mark
 from wardround.server.results.file import Json
 
+FIDELITY = {
+    "real_rows": "Real rows",
+    "virtual_rows": "Virtual rows",
+    "gof": "Goodness of fit",
+    "kl": "KL divergence",
+    "correlation_difference": "Correlation difference",
+    "train_on_virtual_auc": "Trained on virtual",
+    "train_on_real_auc": "Trained on real",
+}
+
 
 def comparison(results: Json) -> Iterator[Block]:
     if not (found := results["comparison"]):
         return
-    metric, arms = found["judged_by"], found["arms"]
+    metric = found["judged_by"]
+    arms = found["arms"]
     yield Text([arm["sentence"] for arm in arms[1:]])
     if not arms[0]["metrics"]:
         return
@@ -22,8 +33,9 @@ def comparison(results: Json) -> Iterator[Block]:
         for arm, each in zip(arms[1:], differences, strict=True)
     ]
     note = (
-        f"Each arm less “{found['reference']}”, on the same test patients. Intervals allow for the patients, the seeds"
-        f" and the number of arms. {'Lower' if metric == 'mse' else 'Higher'} is better."
+        f"Each arm minus “{found['reference']}”, on the same test patients. The intervals include the variation over"
+        " patients and over seeds, and are corrected for the number of arms."
+        f" {'Lower' if metric == 'mse' else 'Higher'} is better."
     )
     header: Header = ["Arm", axis, "Difference (95% interval)", "Verdict"]
     title = f"Paired differences in {METRICS[metric]}"
@@ -36,9 +48,9 @@ def comparison(results: Json) -> Iterator[Block]:
             judged = [own, own["detectable"], own["verdict"]] if own else ["", "", ""]
             rows.append([METRICS[name], arm["name"], arm["metrics"].get(name, "undefined"), *judged])
     note = (
-        f"Means over {found['repeats']} seeds, with 95% intervals. “Detectable” is the difference"
-        " that this study had 80%"
-        f" power to see. Only {METRICS[metric]} judges an arm; the other verdicts are not corrected for their number."
+        f"Means over {found['repeats']} seeds, with 95% intervals. “Detectable” is the difference that this study had"
+        f" 80% power to detect. An arm is judged only by {METRICS[metric]}. The other verdicts are not corrected for"
+        " the number of metrics."
     )
     titles = ["Metric", "Arm", "Mean", "Paired difference", "Detectable", "Verdict"]
     yield ReportTable("arms", "Every metric of every arm", titles, rows, note, words=(0, 1, 5), grouped=True)
@@ -58,29 +70,15 @@ def virtual_patients(results: Json) -> Iterator[Block]:
         return ReportTable(key, title, ["Site", *columns.values()], rows, note, [row("All sites", pooled)])
 
     score = "AUC" if report_parts(results["task"]).has_classes else "R²"
-    yield Text(
-        [
-            "Virtual patients are made and kept at each site. They are never evaluated, and they are not anonymous."
-        ]
+    text = "Virtual patients (synthetic data) are made and kept at each site."
+    yield Text([f"{text} They are never used as test patients, and they are not anonymous."])
+    note = (
+        "Goodness of fit and KL divergence compare single columns, so shuffled columns would also score well. Rely on"
+        " the other measures. For the last two, a small model was trained on virtual or on real patients. They give"
+        f" its {score} on held-out real patients. A number based on fewer patients than the floor is withheld."
     )
-    yield table(
-        "fidelity",
-        "How closely virtual patients follow real ones",
-        "Goodness of fit and KL divergence compare single columns, so shuffled columns would score well too: judge"
-        f" by the others. The last two give the {score} on held-out real patients of a small model"
-        " trained on either kind. A figure that would rest on fewer patients than the floor is withheld."
-        + " Rows are to the nearest ten."
-        * results["privacy"]["noise"],
-        {
-            "real_rows": "Real rows",
-            "virtual_rows": "Virtual rows",
-            "gof": "Goodness of fit",
-            "kl": "KL divergence",
-            "correlation_difference": "Correlation difference",
-            "train_on_virtual_auc": "Trained on virtual",
-            "train_on_real_auc": "Trained on real",
-        },
-    )
+    note += " Numbers of rows are rounded to the nearest ten." * results["privacy"]["noise"]
+    yield table("fidelity", "How closely virtual patients follow real ones", note, FIDELITY)
     columns = {"copies": "Share of copies"}
     # Results of format 1 hold one test, by distance.
     tests = {"membership_auc": "By value or distance", "density_auc": "By density"}
@@ -88,11 +86,9 @@ def virtual_patients(results: Json) -> Iterator[Block]:
         tests = {"membership_auc": "By distance"}
     for key, title in tests.items():
         columns |= {key: title} | ({f"rare {key}": f"{title}, smallest class"} if pooled["rare"] else {})
-    yield table(
-        "virtual-privacy",
-        "What virtual patients give away",
-        "A copy equals a real row that at least the floor's patients share. The other columns are membership AUCs:"
-        " how well the best test of that kind tells, from the virtual rows, which patients they were made from."
-        " 0.5 is chance, and stronger tests may exist.",
-        columns,
+    note = (
+        "A copy is a virtual row that equals a real row. It is allowed only if the number of patients with that row"
+        " reaches the floor. The other columns are membership AUCs. They show how well a test can find out, from the"
+        " virtual rows, who is in the real table. 0.5 is chance. Stronger tests may exist."
     )
+    yield table("virtual-privacy", "What virtual patients reveal about real ones", note, columns)

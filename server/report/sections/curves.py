@@ -1,11 +1,12 @@
 """The curves of the pooled test patients, with a comparison's arms overlaid."""
 
-from wardround.common.io.formatting import brief, number
+from wardround.common.io.formatting import brief, counted, number
 from wardround.common.outcomes import report_parts
-from wardround.server.report.blocks import Figure, Panel, counted, described, unit_of_count
+from wardround.server.report.blocks import Figure, Panel
 from wardround.server.report.drawing.plots import Series, plot
 from wardround.server.report.drawing.svg import COLOURS, Axis
 from wardround.server.results.file import Json
+from wardround.server.results.wording import described, unit_of_count
 
 Arms = dict[str, Json]  # Each arm's curves. A lone model has no name.
 
@@ -16,26 +17,27 @@ def curves(results: Json) -> Figure | None:
     arms: Arms = {"": results["curves"]}
     if comparison := results["comparison"]:
         arms = {arm["name"]: arm["curves"] for arm in comparison["arms"]}
-    unit, banded = unit_of_count(results), any(own["calibration"] for own in arms.values())
+    unit = unit_of_count(results)
+    banded = any(own["calibration"] for own in arms.values())
     if report_parts(results["task"]).figure == "residuals":
         if not banded:
             return None
         panels = _residuals(arms, results["study"]["outcome"])
-        note = f"{unit.capitalize()}s are pooled in bands of their prediction, since no single residual leaves a site."
+        note = f"{unit.capitalize()}s are grouped in bands by their prediction. No single residual leaves a site."
     elif report_parts(results["task"]).figure == "classes":
         panels = _classes(results["curves"]["classes"])
-        panels += [_calibration(arms, "Top class's probability", "Share correct")] if banded else []
-        note = "Each ROC curve sets one class against the rest" + (
-            ", for the first arm." if comparison else "."
+        panels += (
+            [_calibration(arms, "Probability of the predicted class", "Share correct")] if banded else []
         )
+        note = f"Each ROC curve compares one class with the rest{', for the first arm' * bool(comparison)}."
         if len(results["curves"]["classes"]) > len(COLOURS):
             note += f" The first {len(COLOURS)} classes are drawn."
     else:
         panels = [_calibration(arms, "Predicted risk", "Observed share with the outcome")] if banded else []
-        note = f"Calibration pools {unit}s in up to ten bands of risk." if banded else ""
+        note = f"For calibration, {unit}s are grouped in up to ten bands of risk." if banded else ""
         if "roc" in results["curves"]:
             panels = [_roc(arms), *panels, _net_benefit(arms), _precision_recall(arms, results), _det(arms)]
-            note += " Acting on the model helps at the thresholds where its net benefit lies above both grey lines."
+            note += " The model is useful at the thresholds where its net benefit is above both grey lines."
     if not panels:
         return None
     if comparison:
@@ -44,24 +46,23 @@ def curves(results: Json) -> Figure | None:
         note += " Bars are 95% intervals."
     if results["privacy"]["noise"]:
         note += " The curves come from counts with noise."
-        note += " A band that would be under the floor is joined to the next." * banded
+        note += " A band with fewer patients than the floor is joined to the next." * banded
     elif outlined := results["tested"]["outlined"]:
         note += (
-            f" The scores of {counted(outlined, unit)}, too few at their sites to be released in"
-            " groups, enter the curves only as a smooth outline."
+            f" For {counted(outlined, unit)} at small sites, the curves use a smooth estimate of the scores."
         )
     return Figure("curves", "Performance on the pooled test patients", panels, note.strip())
 
 
-def lacking_bands(results: Json) -> str:
+def missing_bands(results: Json) -> str:
     """Why calibration is not drawn, for all arms or for some."""
     if not results["curves"]:
         return ""
     arms = results["comparison"]["arms"] if results["comparison"] else [results]
-    if not (lacking := [arm for arm in arms if not arm["curves"]["calibration"]]):
+    if not (without := [arm for arm in arms if not arm["curves"]["calibration"]]):
         return ""
-    whose = f" for {brief([arm['name'] for arm in lacking])}" if len(lacking) < len(arms) else ""
-    return f"Calibration is not drawn{whose}: the test patients are too few for any band to meet the floor."
+    whose = f" for {brief([arm['name'] for arm in without])}" if len(without) < len(arms) else ""
+    return f"Calibration is not drawn{whose}: every band would have fewer test patients than the floor."
 
 
 def _unit(title: str) -> Axis:
@@ -104,42 +105,36 @@ def _det(arms: Arms) -> Panel:
 
 
 def _precision_recall(arms: Arms, results: Json) -> Panel:
-    rate, series = (
-        results["metrics"]["event_rate"]["value"],
-        _lines(arms, "precision_recall", "recall", "precision"),
-    )
+    rate = results["metrics"]["event_rate"]["value"]
+    series = _lines(arms, "precision_recall", "recall", "precision")
     for each in series:  # Until a first case is found, precision says nothing.
         start = list(each.x).count(0)
         each.x, each.y = each.x[start:], each.y[start:]
     series.append(_guide([0, 1], [rate, rate], "event rate"))
-    return Panel(
-        "precision-recall", "Precision and recall", plot(_unit("Recall"), _unit("Precision"), series)
-    )
+    drawing = plot(_unit("Recall"), _unit("Precision"), series)
+    return Panel("precision-recall", "Precision and recall", drawing)
 
 
 def _net_benefit(arms: Arms) -> Panel:
-    series, first = (
-        _lines(arms, "net_benefit", "threshold", "model"),
-        next(iter(arms.values()))["net_benefit"],
-    )
+    series = _lines(arms, "net_benefit", "threshold", "model")
+    first = next(iter(arms.values()))["net_benefit"]
     x = Axis.around("Risk threshold", [0, *first["threshold"]])
     top = max(value for each in series for value in each.y)
     series += [
         _guide(first["threshold"], first["treat_all"], "treat all"),
         Series("treat none", [0, x.high], [0, 0], None, dashes="none"),
     ]
-    return Panel(
-        "net-benefit", "Net benefit", plot(x, Axis.around("Net benefit", [-top / 10, top], 7), series)
-    )
+    y = Axis.around("Net benefit", [-top / 10, top], steps=7)  # Only a little of what is below 0 is shown.
+    return Panel("net-benefit", "Net benefit", plot(x, y, series))
 
 
-def _bands(arms: Arms, less_prediction: bool = False) -> list[Series]:
+def _bands(arms: Arms, minus_prediction: bool = False) -> list[Series]:
     """Intervals are drawn for a lone model only; those of several arms would hide each other."""
     series = []
     for i, (name, own) in enumerate(arms.items()):
         bands = own["calibration"]
         value, low, high = (
-            [band["observed"][end] - less_prediction * band["predicted"] for band in bands]
+            [band["observed"][end] - minus_prediction * band["predicted"] for band in bands]
             for end in ("value", "low", "high")
         )
         spans = list(zip(low, high, strict=True)) if len(arms) == 1 else []
@@ -155,19 +150,19 @@ def _calibration(arms: Arms, across: str, up: str, start: float | None = 0) -> P
     series = _bands(arms)
     values = [start, *_heights(series), *(x for each in series for x in each.x)]
     x, y = Axis.around(across, values), Axis.around(up, values)
-    return Panel(
-        "calibration", "Calibration", plot(x, y, [*series, _guide([x.low, x.high], [x.low, x.high])])
-    )
+    diagonal = _guide([x.low, x.high], [x.low, x.high])
+    return Panel("calibration", "Calibration", plot(x, y, [*series, diagonal]))
 
 
 def _residuals(arms: Arms, outcome: Json) -> list[Panel]:
-    name, means = described(outcome["name"], outcome), _bands(arms, less_prediction=True)
+    name = described(outcome["name"], outcome)
+    means = _bands(arms, minus_prediction=True)
     spreads = [
         Series(each.name, each.x, [band["residual_sd"] for band in own["calibration"]], each.index, dots=True)
         for each, own in zip(means, arms.values(), strict=True)
     ]
     x = Axis.around(f"Predicted {name}", [x for each in means for x in each.x])
-    mean_axis = Axis.around("Observed less predicted", [0, *_heights(means)])
+    mean_axis = Axis.around("Observed minus predicted", [0, *_heights(means)])
     spread_axis = Axis.around("Standard deviation", [0, *_heights(spreads)])
     return [
         _calibration(arms, x.title, f"Observed {name}", None),

@@ -7,22 +7,16 @@ from typing import TypeVar
 
 from markupsafe import Markup
 
-from wardround.server.report.blocks import (
-    Block,
-    Cell,
-    Figure,
-    Panel,
-    ReportTable,
-    floored,
-    percent,
-    unit_of_count,
-)
+from wardround.common.io.formatting import percent
+from wardround.server.report.blocks import Block, Cell, Figure, Panel, ReportTable
 from wardround.server.report.drawing.svg import INK, MUTED, ORANGE, Drawing, element, label, text_width
 from wardround.server.results.file import Json
+from wardround.server.results.wording import floored, unit_of_count
 
-MOST_SITES, MOST_VARIABLES, MOST_TILES = 100, 100, 2500
+MOST_SITES, MOST_VARIABLES, MOST_TILES = 100, 100, 2500  # These keep the page small enough to mail.
 DOWN, ACROSS = 34, 25  # Sites and variables in one panel, which fits a printed page.
-ROW, WIDTH, NAME_ROOM = 21, 930, 150
+ROW, WIDTH, NAME_ROOM, WIDEST_TILE, LEGEND_WIDTH = 21, 930, 150, 76, 620  # In pixels.
+SLANT, SINE, COSINE = 50, 0.77, 0.65  # Long names are turned by this many degrees.
 SHADES = [(0, "#f1f4f7", "few or none"), (0.1, "#d3e6f4", "to 10%"), (0.3, "#9cc8e6", "to 30%")]
 SHADES += [(0.6, "#5aa5d4", "to 60%"), (1, "#0a65a0", "more")]
 GAPS = {"absent": "–", "misfit": "×"}
@@ -56,7 +50,7 @@ def harmonization(results: Json) -> Iterator[Block]:
     ]
     if notable:
         title = "Columns that are unconfirmed, converted or cleaned"
-        note = "The counts are of cells. Unreadable ones and values out of range were treated as missing."
+        note = "The numbers count cells. Unreadable values and values out of range were treated as missing."
         yield ReportTable("conversions", title, HEADER, notable, note, words=range(5), grouped=True)
 
 
@@ -79,18 +73,19 @@ def _row(results: Json, site: Json, name: str, note: Json) -> list[Cell]:
 def _map(results: Json, sites: list[Json]) -> Figure:
     note = (
         f"Numbers are the percentage of {unit_of_count(results)}s without a value. A cell is blank where fewer"
-        " patients than the floor lack it, and shows 100 where fewer have it."
+        " patients than the floor have no value. It shows 100 where fewer than the floor have a value."
     )
     if results["privacy"]["noise"]:
-        note += " The other percentages carry noise."
+        note += " The other percentages include noise."
     if len(sites) < len(results["sites"]):
-        note += " Sites under their floor are not shown."
+        note += " Sites with fewer patients than their floor are not shown."
     if len(sites) > MOST_SITES:
         note += f" Of {len(sites):,} sites, the {MOST_SITES} largest are shown."
         sites = sorted(sites, key=lambda site: -(site["rows"] or 0))[:MOST_SITES]
-    variables, most = results["variables"], min(MOST_VARIABLES, MOST_TILES // len(sites))
+    variables = results["variables"]
+    most = min(MOST_VARIABLES, MOST_TILES // len(sites))
     if len(variables) > most:
-        note += f" Of {len(variables):,} variables, the {most} with most missing values are shown."
+        note += f" Of {len(variables):,} variables, the {most} with the most missing values are shown."
         variables = sorted(variables, key=lambda variable: -(variable["missing"] or 0))[:most]
     groups = _pieces([variable["name"] for variable in variables], ACROSS)
     left = round(min(max(text_width(site["name"]) for site in sites), NAME_ROOM)) + 12
@@ -99,7 +94,7 @@ def _map(results: Json, sites: list[Json]) -> Figure:
     for i, (some, names) in enumerate(parts, 1):
         width, height, shapes = _draw(some, names, left, len(groups[0]))
         legend = _legend(height + 16, {site["columns"][name]["status"] for site in some for name in names})
-        drawing = Drawing(max(width, 620), height + 46, [*shapes, *legend])
+        drawing = Drawing(max(width, LEGEND_WIDTH), height + 46, [*shapes, *legend])
         panels.append(Panel(f"map-{i}", "", drawing))
     return Figure("map", "Matching and missing values, by site and variable", panels, note, "whole")
 
@@ -112,10 +107,11 @@ def _pieces(items: list[T], most: int) -> list[list[T]]:
 
 def _draw(sites: list[Json], names: list[str], left: int, columns: int) -> Drawing:
     longest = min(max(map(text_width, names)), NAME_ROOM)
-    width, top, overhang, turn = min((WIDTH - left) // columns, 76), 22, 0, ""
-    if longest > width - 4:
-        top, overhang, turn = round(0.77 * longest) + 16, round(0.65 * longest), " rotate(-50)"
-        width = min(width, (WIDTH - left - overhang) // columns)
+    width = min((WIDTH - left) // columns, WIDEST_TILE)
+    turn = f" rotate(-{SLANT})" if longest > width - 4 else ""
+    top = round(SINE * longest) + 16 if turn else 22
+    overhang = round(COSINE * longest) if turn else 0
+    width = min(width, (WIDTH - left - overhang) // columns)
     texts = []
     for j, name in enumerate(names):
         place = f"translate({left + width * (j + 0.5):.0f} {top - 10}){turn}"
@@ -125,7 +121,9 @@ def _draw(sites: list[Json], names: list[str], left: int, columns: int) -> Drawi
         y = top + ROW * i
         texts.append(label(site["name"], left - 8, y + ROW / 2 - 1, "end", NAME_ROOM, fill=INK))
         for j, name in enumerate(names):
-            x, status, missing = left + width * j, site["columns"][name]["status"], site["missing"][name]
+            status = site["columns"][name]["status"]
+            missing = site["missing"][name]
+            x = left + width * j
             middle = x + width / 2 - 1, y + ROW / 2 - 1
             if status in GAPS or missing is None:
                 texts.append(label(GAPS.get(status, ""), *middle, "middle"))

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from wardround.common.io.formatting import METRICS, brief, number
+from wardround.common.io.formatting import METRICS, brief, counted, number
 from wardround.common.outcomes import report_parts
-from wardround.server.report.blocks import Block, Text, counted, split_is_approximate, tested_size
+from wardround.server.report.blocks import Block, Text
 from wardround.server.results.file import Json
+from wardround.server.results.wording import split_is_approximate, tested_size
 
 
 def methods(results: Json) -> Iterator[Block]:
@@ -14,29 +15,27 @@ def methods(results: Json) -> Iterator[Block]:
 
 
 def _data(results: Json) -> Iterator[str]:
-    study, flow, versions = results["study"], results["flow"], results["versions"]
-    outcome, used = study["outcome"], sum(variable["used"] for variable in results["variables"])
+    flow = results["flow"]
+    versions = results["versions"]
+    outcome = results["study"]["outcome"]
+    used = sum(variable["used"] for variable in results["variables"])
     kind = report_parts(results["task"]).description.format(classes=len(outcome["levels"]))
     event = f"; values counted as an event: {brief(outcome['positive'])}" if outcome["positive"] else ""
     rough = "about " * split_is_approximate(results)
     yield (
-        f"We developed a model to predict “{outcome['description'] or outcome['name']}”"
-        f" ({kind}{event})"
+        f"We developed a model to predict “{outcome['description'] or outcome['name']}” ({kind}{event})"
         f" from {counted(used, 'variable')}, with {rough}{counted(flow['trained']['patients'], 'patient')} at"
-        f" {counted(flow['trained']['sites'], 'site')}, by federated learning in wardround {versions['wardround']}"
-        f" on Flower {versions['flwr']}."
+        f" {counted(flow['trained']['sites'], 'site')}. We used federated learning in wardround"
+        f" {versions['wardround']} on Flower {versions['flwr']}."
     )
     if results["engine"] != "remote":
         yield "The federation was simulated on one machine, with a table for each site."
     yield "Each site mapped its own table to the study's variables, units and levels."
-    if any(
-        note["status"] in ("stringent", "flexible")
-        for s in results["sites"]
-        for note in s["columns"].values()
-    ):
+    statuses = {note["status"] for site in results["sites"] for note in site["columns"].values()}
+    if statuses & {"stringent", "flexible"}:
         yield "Some columns were matched automatically by name, without a steward's confirmation."
     yield "Unreadable values and those outside a declared range were treated as missing."
-    yield "The model accepts missing predictors, so no patient was excluded for them."
+    yield "The model accepts missing predictors, so no patient was excluded because of them."
     yield "Rows without an outcome were not evaluated."
     if left := flow["excluded"]["sites"]:
         yield f"We left out {counted(left, 'site')} with too few patients."
@@ -44,57 +43,54 @@ def _data(results: Json) -> Iterator[str]:
         yield f"The model did not use {brief(unused)}."
     floor = counted(results["privacy"]["floor"], "patient")
     if not results["privacy"]["noise"]:
-        yield f"Sites released only aggregates of at least {floor} (the floor), and merged rarer values."
+        yield f"Sites released only aggregates of at least {floor} (the minimum cell size), and merged rarer values."
         return
     across = " were added across sites by secure aggregation, and" * (flow["analysed"]["sites"] > 1)
     yield (
-        f"Sums over patients{across} carried noise of about one patient's contribution; the counts and means of the"
-        " patient characteristics were exact, unless marked."
-        f" Figures of single sites rest on at least {floor} (the floor), and smaller counts are not shown."
+        f"Sums over patients{across} included noise of about one patient's contribution. The counts and means of the"
+        " patient characteristics were exact, unless marked. For disclosure control, numbers from single sites are"
+        f" based on at least {floor} (the minimum cell size), and smaller counts are not shown."
     )
     if (most := results["privacy"]["most_rows"]) > 1:
-        yield f"So that the noise covered each patient, none counted for more than {most:g} rows in a sum."
+        yield f"No patient counted for more than {most:g} rows in a sum, so that the noise protected each one."
 
 
 def _training(results: Json) -> Iterator[str]:
-    study, model = results["study"], results["model"]
+    study = results["study"]
+    model = results["model"]
     yield model["method"]
     if study["quality"]["outliers"] == "remove":
         yield "Each site removed outlying rows from its training data, and none from its test data."
     if study["quality"]["correlated"] == "drop":
         yield "Of each pair of highly correlated variables, one was dropped."
-    ratio, train_on = model["augmentation"]["ratio"], model["augmentation"]["train_on"]
+    ratio = model["augmentation"]["ratio"]
+    train_on = model["augmentation"]["train_on"]
     if "virtual" in train_on:
         how = "trained on these alone" if train_on == "virtual" else "added them to its training rows"
         yield (
-            f"Each site drew {ratio:g} virtual patients for each real training patient from density"
-            f" forests, and {how}."
+            f"Each site used density forests to make {ratio:g} virtual patients (synthetic data) for each real"
+            f" training patient, and {how}."
         )
     elif train_on != "real":
         yield f"Each site added {ratio:g} resampled rows for each real training row."
     if train_on != "real" and (share := model["augmentation"]["rare_share"]):
         yield f"The smallest class was raised to {share:.0%} of the new rows."
     if model["threshold"] is not None:
-        source = "as the study declared" if study["validation"]["threshold"] else "the event rate in training"
-        yield (
-            f"The model gives a risk, and calls a patient positive from {number(model['threshold'])},"
-            f" {source}."
-        )
+        source = "set in the study" if study["validation"]["threshold"] else "the event rate in training"
+        yield f"The model gives a risk. A risk of {number(model['threshold'])} ({source}) or more counts as positive."
     yield f"The seed was {study['seed']}."
 
 
 def _validation(results: Json) -> Iterator[str]:
-    scheme, folds, tested = results["validation"]["scheme"], results["validation"]["folds"], results["tested"]
-    if not tested:
+    if not (tested := results["tested"]):
         yield "The model was not validated."
         return
+    scheme = results["validation"]["scheme"]
+    folds = results["validation"]["folds"]
     if scheme == "holdout":
-        yield f"We held {brief(folds[0])} out of training, and tested the saved model there."
+        yield f"We left {brief(folds[0])} out of training, and tested the saved model there."
     elif scheme == "kfold":
-        yield (
-            f"We validated by {len(folds)}-fold cross-validation within the sites, so no site was new to"
-            " the model."
-        )
+        yield f"We used {len(folds)}-fold cross-validation within the sites, so no site was new to the model."
     else:
         left = "each site" if len(folds) == tested["sites"] else f"each of {len(folds)} groups of sites"
         yield f"We validated by leaving out {left} in turn (internal-external cross-validation)."
@@ -117,14 +113,12 @@ def _comparison(results: Json) -> Iterator[str]:
     if not (found := results["comparison"]):
         return
     names = [arm["name"] for arm in found["arms"]]
-    yield (
-        f"We compared {len(names)} arms ({brief(names, 20)}) on the same folds, with {found['repeats']}"
-        " seeds each."
-    )
+    yield f"We compared {len(names)} arms ({brief(names, len(names))}) on the same folds."
+    yield f"Each arm was trained with {found['repeats']} seeds."
     if not results["study"]["comparison"]["arms"]:
         yield (
-            f"Each site drew {results['study']['augmentation']['ratio']:g} new rows for each real training row:"
-            " virtual patients from density forests, or resampled real ones as a control."
+            f"Each site made {results['study']['augmentation']['ratio']:g} new rows for each real training row:"
+            " virtual patients (synthetic data) from density forests, or resampled real patients as a control."
         )
     yield (
         f"Each arm was judged by its paired difference in {METRICS[found['judged_by']]} from “{names[0]}”. Intervals"

@@ -1,25 +1,21 @@
 """The saved model: what it relies on, and how it came to be."""
 
+import math
 from collections.abc import Iterator
 
+from wardround.common.io.formatting import percent
 from wardround.common.outcomes import report_parts
-from wardround.server.report.blocks import (
-    Block,
-    Cell,
-    Figure,
-    Header,
-    Panel,
-    ReportTable,
-    percent,
-    unit_of_count,
-)
+from wardround.server.report.blocks import Block, Cell, Figure, Header, Panel, ReportTable
 from wardround.server.report.drawing.plots import Series, bars, plot
 from wardround.server.report.drawing.row_plots import Mark
-from wardround.server.report.drawing.svg import Axis, shorten
+from wardround.server.report.drawing.svg import Axis, Drawing, shorten
 from wardround.server.results.file import Json
+from wardround.server.results.wording import unit_of_count
 
 MOST_VARIABLES, MOST_LEVELS = 20, 8
-SMALL = 225, 112
+SMALL, WIDE = (225, 112), (470, 150)  # The width and height of an effect's plot, and of the training plot.
+STAGE_TICKS, STAGE_ROOM, WIDEST_STAGE = 5, 380, 110  # Steps that get a label; pixels for all, and for one.
+MOST_DOTS = 60  # More would merge into a thick line.
 
 
 def model(results: Json) -> Iterator[Block]:
@@ -28,19 +24,14 @@ def model(results: Json) -> Iterator[Block]:
     if importance := results["importance"]:
         axis = Axis.around("Importance", [0, importance[0]["importance"]])
         rows: list[list[Cell]] = [
-            [
-                each["variable"],
-                Mark(each["importance"], shape="bar"),
-                each["importance"],
-                percent(each["share"]),
-            ]
-            for each in importance
+            [e["variable"], Mark(e["importance"], shape="bar"), e["importance"], percent(e["share"])]
+            for e in importance
         ]
         note = (
             f"Each variable's mean absolute contribution to the saved model's score, in {scale}, on its"
             f" training {unit_of_count(results)}s."
         )
-        note += " The values carry noise." * results["privacy"]["noise"]
+        note += " The values include noise." * results["privacy"]["noise"]
         header: Header = ["Variable", axis, "Importance", "Share"]
         yield ReportTable("importance", "Variable importance", header, rows, note, most=MOST_VARIABLES)
     if shaped := [each for each in importance if each["effect"]]:
@@ -50,70 +41,49 @@ def model(results: Json) -> Iterator[Block]:
         order = sorted(ranking.items(), key=lambda pair: -pair[1])
         rows = [[name, Mark(weight, shape="bar"), weight] for name, weight in order]
         note = "The weight that the model itself gives each variable, averaged over patients."
-        yield ReportTable(
-            "ranking",
-            "The model's own ranking",
-            ["Variable", axis, "Weight"],
-            rows,
-            note,
-            most=MOST_VARIABLES,
-        )
+        header = ["Variable", axis, "Weight"]
+        yield ReportTable("ranking", "The model's own ranking", header, rows, note, most=MOST_VARIABLES)
     if len((progress := results["model"]["progress"])["points"]) > 1:
         yield _progress(progress)
 
 
 def _effects(results: Json, shaped: list[Json], scale: str) -> Figure:
     heights = [0, *(point["contribution"] for each in shaped for point in each["effect"])]
-    shared, panels = Axis.snug("Contribution", heights, 6), []
+    shared = Axis.snug("Contribution", heights, steps=6)
+    panels = []
     for place, each in enumerate(shaped, 1):
-        name, points = each["variable"], each["effect"]
-        variable = results["study"]["variables"][name]
-        known = [point for point in points if point["at"] is not None]
-        if variable["type"] == "number" and known:
-            x = Axis.snug(variable["unit"] or "Value", [point["at"] for point in known])
-            series = [
-                Series(
-                    "",
-                    [point["at"] for point in known],
-                    [point["contribution"] for point in known],
-                    dots=True,
-                ),
-                Series("", [x.low, x.high], [0, 0], None, dashes="none"),
-                *(
-                    Series("missing", [x.low, x.high], [p["contribution"]] * 2, 1)
-                    for p in points
-                    if p["at"] is None
-                ),
-            ]
-            drawing = plot(x, shared, series, *SMALL)
-        else:
-            common = sorted(points, key=lambda point: -point["share"])[:MOST_LEVELS]
-            levels = [
-                (p["at"] or "(missing)", p["contribution"])
-                for p in sorted(points, key=lambda p: not p["at"])
-                if p in common
-            ]
-            drawing = bars(shared, levels, *SMALL)
-        panels.append(Panel(f"effect-{place}", name, drawing))
+        drawing = _effect(results["study"]["variables"][each["variable"]], each["effect"], shared)
+        panels.append(Panel(f"effect-{place}", each["variable"], drawing))
     note = (
-        f"The mean contribution, in {scale}, of {unit_of_count(results)}s with each value or with one of the"
-        f" {MOST_LEVELS} commonest levels. All panels share one scale. They describe the model, and are not causal"
-        " effects."
+        f"The mean contribution, in {scale}, for {unit_of_count(results)}s with each value. At most the {MOST_LEVELS}"
+        " most common levels are shown. All panels have the same scale. They describe the model, not causal effects."
     )
-    note += " They carry noise, and values that few patients have are left out." * results["privacy"]["noise"]
-    return Figure("effects", "Effects of the leading variables", panels, note, "small")
+    note += " They include noise. Values that few patients have are left out." * results["privacy"]["noise"]
+    return Figure("effects", "Effects of the most important variables", panels, note, "small")
+
+
+def _effect(variable: Json, points: list[Json], scale: Axis) -> Drawing:
+    """A line for a number, and bars for levels."""
+    known = [point for point in points if point["at"] is not None]
+    if variable["type"] != "number" or not known:
+        common = sorted(points, key=lambda point: -point["share"])[:MOST_LEVELS]
+        shown = sorted((point for point in points if point in common), key=lambda point: not point["at"])
+        return bars(scale, [(point["at"] or "(missing)", point["contribution"]) for point in shown], *SMALL)
+    values = [point["at"] for point in known]
+    x = Axis.snug(variable["unit"] or "Value", values)
+    line = Series("", values, [point["contribution"] for point in known], dots=True)
+    zero = Series("", [x.low, x.high], [0, 0], None, dashes="none")
+    missing = [Series("missing", zero.x, [p["contribution"]] * 2, 1) for p in points if p["at"] is None]
+    return plot(x, scale, [line, zero, *missing], *SMALL)
 
 
 def _progress(progress: Json) -> Figure:
     stages, losses = zip(*progress["points"], strict=True)
     last = len(stages) - 1
-    every = -(-last // 5)
-    room = min(380 / (last / every) - 10, 110)
+    every = math.ceil(last / STAGE_TICKS)
+    room = min(STAGE_ROOM / (last / every) - 10, WIDEST_STAGE)
     x = Axis("", 0, last, [(i, shorten(stages[i], room)) for i in range(0, last + 1, every)])
-    series = Series("", range(last + 1), losses, dots=last < 60)
-    drawing = plot(x, Axis.around("Loss", losses, 4), [series], 470, 150)
-    note = (
-        "The saved model's training, step by step. These are training patients, so this is no estimate"
-        " of performance."
-    )
+    series = Series("", range(last + 1), losses, dots=last < MOST_DOTS)
+    drawing = plot(x, Axis.around("Loss", losses, 4), [series], *WIDE)
+    note = "The saved model's loss on its training patients, step by step. It does not estimate performance."
     return Figure("progress", progress["title"], [Panel("progress", "", drawing)], note, "whole")

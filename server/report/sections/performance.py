@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wardround.common.io.formatting import METRICS, number
+from wardround.common.io.formatting import METRICS, counted, number, percent
 from wardround.common.outcomes import report_parts
 from wardround.server.report.blocks import (
     Block,
@@ -11,17 +11,11 @@ from wardround.server.report.blocks import (
     IntervalJson,
     ReportTable,
     Text,
-    about,
-    count_heading,
-    counted,
     forest_axis,
     mark,
-    percent,
-    site_count,
-    split_is_approximate,
-    tested_size,
 )
-from wardround.server.report.sections.curves import curves, lacking_bands
+from wardround.server.report.sections.curves import curves, missing_bands
+from wardround.server.results import wording
 from wardround.server.results.file import Json
 
 FEW_SITES = 15  # With more, those without an estimate are counted and not listed.
@@ -31,20 +25,20 @@ MEANINGS = {
     "average_precision": "Area under the precision-recall curve; chance is the event rate",
     "accuracy": "Share classified correctly",
     "balanced_accuracy": "Mean of the classes' sensitivities",
-    "sensitivity": "Share of events that reach the threshold",
-    "specificity": "Share of non-events that stay under it",
+    "sensitivity": "Share of events with a risk at or above the threshold",
+    "specificity": "Share of non-events with a risk below the threshold",
     "brier": "Mean squared error of the probabilities; lower is better",
     "log_loss": "Penalizes confident mistakes; lower is better",
-    "calibration_slope": "1 is right; under 1, risks are too extreme",
-    "calibration_intercept": "0 is right; under 0, risks are too high",
+    "calibration_slope": "1 is ideal; below 1, risks are too extreme",
+    "calibration_intercept": "0 is ideal; below 0, risks are too high",
     "det_score": "Median ratio of the false positive to the false negative rate",
     "mean_risk": "Should equal the event rate",
     "event_rate": "Share with the outcome",
     "mse": "Mean squared error; lower is better",
     "r2": "Share of variance explained: 0 is no better than the mean",
-    "explained_variance": "The same, forgiving a constant error",
-    "median_absolute_error": "Half of the predictions are closer than this",
-    "bias": "Predicted less observed; 0 is right",
+    "explained_variance": "The same, but it ignores a constant error",
+    "median_absolute_error": "Half of the errors are smaller than this",
+    "bias": "Predicted minus observed; 0 is ideal",
 }
 
 
@@ -53,24 +47,21 @@ def performance(results: Json) -> Iterator[Block]:
         return
     if figure := curves(results):
         yield figure
-    if reason := lacking_bands(results):
+    if reason := missing_bands(results):
         yield Text([reason])
     rows: list[list[Cell]] = [
         [METRICS[name], metric if results["curves"] else "hidden", MEANINGS.get(name, "")]
         for name, metric in results["metrics"].items()
     ]
-    note = f"On {tested_size(results)}, each scored by a model that had not seen it."
+    note = f"On {wording.tested_size(results)}. Each was scored by a model that was not trained on it."
     if report_parts(results["task"]).has_events:
         given = results["study"]["validation"]["threshold"]
-        note += (
-            f" The threshold is {given:g}."
-            if given
-            else " The threshold is each model's training event rate."
-        )
+        threshold = f"{given:g}" if given else "the event rate in each model's training data"
+        note += f" The threshold is {threshold}."
     if results["privacy"]["noise"] and results["curves"]:
-        note += " The metrics carry a little noise, which their intervals include."
+        note += " The metrics include a little noise, and so do their intervals."
     if comparison := results["comparison"]:
-        note += f" These are of the arm “{comparison['reference']}” with its first seed."
+        note += f" They are from the arm “{comparison['reference']}” with its first seed."
     header = ["Metric", "Value (95% interval)", "How to read it"]
     yield ReportTable("metrics", "Pooled metrics", header, rows, note, words=(0, 2), minor=(2,))
     if results["baselines"]:
@@ -80,14 +71,14 @@ def performance(results: Json) -> Iterator[Block]:
 def _baselines(results: Json) -> ReportTable:
     names = list(results["baselines"][0]["metrics"])
     own = {name: results["metrics"][name]["value"] for name in names}
-    size = about(results["tested"]["rows"], split_is_approximate(results))
+    size = wording.about(results["tested"]["rows"], wording.split_is_approximate(results))
     entries: list[Json] = [{"name": "This study's model", "rows": size, "metrics": own}]
     entries += results["baselines"]
     values = [[{"value": entry["metrics"][n], "low": None, "high": None} for n in names] for entry in entries]
     axis = forest_axis(METRICS[names[0]], [each[0] for each in values], own[names[0]])
     rows = [[e["name"], e["rows"], mark(each[0]), *each] for e, each in zip(entries, values, strict=True)]
     note = (
-        "On the study's own folds. Pooled models see all training rows in one place, which only a simulation allows."
+        "On the study's own folds. Pooled models use all training rows in one place, which needs a simulation."
         " A site alone is scored on the folds in which it trains, so its test rows can differ."
     )
     header: Header = ["Model", "Test rows", axis, *(METRICS[name] for name in names)]
@@ -95,7 +86,7 @@ def _baselines(results: Json) -> ReportTable:
 
 
 def new_site_name(results: Json) -> str:
-    """In k-fold every tested site also trained, so its interval says nothing of a stranger."""
+    """In k-fold every tested site also trained, so its interval says nothing about a new hospital."""
     return "A further site that trains" if results["validation"]["scheme"] == "kfold" else "A new hospital"
 
 
@@ -105,7 +96,7 @@ def _too_few(results: Json) -> str:
 
 
 def by_site(results: Json) -> Iterator[Block]:
-    metric, spread = report_parts(results["task"]).site_metric, results["heterogeneity"]
+    metric = report_parts(results["task"]).site_metric
     tested = [site for site in results["sites"] if site["metrics"] or site["metrics_hidden"]]
     known = [site for site in tested if metric in site["metrics"]]
     listed = tested if len(tested) <= FEW_SITES else sorted(known, key=lambda site: -site["rows"])
@@ -115,31 +106,31 @@ def by_site(results: Json) -> Iterator[Block]:
     for site in listed:
         own = site["metrics"].get(metric)
         value = own or ("hidden" if site["metrics_hidden"] else "undefined")
-        rows.append([site["name"], site_count(site, "rows", results), mark(own), value])
+        rows.append([site["name"], wording.site_count(site, "rows", results), mark(own), value])
     pooled: IntervalJson = results["metrics"][metric]
-    size = about(results["tested"]["rows"], split_is_approximate(results))
+    size = wording.about(results["tested"]["rows"], wording.split_is_approximate(results))
     totals: list[list[Cell]] = [["All patients pooled", size, mark(pooled, "diamond"), pooled]]
-    note = "Each site's test patients by themselves, with 95% intervals."
-    note += " The values carry a little noise." * (results["privacy"]["noise"] and bool(known))
-    if spread:
+    note = "Results for each site's own test patients, with 95% intervals."
+    note += " The values include a little noise." * (results["privacy"]["noise"] and bool(known))
+    if spread := results["heterogeneity"]:
         totals.append(["Random-effects summary", "", mark(spread["summary"], "diamond"), spread["summary"]])
         scale = "log" if metric == "mse" else "log odds"
         note += (
-            f" The summary is of {spread['sites']} sites: I² is {percent(spread['i2'])}, and τ² is"
+            f" The summary combines {spread['sites']} sites: I² is {percent(spread['i2'])}, and τ² is"
             f" {number(spread['tau2'])} on the {scale} scale."
         )
         if perfect := len(known) - spread["sites"]:
-            note += f" It leaves out {counted(perfect, 'site')} with a value at an end of the scale."
+            note += f" It leaves out {counted(perfect, 'site')} with the highest or lowest possible value."
         if (new := spread["new_site"])["value"] is not None:
             totals.append([new_site_name(results), "", mark(new, "range"), new])
             note += " The last row is a 95% prediction interval."
     if hidden := sum(site["metrics_hidden"] for site in tested):
-        note += f" Hidden, with {_too_few(results)}: {counted(hidden, 'site')}."
+        note += f" Results are hidden for {counted(hidden, 'site')} with {_too_few(results)}."
     if undefined := len(tested) - len(known) - hidden:
-        note += f" Undefined, with one class only: {counted(undefined, 'site')}."
+        note += f" Results are undefined for {counted(undefined, 'site')} with only one class."
     intervals = [row[3] for row in (*rows, *totals) if isinstance(row[3], dict)]
     axis = forest_axis(METRICS[metric], intervals, CHANCE.get(metric))
-    header: Header = ["Site", count_heading(results), axis, f"{METRICS[metric]} (95% interval)"]
+    header: Header = ["Site", wording.count_heading(results), axis, f"{METRICS[metric]} (95% interval)"]
     totals = totals if results["curves"] else []
     yield ReportTable("forest", f"{METRICS[metric]} by site", header, rows, note, totals, minor=(1,))
 
@@ -154,23 +145,19 @@ def subgroups(results: Json) -> Iterator[Block]:
     forest: list[list[Cell]] = []
     details: list[list[Cell]] = []
     for group in groups:
-        own, gap = group["metrics"], "undefined" if group["metrics"] else "hidden"
+        own = group["metrics"]
+        gap = "undefined" if own else "hidden"
         name = [group["variable"], group["level"]]
-        size = "hidden" if group["rows"] is None else about(group["rows"], group["approximate"])
+        size = "hidden" if group["rows"] is None else wording.about(group["rows"], group["approximate"])
         forest.append([*name, size, mark(own.get(metric)), own.get(metric, gap)])
         details.append([*name, *(own.get(other, gap) for other in extra)])
     note = f"The grey line is the value for all patients. A subgroup with {_too_few(results)} is hidden."
     if results["privacy"]["noise"]:
-        note += " Metrics carry noise, which their intervals include, and so does a count with ≈."
+        note += " The metrics, their intervals and counts with ≈ include noise."
     else:
-        note += " It leaves out the sites at which it is under the floor."
-    header: Header = [
-        "Variable",
-        "Subgroup",
-        count_heading(results),
-        axis,
-        f"{METRICS[metric]} (95% interval)",
-    ]
+        note += " A subgroup leaves out the sites where it has fewer patients than the floor."
+    value = f"{METRICS[metric]} (95% interval)"
+    header: Header = ["Variable", "Subgroup", wording.count_heading(results), axis, value]
     title = f"{METRICS[metric]} by subgroup"
     yield ReportTable("subgroup-forest", title, header, forest, note, words=(0, 1), minor=(2,), grouped=True)
     header = ["Variable", "Subgroup", *(METRICS[name] for name in extra)]

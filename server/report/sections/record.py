@@ -1,53 +1,49 @@
 """What left the sites, and the study as it ran."""
 
+import math
 from collections.abc import Iterator
 
 import tomlkit
 
-from wardround.server.report.blocks import Block, Cell, ReportTable, Text, counted
+from wardround.common.io.formatting import counted
+from wardround.server.report.blocks import Block, Cell, ReportTable, Text
 from wardround.server.results.file import Json
+
+CAUTION = (
+    "This is disclosure control, not differential privacy. Totals still describe patients, and a model is not"
+    " anonymous. Exact counts can be subtracted from those of a run on changed data."
+)
 
 
 def privacy(results: Json) -> Iterator[Block]:
-    floor, limits = counted(results["privacy"]["floor"], "patient"), "No patient's row left a site."
+    floor = counted(results["privacy"]["floor"], "patient")
+    limits = "No patient's row left a site."
     if results["privacy"]["floor"] == 1:
-        limits = "No table left a site, but single patients' values may have."
+        limits = "No table left a site, but single patients' values may have left."
     if results["privacy"]["noise"]:
         limits += (
-            " Sums over several sites left under masks (secure aggregation). Sums carried noise of at least one"
-            " patient's contribution, apart from those for the pooled patient characteristics. A site's own numbers"
-            " of rows, patients and events are exact too, unless marked with ≈. What left a single site in the open"
-            f" rests on at least {floor} (the floor, or minimum cell size)."
+            " Sums over several sites were sent with masks (secure aggregation). Sums included noise of at least one"
+            " patient's contribution, except those for the pooled patient characteristics. A site's own numbers"
+            " of rows, patients and events are also exact, unless marked with ≈. Anything that a site sent without a"
+            f" mask is based on at least {floor} (the floor, or minimum cell size)."
         )
     else:
-        limits += f" Each released number rests on at least {floor}."
-    yield Text(
-        [
-            limits,
-            *(note["text"] for note in results["attention"] if note["topic"] == "privacy"),
-            "This is disclosure control, not differential privacy: totals still describe patients, a model is not"
-            " anonymous, and exact counts can be subtracted from those of a run on changed data.",
-        ]
-    )
+        limits += f" Each released number is based on at least {floor} (the floor, or minimum cell size)."
+    notes = [note["text"] for note in results["attention"] if note["topic"] == "privacy"]
+    yield Text([limits, *notes, CAUTION])
     traffic = [site["traffic"] for site in results["sites"]]
     rows: list[list[Cell]] = [
         [name, text, sum(each["replies"].get(name, 0) for each in traffic)]
         for name, text in results["privacy"]["replies"].items()
     ]
     yield ReportTable("replies", "Kinds of reply", ["Reply", "What it holds", "Sent"], rows, words=(0, 1))
-    rows = [
-        [
-            site["name"],
-            site["floor"],
-            sum(each["replies"].values()),
-            *(-(-each[way] // 1000) for way in ("sent_bytes", "received_bytes")),
-        ]
-        for site, each in zip(results["sites"], traffic, strict=True)
-    ]
+    rows = []
+    for site, each in zip(results["sites"], traffic, strict=True):
+        kilobytes = [math.ceil(each[way] / 1000) for way in ("sent_bytes", "received_bytes")]
+        rows.append([site["name"], site["floor"], sum(each["replies"].values()), *kilobytes])
     note = f"In {counted(results['rounds'], 'round')}. Each site's own log lists every reply."
-    yield ReportTable(
-        "traffic", "Traffic by site", ["Site", "Floor", "Replies", "Sent (kB)", "Received (kB)"], rows, note
-    )
+    header = ["Site", "Floor", "Replies", "Sent (kB)", "Received (kB)"]
+    yield ReportTable("traffic", "Traffic by site", header, rows, note)
 
 
 def study_file(results: Json) -> Iterator[Block]:

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wardround.common.io.formatting import METRICS, brief, number
+from wardround.common.io.formatting import METRICS, brief, counted, number, percent
 from wardround.common.outcomes import report_parts
-from wardround.server.report.blocks import (
-    cell_text,
-    counted,
-    percent,
-    tested_events,
-    tested_size,
-    unit_of_count,
-)
+from wardround.server.report.blocks import cell_text
 from wardround.server.results.file import Json
+from wardround.server.results.wording import tested_events, tested_size, unit_of_count
+
+TRAINED_ON = {
+    "real": "real patients only",
+    "real+virtual": "real and virtual patients (synthetic data)",
+    "virtual": "virtual patients (synthetic data) only",
+    "real+bootstrap": "real patients and resampled copies",
+}
 
 
 class Headline(NamedTuple):
@@ -24,7 +25,8 @@ class Headline(NamedTuple):
 
 
 def facts(results: Json) -> list[str]:
-    outcome, analysed = results["study"]["outcome"], results["flow"]["analysed"]
+    outcome = results["study"]["outcome"]
+    analysed = results["flow"]["analysed"]
     rows = f" ({counted(analysed['rows'], 'row')})" if unit_of_count(results) == "row" else ""
     return [
         f"Outcome: {outcome['description'] or outcome['name']}",
@@ -40,40 +42,37 @@ def answers(results: Json) -> list[Headline]:
 
 
 def _how_good(results: Json) -> Headline:
-    scheme, tested, metrics = results["validation"]["scheme"], results["tested"], results["metrics"]
-    if not tested:
-        return Headline(
-            "How good is the model?", "Not known", ["Every patient trained it, and none tested it."]
-        )
+    if not (tested := results["tested"]):
+        return Headline("How good is the model?", "Not known", ["No patient was used to test it."])
+    scheme = results["validation"]["scheme"]
     if scheme == "kfold":
-        question = "How good is it on new patients of the same hospitals?"
-        how = "Every hospital also trained the model, so this says nothing about other hospitals."
+        question = "How good is the model in the same hospitals?"
+        how = "It was tested on new patients of the training hospitals. This says nothing about other hospitals."
     elif scheme == "holdout":
-        question = (
-            f"How good is it at {'a hospital' if tested['sites'] == 1 else 'hospitals'} that it never saw?"
-        )
+        where = "a hospital" if tested["sites"] == 1 else "hospitals"
+        question = f"How good is it at {where} that it never saw?"
         how = f"Held out of training: {brief(results['validation']['folds'][0], 3)}."
     else:
         question = "How good is it at hospitals that it never saw?"
         how = "Each hospital was scored by a model trained without it."
-    name, unit = report_parts(results["task"]).headline, unit_of_count(results)
+    metrics = results["metrics"]
+    name = report_parts(results["task"]).headline
     if (value := metrics[name]["value"]) is None:
-        return Headline(
-            question, "Not known", ["The test patients are too few, or too alike in outcome, to say.", how]
-        )
+        reason = "There are too few test patients, or their outcomes are too similar."
+        return Headline(question, "Not known", [reason, how])
     words = {key: percent(max(each["value"] or 0, 0)) for key, each in metrics.items()}
     if error := metrics.get("median_absolute_error"):
-        words["median_absolute_error"] = (
-            f"{number(error['value'])} {results['study']['outcome']['unit']}".strip()
-        )
-    plain = report_parts(results["task"]).explanation.format(unit=unit, **words)
+        unit = results["study"]["outcome"]["unit"]
+        words["median_absolute_error"] = f"{number(error['value'])} {unit}".strip()
+    plain = report_parts(results["task"]).explanation.format(unit=unit_of_count(results), **words)
     if comparison := results["comparison"]:
-        how += f" This is the arm “{comparison['reference']}”, first seed."
+        how += f" This is the arm “{comparison['reference']}”, with its first seed."
     return Headline(question, f"{METRICS[name]} {cell_text(value)}", [plain, how], True)
 
 
 def _how_sure(results: Json) -> Headline:
-    question, tested = "How sure are we?", results["tested"]
+    question = "How sure are we?"
+    tested = results["tested"]
     metric = results["metrics"].get(report_parts(results["task"]).headline)
     if not metric or metric["low"] is None:
         cure = "More test patients are needed." if tested else "Choose a validation scheme to find out."
@@ -84,29 +83,28 @@ def _how_sure(results: Json) -> Headline:
     sentences = [f"{basis}."]
     spread = results["heterogeneity"]
     if results["validation"]["scheme"] == "kfold":
-        sentences.append("It holds for these hospitals only.")
+        sentences.append("It applies to these hospitals only.")
     elif tested["sites"] == 1:
-        sentences.append("It holds for this hospital only; another may differ by far more.")
+        sentences.append("It applies to this hospital only. Another hospital may differ much more.")
     elif spread and (new := spread["new_site"])["value"] is not None:
         sentences.append(
-            f"At any one new hospital, {METRICS[spread['metric']].replace('Accuracy', 'accuracy')} could lie between"
-            f" {number(new['low'])} and {number(new['high'])}, judging by how {spread['sites']} sites differ."
+            f"At a new hospital, {METRICS[spread['metric']].replace('Accuracy', 'accuracy')} could be between"
+            f" {number(new['low'])} and {number(new['high'])}. This is estimated from {spread['sites']} sites."
         )
     else:
-        sentences.append("Too few sites have an estimate of their own to say how much hospitals differ.")
+        sentences.append("Too few sites have their own result to show how much hospitals differ.")
     return Headline(question, f"{cell_text(metric['low'])} to {cell_text(metric['high'])}", sentences, True)
 
 
 def _what_helped(results: Json) -> Headline:
-    question, comparison = "Did augmentation help?", results["comparison"]
-    if not comparison:
-        rows = {"real": "real patients only", "real+virtual": "real and virtual patients"}
-        rows |= {"virtual": "virtual patients only", "real+bootstrap": "real patients and resampled copies"}
-        trained = f"This model was trained on {rows[results['model']['augmentation']['train_on']]}."
-        return Headline(question, "Not tested", [trained, "The command “wardround compare” tests it."])
+    question = "Did augmentation help?"
+    if not (comparison := results["comparison"]):
+        trained = f"This model was trained on {TRAINED_ON[results['model']['augmentation']['train_on']]}."
+        return Headline(question, "Not tested", [trained, "To test synthetic data, run “wardround compare”."])
     if results["study"]["comparison"]["arms"]:  # The study's own arms may differ in anything.
-        question = f"Did any arm beat “{comparison['reference']}”?"
-    metric, arms = comparison["judged_by"], comparison["arms"][1:]
+        question = f"Was any arm better than “{comparison['reference']}”?"
+    metric = comparison["judged_by"]
+    arms = comparison["arms"][1:]
     by_verdict = {
         verdict: names
         for verdict in ("better", "worse", "no detectable difference", "not judged")
@@ -122,7 +120,7 @@ def _what_helped(results: Json) -> Headline:
         headline = "No detectable gain"
         unsure = [arm["differences"][metric] for arm in arms if arm["verdict"] == "no detectable difference"]
         if least := max(difference["detectable"] for difference in unsure):
-            sentences.append(f"A gain of {number(least)} would probably have been seen.")
+            sentences.append(f"A gain of {number(least)} would probably have been detected.")
     else:
         headline = "No" if "worse" in by_verdict else "Not known"
     return Headline(question, headline, sentences)

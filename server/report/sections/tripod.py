@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from wardround.server.report.blocks import Block, Cell, ReportTable
 
-# Item, topic, the part of the report that speaks to it, and what the authors must add to that.
+# Item, topic, the part of the report that answers it, and what the authors must add to that.
 ITEMS = [
     ("1, 2", "Title and abstract", "", ""),
     ("3a–c, 4", "Background, intended use, health inequalities and objectives", "", ""),
@@ -29,7 +29,7 @@ ITEMS = [
     ("12g, 22", "The full model, and how it predicts", "model", "Share model.json, with its terms of use"),
     ("13", "Class imbalance", "methods", "Why it was treated, or not"),
     ("14", "Fairness", "subgroup-forest", "The approach and its rationale"),
-    ("15", "Output and threshold", "methods", "Clinical grounds for a threshold"),
+    ("15", "Output and threshold", "methods", "Clinical reasons for a threshold"),
     ("16, 20c", "Training data against evaluation data", "map", "Differences in setting and case mix"),
     ("17", "Ethical approval", "", ""),
     ("18a–f", "Funding, interests, protocol, registration, data and code", "", ""),
@@ -50,8 +50,5 @@ def tripod(places: Mapping[str, str]) -> Iterator[Block]:
         for item, topic, key, rest in ITEMS
     ]
     header = ["Item", "Topic", "In this report", "Left to the authors"]
-    note = (
-        "Items of Collins et al., BMJ 2024;385:e078378, in short. A journal will want its own checklist"
-        " filled in."
-    )
+    note = "Items shortened from Collins et al., BMJ 2024;385:e078378. A journal will ask for the full checklist."
     yield ReportTable("tripod-items", "TRIPOD+AI items", header, rows, note, words=range(4))

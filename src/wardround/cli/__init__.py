@@ -3,6 +3,7 @@
 import errno
 import io
 import sys
+from collections.abc import Callable
 
 import typer
 import typer.core
@@ -14,13 +15,13 @@ from wardround.cli.checking import check
 from wardround.cli.deploy import coordinator, keys, provision, site, status
 from wardround.cli.matching import match
 from wardround.cli.report import BareExport, report
-from wardround.cli.studies import compare, demo, predict, run
+from wardround.cli.studies import demo, predict, run_or_compare
 from wardround.cli.tables import init, split
 from wardround.cli.terminal import say
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.startup import own_this_process
 
-# The system's refusals that a user can put right, wherever in a command they come.
+# The system's errors that a user can correct, wherever in a command they occur.
 _CURES = {
     **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], "Free some space, or choose another place."),
     **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], "Ask for access, or choose another place."),
@@ -35,28 +36,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks show local variables, which hold patients' cells.
     rich_markup_mode=None,
 )
-app.command()(demo)
-app.command()(init)
-app.command()(split)
-app.command()(check)
-app.command()(run)
-app.command()(compare)
+command: Callable[..., None]
+for command in (demo, init, split, check):
+    app.command()(command)
+app.command("run", help="Train a model across sites, and validate it.")(run_or_compare)
+app.command("compare", help="Compare real with virtual patients, or the study's own arms.")(run_or_compare)
 app.command(cls=BareExport)(report)
-app.command()(predict)
-app.command()(augment)
-app.command()(match)
-app.command()(provision)
-app.command()(keys)
-app.command()(coordinator)
-app.command()(site)
-app.command()(status)
-app.command()(approve)
-app.command()(audit)
+for command in (predict, augment, match, provision, keys, coordinator, site, status, approve, audit):
+    app.command()(command)
 
 
 def main() -> None:
     own_this_process()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack the letters of a user's table.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may not have the letters of a user's table.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="wardround")

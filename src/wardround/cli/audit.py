@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
+import wardround
 from wardround.cli.approvals import short
 from wardround.cli.deploy import Kit
 from wardround.cli.terminal import show, show_frame, show_table
@@ -18,13 +19,12 @@ def audit(
         int | None, Option(metavar="NUMBER", help="Print one entry as JSON, with exactly what left.")
     ] = None,
 ) -> None:
-    """At a site: read and verify the log of what was asked and what left."""
-    from wardround.api import audit as steward
+    """At a site: read and verify the log of requests and replies."""
 
     if entry is not None:
-        show(json.dumps(steward.audit_entry(entry, kit), indent=1))
+        show(json.dumps(wardround.audit_entry(entry, kit), indent=1))
         return
-    found = steward.audit(kit)
+    found = wardround.audit(kit)
     show(f"The log of {found.site} has {len(found.entries):,} entries. Times are UTC.\n\nRuns:")
     runs = found.runs
     hashes = {"run": runs.run.map(short), "study": runs.study.map(short)}
@@ -46,7 +46,7 @@ def audit(
     if found.faults:
         raise Exit(1)
     if found.seal:
-        show(f"The entries fit together, and each stored reply fits its entry. Seal: {found.seal}")
+        show(f"The log and the stored replies show no sign of a change. Seal: {found.seal}")
 
 
 def _details(row: Any) -> str:
@@ -59,7 +59,7 @@ def _details(row: Any) -> str:
             return f"wardround {row.version}, with a floor of {row.floor}"
         case "approved" | "withdrawn":
             return f"{row['name']!r}, by {row.by}"
-    return "The site stopped while it wrote this entry, before anything left."
+    return "The site stopped while it wrote this entry, before anything was sent."
 
 
 def _time(stamp: str) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import wardround
 from wardround.cli.terminal import say, show, show_table
 
 _MEASURES = {
@@ -14,8 +15,8 @@ _MEASURES = {
     "kl": ("KL divergence", "{:.4f}", "The same, by deciles and levels"),
     "correlation_difference": ("Correlation difference", "{:.3f}", "0 when pairs of columns agree too"),
     "copies": ("Copies of real rows", "{:.1%}", "Only rows that many patients share"),
-    "membership_auc": ("Membership AUC", "{:.2f}", "0.5 hides who took part; 1 gives them away"),
-    "density_auc": ("The same, by density", "{:.2f}", "A stronger test; the price of a close fit"),
+    "membership_auc": ("Membership AUC", "{:.2f}", "0.5 hides who is in the real table; 1 reveals it"),
+    "density_auc": ("The same, by density", "{:.2f}", "A stronger test; a closer fit raises it"),
     "train_on_virtual_auc": ("Trained on virtual, {score}", "{:.3f}", "On held-out real patients"),
     "train_on_real_auc": ("Trained on real, {score}", "{:.3f}", "On the same patients"),
 }
@@ -30,8 +31,7 @@ def augment(
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Default: the study's.")] = None,
 ) -> None:
-    """Make virtual patients in the study's variables, and measure their fidelity."""
-    import wardround
+    """Make virtual patients (synthetic data) from one table."""
 
     loaded = wardround.Study.load(study)
     table, fidelity, notes = wardround.augment(file, loaded, ratio, out, seed)
@@ -39,17 +39,11 @@ def augment(
     if fidelity.rare:
         parts.append(fidelity.rare.model_dump())
     score = "AUC" if loaded.outcome.labels else "R²"
-    show_table(
-        ["Measure", *["All rows", "Rare class"][: len(parts)], "Reading"],
-        [
-            [
-                title.format(score=score),
-                *("-" if p.get(key) is None else form.format(p[key]) for p in parts),
-                hint,
-            ]
-            for key, (title, form, hint) in _MEASURES.items()
-        ],
-    )
+    rows = []
+    for key, (title, form, hint) in _MEASURES.items():
+        values = ["-" if part.get(key) is None else form.format(part[key]) for part in parts]
+        rows.append([title.format(score=score), *values, hint])
+    show_table(["Measure", *["All rows", "Rare class"][: len(parts)], "How to read it"], rows)
     for note in notes:
         show(note)
     say(f"Wrote {len(table):,} virtual patients to {out}.")

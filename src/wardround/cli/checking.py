@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+import wardround
 from wardround.cli.tables import Sheet
 from wardround.cli.terminal import plain, say, show, show_table
 from wardround.common.errors import InputError
@@ -25,13 +26,12 @@ def check(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     html: Annotated[Path | None, Option(help="Write a page with the verdict, findings and cells.")] = None,
     cells: Annotated[Path | None, Option(metavar="CSV", help="Write every cell that has a finding.")] = None,
-    confirm: Annotated[bool, Option("--confirm", help="Answer the open matches, and save them.")] = False,
+    confirm: Annotated[bool, Option("--confirm", help="Confirm suggested matches, and save them.")] = False,
     settings: Annotated[Path | None, Option(help="The site's TOML, if not beside the table.")] = None,
 ) -> None:
     """Show what is wrong with one table and how it maps to a study. Nothing leaves this computer."""
-    from wardround.api import checking
 
-    report = checking.check(
+    report = wardround.check(
         file, study, sheet=sheet, settings=settings, html=html, cells=cells, confirm=_ask if confirm else None
     )
     if as_json:
@@ -54,33 +54,18 @@ def _show(report: "Report") -> None:
     tally = ", ".join(f"{ranks.count(rank)} {rank}" for rank in ("good", "fair", "poor"))
     _show_verdict(report)
     show(f"\n{report.source}: {report.rows:,} rows, {len(ranks)} columns ({tally})")
-    show_table(
-        ["Column", "Type", "Quality", "Missing", "Values", "Findings"],
-        [
-            (
-                c.name,
-                c.type,
-                c.rank,
-                f"{c.missing:,} ({c.missing / report.rows:.0%})" if c.missing else "0",
-                c.summary,
-                "; ".join(c.findings),
-            )
-            for c in report.columns
-        ],
-    )
-    if report.mapping:
-        show_table(
-            ["Study", "Your column", "Match", "Remarks"],
-            [
-                (
-                    "Patient id",
-                    report.id or "",
-                    "",
-                    "never leaves" if report.id else "none; each row is a patient",
-                ),
-                *((m["variable"], m["source"] or "", m["status"], m["advice"]) for m in report.mapping),
-            ],
+    rows = []
+    for column in report.columns:
+        missing = f"{column.missing:,} ({column.missing / report.rows:.0%})" if column.missing else "0"
+        rows.append(
+            [column.name, column.type, column.rank, missing, column.summary, "; ".join(column.findings)]
         )
+    show_table(["Column", "Type", "Quality", "Missing", "Values", "Findings"], rows)
+    if report.mapping:
+        remark = "never leaves" if report.id else "none; each row is a patient"
+        rows = [["Patient id", report.id or "", "", remark]]
+        rows += [[m["variable"], m["source"] or "", m["status"], m["advice"]] for m in report.mapping]
+        show_table(["Study", "Your column", "Match", "Remarks"], rows)
     for line in report.notes:
         show(line)
     # The table above has the rest: notes on single columns, and columns that the study does not use.
@@ -90,7 +75,7 @@ def _show(report: "Report") -> None:
     if problems[_MOST_FINDINGS:]:
         show(f"\nThere are {len(problems) - _MOST_FINDINGS} more findings. --html FILE shows them all.")
     if any(problem.toml for problem in problems):
-        show(f"\nPaste the indented lines into {report.settings}, each heading in brackets only once.")
+        show(f"\nPaste the indented lines into {report.settings}. Write each [heading] only once.")
     if any(problem.cells for problem in report.problems):
         show("To find the cells, add --html FILE or --cells FILE.")
     show(f"\n{report.verdict}")

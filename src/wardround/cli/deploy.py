@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+import wardround
 from wardround.cli.terminal import say, show, show_news, show_table
 
 Kit = Annotated[
@@ -18,7 +19,7 @@ Data = Annotated[
 CoordinatorKit = Annotated[Path | None, Option(metavar="DIR", help="Remote: the coordinator's kit.")]
 Wait = Annotated[
     float | None,
-    Option(metavar="SECONDS", help="Remote: how long to wait for an absent site, by default 600."),
+    Option(metavar="SECONDS", help="Remote: how long to wait for an offline site. Default: 600."),
 ]
 Without = Annotated[
     list[str] | None, Option(metavar="NAME", help="Remote: leave a site out, and say so in the results.")
@@ -32,27 +33,26 @@ def provision(
     ] = None,
     site: Annotated[list[str] | None, Option(metavar="NAME", help="Add a site, and make its keys.")] = None,
     public_keys: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Add a site that made its own with `wardround keys`.")
+        list[Path] | None, Option(metavar="FILE", help="Add a site by its file from `wardround keys`.")
     ] = None,
-    revoke: Annotated[list[str] | None, Option(metavar="NAME", help="Shut a site out.")] = None,
+    revoke: Annotated[list[str] | None, Option(metavar="NAME", help="Remove a site.")] = None,
 ) -> None:
     """Write the kits of a real federation, or add and revoke sites."""
-    from wardround.api.deploy import provision
 
     existed = (folder / "coordinator").exists()
-    kits = provision(folder, address, site or [], public_keys=public_keys or [], revoke=revoke or [])
+    kits = wardround.provision(
+        folder, address, site or [], public_keys=public_keys or [], revoke=revoke or []
+    )
     show_table(["Kit", "Folder"], [("the coordinator", kits.coordinator), *kits.sites.items()])
     show(f"Fingerprint: {kits.fingerprint}")
     if site:
-        say("Site kits hold private keys. Hand each over by a secure channel, then delete it here.")
+        say("Site kits hold private keys. Send each by a secure channel, then delete it here.")
     if existed and (kits.sites or address):
         say(f"Send {kits.coordinator / 'federation.toml'} to every site that already has its kit.")
     if existed and address:
         say("Restart the coordinator, so that it uses its new certificate.")
     if revoke:
-        say(
-            f"Revoked: {', '.join(revoke)}. A coordinator that runs from {kits.coordinator} applies it at once."
-        )
+        say(f"Revoked: {', '.join(revoke)}. A coordinator running in {kits.coordinator} applies it at once.")
 
 
 def keys(
@@ -60,11 +60,9 @@ def keys(
     out: Annotated[Path, Option(metavar="DIR", help="Where to write them.")] = Path(),
 ) -> None:
     """Make a site's own keys, so that nobody else ever holds them."""
-    from wardround.api.deploy import make_keys
 
-    say(
-        f"Send {make_keys(name, out)} to the coordinator. Keep {out / 'keys'} secret, and move it into your kit."
-    )
+    public = wardround.make_keys(name, out)
+    say(f"Send {public} to the coordinator. Keep {out / 'keys'} secret, and move it into your kit.")
 
 
 def coordinator(
@@ -74,25 +72,22 @@ def coordinator(
     ] = None,
 ) -> None:
     """Run the coordinator's SuperLink and proxy, until stopped."""
-    from wardround.api.deploy import serve_coordinator
 
     _as_service()
-    serve_coordinator(kit, listen)
+    wardround.serve_coordinator(kit, listen)
 
 
 def site(kit: Kit = Path(), data: Data = None) -> None:
     """Run a site's SuperNode, until stopped."""
-    from wardround.api.deploy import serve_site
 
     _as_service()
-    serve_site(kit, data)
+    wardround.serve_site(kit, data)
 
 
 def status(kit: Kit = Path()) -> None:
-    """Show who is online. Exits with 1 if this kit's own service is not."""
-    from wardround.api.deploy import status
+    """Show who is online. Exits with 1 if this kit's own service is offline."""
 
-    found = status(kit)
+    found = wardround.status(kit)
     show(f"Coordinator: {found.address}\nFingerprint: {found.fingerprint}")
     show_table(["Site", "State"], found.states.items())
     if not found.coordinator and "online" not in found.states.values():

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import wardround
 from wardround.cli.terminal import say
 
 
@@ -19,13 +20,12 @@ def match(
         Path | None, typer.Option(metavar="FILE", help="An OWL or SKOS ontology, for synonyms.")
     ] = None,
 ) -> None:
-    """Rank matches for a data dictionary's columns, from names and labels alone."""
-    from wardround.api import matching
+    """Suggest matches for the names in a data dictionary."""
 
     if athena:
         say("Opening the Athena vocabulary. Its first use builds an index, which can take some minutes.")
-    table = matching.match(dictionary, to, out=out, athena=athena, ontology=ontology)
+    table = wardround.match(dictionary, to, out=out, athena=athena, ontology=ontology)
     best = table.loc[table["rank"] == 1, "status"].tolist()
     counts = ", ".join(f"{best.count(status)} {status}" for status in ("exact", "stringent", "flexible"))
     say(f"Of {len(best)} names: {counts}, {best.count('none')} without a match. Wrote {out}.")
-    say("Only exact matches apply unasked. Confirm the others with `wardround check --confirm`.")
+    say("Only exact matches are used automatically. Confirm the others with `wardround check --confirm`.")

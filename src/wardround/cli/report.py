@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 from typer.core import TyperCommand
 
+import wardround
 from wardround.cli.terminal import show
 
 
@@ -26,10 +27,9 @@ def report(
     ] = None,
 ) -> None:
     """Redraw a run's report from its results."""
-    from wardround.api.report import report
 
     beside = run.parent if run.is_file() else run
-    page, *files = report(run, beside / "export" if export == "" else export)
+    page, *files = wardround.report(run, beside / "export" if export == "" else export)
     show(f"Report: {page}")
     if files:
         show(f"Exported {len(files)} figures and tables to {files[0].parent}.")

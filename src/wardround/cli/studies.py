@@ -1,11 +1,11 @@
 """The commands `run`, `compare`, `predict` and `demo`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
+import wardround
 from wardround.cli.deploy import CoordinatorKit, Wait, Without
 from wardround.cli.tables import Sheet
 from wardround.cli.terminal import say, show_news
@@ -23,59 +23,36 @@ KeepJournal = Annotated[
 ]
 Baselines = Annotated[bool, Option("--baselines", help="Also fit pooled models and each site alone.")]
 Processes = Annotated[
-    int | None, Option(metavar="N", help="Local: how many share the sites. Default: by the study's size.")
+    int | None, Option(metavar="N", help="Local: the number of processes. Default: by the study's size.")
 ]
 RayAddress = Annotated[str | None, Option(metavar="HOST:PORT", help="A Ray cluster to join.")]
 
 
-def _study_command(name: str, purpose: str) -> Callable[..., None]:
-    """`run` and `compare` take the same options."""
+def run_or_compare(
+    context: Context,
+    study: StudyFile,
+    out: RunFolder,
+    sites: SitesFolder = None,
+    engine: EngineOption = "local",
+    overrides: Overrides = None,
+    resume: Resume = False,
+    keep_journal: KeepJournal = False,
+    baselines: Baselines = False,
+    processes: Processes = None,
+    ray_address: RayAddress = None,
+    kit: CoordinatorKit = None,
+    wait: Wait = None,
+    without: Without = None,
+) -> None:
+    """The options go by name to the Python function that has the command's name."""
+    from wardround.cli.summary import progress_bar, show_result
+    from wardround.common.study.overrides import parse_overrides
 
-    def command(
-        study: StudyFile,
-        out: RunFolder,
-        sites: SitesFolder = None,
-        engine: EngineOption = "local",
-        overrides: Overrides = None,
-        resume: Resume = False,
-        keep_journal: KeepJournal = False,
-        baselines: Baselines = False,
-        processes: Processes = None,
-        ray_address: RayAddress = None,
-        kit: CoordinatorKit = None,
-        wait: Wait = None,
-        without: Without = None,
-    ) -> None:
-        from wardround.api import studies
-        from wardround.cli.summary import progress_bar, show_result
-        from wardround.common.study.overrides import parse_overrides
-
-        show_news()
-        with progress_bar() as progress:
-            result = getattr(studies, name)(
-                study,
-                sites,
-                out,
-                engine=engine,
-                overrides=parse_overrides(overrides or []),
-                resume=resume,
-                keep_journal=keep_journal,
-                baselines=baselines,
-                processes=processes,
-                ray_address=ray_address,
-                kit=kit,
-                wait=wait,
-                without=without or [],
-                progress=progress,
-            )
-        show_result(result)
-
-    command.__name__, command.__doc__ = name, purpose
-    return command
-
-
-run = _study_command("run", "Train a model across sites, and validate it.")
-compare = _study_command("compare", "Compare real with augmented training, or the study's own arms.")
+    options = context.params | {"overrides": parse_overrides(overrides or []), "without": without or []}
+    show_news()
+    with progress_bar() as progress:
+        result = getattr(wardround, str(context.info_name))(**options, progress=progress)
+    show_result(result)
 
 
 def predict(
@@ -87,14 +64,13 @@ def predict(
     ] = False,
     allow_absent: Annotated[bool, Option("--allow-absent", help="Treat absent columns as missing.")] = False,
     trust_scale: Annotated[
-        bool, Option("--trust-scale", help="Accept numbers far from the training ones.")
+        bool, Option("--trust-scale", help="Accept numbers that seem to be in another unit.")
     ] = False,
     sheet: Sheet = None,
 ) -> None:
     """Score a table with a trained model."""
-    from wardround.api.predict import predict
 
-    scores = predict(
+    scores = wardround.predict(
         model, file, out, explain=explain, allow_absent=allow_absent, trust_scale=trust_scale, sheet=sheet
     )
     for note in scores.attrs["notes"]:
@@ -105,11 +81,10 @@ def predict(
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="A new folder to write to.")] = Path("wardround-demo"),
 ) -> None:
-    """Write a simulated ten-hospital federation, and run the whole pipeline on it."""
-    from wardround.api.demo import demo
+    """Simulate ten hospitals, and run a whole study on them."""
     from wardround.cli.summary import progress_bar, show_result
 
-    say(f"Writing ten simulated hospitals to {out}, then comparing real with augmented training.")
+    say(f"Writing ten simulated hospitals to {out}, then comparing real with virtual patients.")
     with progress_bar() as progress:
-        result = demo(out, progress=progress)
+        result = wardround.demo(out, progress=progress)
     show_result(result)

@@ -9,11 +9,10 @@ from wardround.cli.terminal import say, show, show_table
 from wardround.common.io.formatting import METRICS, number, with_interval
 from wardround.common.outcomes import report_parts
 from wardround.server.coordinator import REPORT, Progress
-from wardround.server.report.blocks import events_heading, site_count, tested_size, unit_of_count
-from wardround.server.report.sections.patients import SHIELD
+from wardround.server.results import wording
 from wardround.server.results.file import Json
 
-MOST_SITES = 15
+MOST_SITES = 15  # In the terminal's table.
 
 
 @contextmanager
@@ -34,12 +33,14 @@ def progress_bar() -> Iterator[Progress]:
 
 def show_result(result: Result) -> None:
     results = result.results
-    trained = results["model"]["sites"]
+    model = results["model"]
     show(
-        f"{results['study']['name']}: {results['model']['kind']}, {len(trained)} sites, {results['rounds']} rounds"
+        f"{results['study']['name']}: {model['kind']}, {len(model['sites'])} sites, {results['rounds']} rounds"
     )
     if results["tested"]:
-        show(f"Validated by {results['validation']['scheme']} on {tested_size(results)}, pooled over sites.")
+        show(
+            f"Validated by {results['validation']['scheme']} on {wording.tested_size(results)}, pooled over sites."
+        )
         metrics = [(METRICS[name], with_interval(metric)) for name, metric in results["metrics"].items()]
         show_table(["Metric", "Value (95% interval)"], metrics)
     _show_sites(results)
@@ -58,24 +59,27 @@ def show_result(result: Result) -> None:
 
 
 def _show_sites(results: Json) -> None:
-    sites, metric = results["sites"], report_parts(results["task"]).site_metric
+    sites = results["sites"]
+    metric = report_parts(results["task"]).site_metric
     if len(sites) > MOST_SITES:
         show(f"The {MOST_SITES} largest of {len(sites)} sites:")
         sites = sorted(sites, key=lambda site: -(site["patients"] or 0))[:MOST_SITES]
     columns = {
         "Site": [site["name"] for site in sites],
         "Role": [site["role"] for site in sites],
-        "Patients": [site_count(site, "patients", results) for site in sites],
+        "Patients": [wording.site_count(site, "patients", results) for site in sites],
     }
-    if unit_of_count(results) == "row":
-        columns["Rows"] = [site_count(site, "rows", results) for site in sites]
+    if wording.unit_of_count(results) == "row":
+        columns["Rows"] = [wording.site_count(site, "rows", results) for site in sites]
     if report_parts(results["task"]).has_events:
-        columns[events_heading(results)] = [site_count(site, "events", results) for site in sites]
+        columns[wording.events_heading(results)] = [
+            wording.site_count(site, "events", results) for site in sites
+        ]
     if results["tested"]:
         columns[METRICS[metric]] = [_own_metric(site, metric) for site in sites]
     show_table(list(columns), zip(*columns.values(), strict=True))
     if any(site["approximate"] for site in sites):
-        show(SHIELD.strip())
+        show(wording.APPROXIMATE)
 
 
 def _own_metric(site: Json, metric: str) -> str:
@@ -85,15 +89,11 @@ def _own_metric(site: Json, metric: str) -> str:
 
 
 def _show_comparison(comparison: Json) -> None:
-    metric, arms = comparison["judged_by"], comparison["arms"]
-    rows = [
-        (
-            arm["name"],
-            with_interval(arm["metrics"].get(metric)),
-            with_interval(arm["differences"].get(metric)) if i else "",
-        )
-        for i, arm in enumerate(arms)
-    ]
+    metric = comparison["judged_by"]
+    rows = []
+    for i, arm in enumerate(comparison["arms"]):
+        difference = with_interval(arm["differences"].get(metric)) if i else ""
+        rows.append((arm["name"], with_interval(arm["metrics"].get(metric)), difference))
     show_table(["Arm", METRICS[metric], f"Difference from {comparison['reference']}"], rows)
-    for arm in arms[1:]:
+    for arm in comparison["arms"][1:]:
         show(arm["sentence"])

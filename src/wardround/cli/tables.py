@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
+import wardround
 from wardround.cli.terminal import say, show, show_table
 from wardround.common.errors import InputError
 
+MOST_SITES = 40  # With more, `split` does not list them.
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
-PatientId = Annotated[str | None, Option("--id", metavar="COL", help="The column that names the patient.")]
+PatientId = Annotated[str | None, Option("--id", metavar="COL", help="The column of patient ids.")]
 
 
 def init(
@@ -21,15 +23,14 @@ def init(
     positive: Annotated[list[str] | None, Option(metavar="VALUE", help="A value that is an event.")] = None,
     auxiliary: Annotated[list[str] | None, Option(metavar="COL", help="A further target.")] = None,
     id: PatientId = None,
-    include: Annotated[list[str] | None, Option(metavar="COL", help="Keep a column left out.")] = None,
+    include: Annotated[list[str] | None, Option(metavar="COL", help="Keep a column in any case.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="COL", help="Leave a column out.")] = None,
     missing: Annotated[
         list[str] | None, Option(metavar="COL=CODE", help="A code for missing; the column * is every column.")
     ] = None,
     sheet: Sheet = None,
 ) -> None:
-    """Draft a runnable, commented study from tables or a data dictionary."""
-    from wardround.api import drafting
+    """Draft a study file from tables or a data dictionary."""
     from wardround.client.drafting.writing import by_reason
 
     codes: dict[str, list[str]] = {}
@@ -38,7 +39,7 @@ def init(
         if not column:
             raise InputError(f"--missing {assignment}: write it as COL=CODE, such as chol=0.")
         codes.setdefault(column, []).append(code)
-    draft = drafting.init(
+    draft = wardround.init(
         files,
         outcome,
         out,
@@ -55,17 +56,18 @@ def init(
     for note in draft.notes:
         say(note)
     show(f"Wrote {out}: {len(draft.variables)} inputs, {draft.outcome.type} outcome {draft.outcome.name}.")
-    say("Read it through, and remove each input that is not yet known when the prediction is to be made.")
+    say("Read the file. Remove each input that is not yet known when the prediction is made.")
 
 
 def split(
-    file: Annotated[Path, Argument(metavar="FILE", help="The table to cut.")],
+    context: Context,
+    table: Annotated[Path, Argument(metavar="FILE", help="The table to split.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the site tables.")],
     by: Annotated[str | None, Option(metavar="COL", help="One site for each value of this column.")] = None,
-    sites: Annotated[int | None, Option(metavar="N", help="This many sites, even and random.")] = None,
+    sites: Annotated[int | None, Option(metavar="N", help="N random sites of equal size.")] = None,
     id: PatientId = None,
     label_skew: Annotated[
-        float | None, Option(metavar="ALPHA", help="Dirichlet skew of --outcome; 0.1 is severe, 100 even.")
+        float | None, Option(metavar="ALPHA", help="Dirichlet skew of --outcome; 0.1 is strong, 100 weak.")
     ] = None,
     outcome: Annotated[str | None, Option(metavar="COL", help="The column for --label-skew.")] = None,
     size_skew: Annotated[float | None, Option(metavar="ALPHA", help="Dirichlet skew of the sizes.")] = None,
@@ -73,24 +75,11 @@ def split(
     seed: int = 0,
     sheet: Sheet = None,
 ) -> None:
-    """Cut one table into site tables."""
-    from wardround.api import splitting
+    """Split one table into site tables."""
 
-    parts = splitting.split(
-        file,
-        by=by,
-        sites=sites,
-        out=out,
-        id=id,
-        outcome=outcome,
-        label_skew=label_skew,
-        size_skew=size_skew,
-        in_order=in_order,
-        seed=seed,
-        sheet=sheet,
-    )
+    parts = wardround.split(**context.params)
     for note in parts.notes:
         say(note)
-    if len(parts) <= 40:
+    if len(parts) <= MOST_SITES:
         show_table(["Site", "Rows"], [(name, len(part)) for name, part in parts.items()])
     show(f"Wrote {len(parts)} site tables with {sum(map(len, parts.values())):,} rows to {out}.")

@@ -56,4 +56,5 @@ def show_news() -> None:
 
     logger = logging.getLogger("wardround")
     logger.setLevel(logging.INFO)
-    logger.handlers, logger.propagate = [Teller()], False
+    logger.handlers = [Teller()]
+    logger.propagate = False

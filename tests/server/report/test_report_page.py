@@ -60,10 +60,10 @@ def test_the_study_shown_is_the_study_that_ran(each_result):
         ("binary", "hospitals that it never saw", "same hospitals"),
         ("holdout", "Held out of training: c.", "new hospital"),
         ("two sites", "says nothing about other hospitals", "never saw"),
-        ("unvalidated", "none tested it", "AUC"),
+        ("unvalidated", "No patient was used to test it", "AUC"),
         ("two test events", "Not known", "AUC 0"),
         ("comparison", "Did augmentation help?", "Not tested"),
-        ("regression arms", "Did any arm beat “all”?", "augmentation"),
+        ("regression arms", "Was any arm better than “all”?", "augmentation"),
     ],
 )
 def test_the_first_screen_claims_only_what_was_tested(finished, name, says, denies):
@@ -204,7 +204,7 @@ def test_no_count_is_negative_and_the_sites_add_up(each_result):
 def test_rows_are_not_called_patients(finished):
     text = source(finished("repeated visits"))
     assert "225 patients, 450 rows" in part(text, "flow") and "151 rows with the event" in part(text, "flow")
-    for said in ("225 patients (450 rows)", "450 test rows, among them 151 rows", "Of two rows"):
+    for said in ("225 patients (450 rows)", "450 test rows, among them 151 rows", "a row with the outcome"):
         assert said in words(text)
     assert not re.search(r"450 (\w+ )?patients|\d events", words(text))
 
