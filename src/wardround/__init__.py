@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-# Flower and Ray call out unless told otherwise, and Flower reads its switches as it is imported.
+# Flower and Ray contact their makers unless told otherwise, and Flower reads its switches as it is imported.
 os.environ.update(
     FLWR_TELEMETRY_ENABLED="0",
     FLWR_DISABLE_UPDATE_CHECK="1",
@@ -42,33 +42,25 @@ if TYPE_CHECKING:
     from wardround.common.study.study import Study as Study
 
 # Each name is imported on first use, so that a command pays only for the libraries that it needs.
-_HOMES = {
-    "InputError": "common.errors",
-    "Study": "common.study.study",
-    "augment": "api.augment",
-    "check": "api.checking",
-    "init": "api.drafting",
-    "split": "api.splitting",
-    "match": "api.matching",
-    "Model": "common.models.model_file",
-    "Result": "api.result",
-    "compare": "api.studies",
-    "demo": "api.demo",
-    "predict": "api.predict",
-    "report": "api.report",
-    "run": "api.studies",
-    "make_keys": "api.deploy",
-    "provision": "api.deploy",
-    "serve_coordinator": "api.deploy",
-    "serve_site": "api.deploy",
-    "status": "api.deploy",
-    "approvals": "api.approvals",
-    "approve": "api.approvals",
-    "audit": "api.audit",
-    "audit_entry": "api.audit",
-    "review": "api.approvals",
-    "withdraw": "api.approvals",
+_NAMES = {
+    "api.demo": ["demo"],
+    "api.drafting": ["init"],
+    "api.splitting": ["split"],
+    "api.checking": ["check"],
+    "api.matching": ["match"],
+    "api.studies": ["run", "compare"],
+    "api.predict": ["predict"],
+    "api.report": ["report"],
+    "api.augment": ["augment"],
+    "api.deploy": ["provision", "make_keys", "serve_coordinator", "serve_site", "status"],
+    "api.approvals": ["approvals", "review", "approve", "withdraw"],
+    "api.audit": ["audit", "audit_entry"],
+    "api.result": ["Result"],
+    "common.study.study": ["Study"],
+    "common.models.model_file": ["Model"],
+    "common.errors": ["InputError"],
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = list(_HOMES)
 
 

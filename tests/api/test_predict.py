@@ -66,7 +66,7 @@ def test_a_class_name_stays_text_in_a_spreadsheet(tmp_path):
         (lambda model: model.update(format=2), "newer format"),
         (lambda model: model["predictor"].update(kind="os"), "damaged"),
         (lambda model: model["predictor"]["fitted"]["grid"]["levels"].pop(), "damaged"),
-        (lambda model: model.clear(), "no wardround model"),
+        (lambda model: model.clear(), "not a wardround model"),
     ],
 )
 def test_a_bad_model_file_is_refused(run, tmp_path, damage, complaint):

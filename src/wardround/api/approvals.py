@@ -17,17 +17,39 @@ from wardround.common.study.study import Study, StudySource
 
 @dataclass(frozen=True)
 class Review:
-    """What approving a study means at one site."""
+    """What approving a study means at one site.
+
+    Attributes
+    ----------
+    study : Study
+        The study, after any overrides.
+    site : str
+        This site's name.
+    floor : int
+        The minimum cell size that this site applies to the study.
+    partners : list of str
+        The other sites of the federation.
+    variables : DataFrame
+        Each variable's role, the site's column that holds it, and any conversion.
+    replies : DataFrame
+        Every kind of reply that may leave the site.
+    arms : list of str
+        The arms that `compare` would train. The approval covers them too.
+    terms : list of str
+        What protects this site's patients, and what does not.
+    state : {"approved", "waiting", "to confirm"}
+        The study's state before this review.
+    """
 
     study: Study
     site: str
     floor: int
     partners: list[str]
-    variables: pd.DataFrame  # Each one's role, and the site's column that holds it.
-    replies: pd.DataFrame  # Every kind of reply that may leave.
-    arms: list[str]  # What `wardround compare` would train, which the approval covers too.
-    terms: list[str]  # What protects this site's patients, and what does not, in plain sentences.
-    state: ApprovalState  # Before this review.
+    variables: pd.DataFrame
+    replies: pd.DataFrame
+    arms: list[str]
+    terms: list[str]
+    state: ApprovalState
 
 
 def review(
@@ -37,7 +59,29 @@ def review(
     data: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Review:
-    """`study` may be the hash of one that waits. Refuses a study that the site's table or floor cannot serve."""
+    """Show what a study would use at a site, and what would leave. This approves nothing.
+
+    Parameters
+    ----------
+    study : Study, path, dict or str
+        The study, or the hash of one that `approvals` lists.
+    kit : path
+        The site's kit.
+    data : path, optional
+        The site's table or its TOML, if it is not in the kit's `data` folder.
+    overrides : dict, optional
+        Keys of the study to replace, the same as the study lead will give to `run`.
+
+    Returns
+    -------
+    Review
+        The columns, the kinds of reply and the terms.
+
+    Raises
+    ------
+    InputError
+        If the site's table does not fit the study, or the study asks for a lower floor than the site's.
+    """
     site = SiteKit(kit, data)
     chosen = _load(study, site, overrides)
     table = prepare(site.name, site.data, chosen)
@@ -68,7 +112,20 @@ def approve(
     data: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Review:
-    """Let the site answer this study, under `run` and `compare`, until the approval is withdrawn."""
+    """Let a site answer a study, in `run` and `compare`, until the approval is withdrawn.
+
+    It does not ask first. Read the result of `review` before you call it.
+
+    Parameters
+    ----------
+    study, kit, data, overrides
+        As for `review`.
+
+    Returns
+    -------
+    Review
+        What was approved. The site's log keeps it too.
+    """
     found = review(study, kit, data=data, overrides=overrides)
     Approvals(SiteKit(kit)).grant(
         found.study,
@@ -83,7 +140,18 @@ def approve(
 def withdraw(
     study: StudySource, kit: str | Path = ".", *, overrides: Mapping[str, Any] | None = None
 ) -> Study:
-    """End an approval. A study that is running is refused from its next request on."""
+    """End an approval. If the study is running, the site refuses its next request.
+
+    Parameters
+    ----------
+    study, kit, overrides
+        As for `review`.
+
+    Returns
+    -------
+    Study
+        The study that is no longer approved.
+    """
     site = SiteKit(kit)
     chosen = _load(study, site, overrides)
     Approvals(site).withdraw(chosen)
@@ -91,7 +159,19 @@ def withdraw(
 
 
 def approvals(kit: str | Path = ".") -> pd.DataFrame:
-    """The studies at a site: "approved", "waiting", or "to confirm" if approved under an earlier version's terms."""
+    """List the studies that a site has approved or was asked to answer.
+
+    Parameters
+    ----------
+    kit : path
+        The site's kit.
+
+    Returns
+    -------
+    DataFrame
+        The columns `study` (its hash), `name` and `state`. The state is "approved", "waiting", or "to confirm"
+        if the study was approved under the terms of an earlier version.
+    """
     known = Approvals(SiteKit(kit))
     rows = [(each.digest, each.name, known.state(each)) for each in known.known()]
     return pd.DataFrame(rows, columns=["study", "name", "state"])

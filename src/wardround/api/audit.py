@@ -17,17 +17,48 @@ from wardround.common.errors import InputError
 
 @dataclass(frozen=True)
 class Audit:
+    """A site's log, read and verified.
+
+    Attributes
+    ----------
+    site : str
+        The site's name.
+    entries : DataFrame
+        The whole log, by entry number.
+    runs : DataFrame
+        One row for each run in which a reply left the site.
+    replies : DataFrame
+        How often each kind of reply left. For a sum, also its smallest number of partners.
+    partners : DataFrame
+        Each set of other sites with which sums were added up, and in how many replies.
+    faults : list of str
+        Signs that the log or a stored reply was changed. Empty if there are none.
+    seal : str
+        The hash of the last entry. Keep it elsewhere, to show later that no entry up to here was changed.
+    """
+
     site: str
-    entries: pd.DataFrame  # The whole log, by entry number.
-    runs: pd.DataFrame  # One row for each run of a study in which a reply left.
-    replies: pd.DataFrame  # How often each kind of reply left, and for a sum the fewest partners that it had.
-    partners: pd.DataFrame  # Each set of other sites with which sums were added up, and in how many replies.
-    faults: list[str]  # Signs that the log or a stored reply was changed.
-    seal: str  # The hash of the last entry. Kept elsewhere, it shows later that no entry up to here was changed.
+    entries: pd.DataFrame
+    runs: pd.DataFrame
+    replies: pd.DataFrame
+    partners: pd.DataFrame
+    faults: list[str]
+    seal: str
 
 
 def audit(kit: str | Path = ".") -> Audit:
-    """Read a site's log, and verify it."""
+    """Read a site's log of what was asked and what left, and verify it.
+
+    Parameters
+    ----------
+    kit : path
+        The site's kit.
+
+    Returns
+    -------
+    Audit
+        The entries, summaries of them, and any signs that they were changed.
+    """
     site = SiteKit(kit)
     log = site.log()
     verified = list(log.verified())
@@ -35,29 +66,38 @@ def audit(kit: str | Path = ".") -> Audit:
     columns = ["entry", "time", "event", "study", "name", "run", "round", "asked", "bytes", "sha256"]
     columns += ["told", "error", "by", "floor", "version", "previous", "sums"]
     table = pd.DataFrame(entries, columns=columns).astype(dict.fromkeys(["round", "bytes", "floor"], "Int64"))
-    runs = (
-        table[table.event == "answered"]
-        .groupby(["run", "study", "name"], sort=False)
-        .agg(
-            began=("time", "first"), ended=("time", "last"), replies=("bytes", "size"), bytes=("bytes", "sum")
-        )
+    by_run = table[table.event == "answered"].groupby(["run", "study", "name"], sort=False)
+    runs = by_run.agg(
+        began=("time", "first"), ended=("time", "last"), replies=("bytes", "size"), bytes=("bytes", "sum")
     )
+    partners = Counter(", ".join(each["partners"]) or "(none)" for each in _sums(entries))
     return Audit(
         site.name,
         table.set_index("entry"),
         runs.reset_index(),
         _replies_given(entries),
-        pd.DataFrame(
-            Counter(", ".join(each["partners"]) or "(none)" for each in _sums(entries)).items(),
-            columns=["partners", "replies"],
-        ),
+        pd.DataFrame(partners.items(), columns=["partners", "replies"]),
         [fault for _, faults in verified for fault in faults],
         seal(log.lines()[len(entries) - 1]) if entries else "",
     )
 
 
 def audit_entry(number: int, kit: str | Path = ".") -> dict[str, Any]:
-    """One entry of the log, with exactly what left as `reply`."""
+    """Read one entry of a site's log.
+
+    Parameters
+    ----------
+    number : int
+        The entry's number, as in `audit().entries`. The first is 1.
+    kit : path
+        The site's kit.
+
+    Returns
+    -------
+    dict
+        The entry. `reply` holds exactly what left the site. If the entry or its reply was changed, there is
+        `faults` instead.
+    """
     log = SiteKit(kit).log()
     for entry, faults in log.verified():
         if entry["entry"] == number:
@@ -70,7 +110,8 @@ def audit_entry(number: int, kit: str | Path = ".") -> dict[str, Any]:
 def _replies_given(entries: list[LogEntry]) -> pd.DataFrame:
     """A reply is described by the approval under which it left, since a later one may have other terms."""
     approved: dict[tuple[str, str], tuple[str, str]] = {}
-    times, partners = Counter[tuple[str, str, str]](), defaultdict[tuple[str, str, str], set[int]](set)
+    times = Counter[tuple[str, str, str]]()
+    partners = defaultdict[tuple[str, str, str], set[int]](set)
     for entry in entries:
         study = entry.get("study", "")
         if entry["event"] == "approved":
@@ -81,9 +122,8 @@ def _replies_given(entries: list[LogEntry]) -> pd.DataFrame:
                 if form.startswith(MASKED) and "sums" not in entry:  # An earlier version wrote it.
                     form = "sum without noise; its partners were not logged"
                 times[name, form, holds] += count
-                partners[name, form, holds] |= {
-                    len(each["partners"]) for each in entry.get("sums", []) if name in each["asked"]
-                }
+                sums = [each for each in entry.get("sums", []) if name in each["asked"]]
+                partners[name, form, holds] |= {len(each["partners"]) for each in sums}
     rows = []
     for (name, form, holds), count in times.items():
         sizes = partners[name, form, holds]

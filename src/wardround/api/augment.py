@@ -1,4 +1,4 @@
-"""Virtual patients for one table, at the hospital."""
+"""Virtual patients (synthetic data) for one table, at the hospital."""
 
 from collections.abc import Mapping
 from itertools import count
@@ -16,7 +16,7 @@ from wardround.client.reading.numbers import parse
 from wardround.client.reading.words import NO_YES, meaning, value_key
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
-from wardround.common.io.files import refuse_existing
+from wardround.common.io.files import PRIVATE, refuse_existing
 from wardround.common.io.spreadsheet import write_csv
 from wardround.common.protocol.records import Floats
 from wardround.common.statistics.fidelity import Fidelity
@@ -24,12 +24,24 @@ from wardround.common.study.study import Study, StudySource
 from wardround.common.study.variables import Target, Variable
 
 NOT_ANONYMOUS = (
-    "Virtual patients are not anonymous: a stronger test than ours may tell who is in the real table. "
+    "Virtual patients are not anonymous: a stronger test than ours may show who is in the real table. "
     "Protect them like patient data."
 )
 
 
 class Augmented(NamedTuple):
+    """Virtual patients, with their fidelity. It unpacks as `table, fidelity, notes`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The virtual patients, in the study's variables and units.
+    fidelity : Fidelity
+        How closely they follow the real patients, and the results of the membership tests.
+    notes : list of str
+        What the user should know about them.
+    """
+
     table: pd.DataFrame
     fidelity: Fidelity
     notes: list[str]
@@ -42,11 +54,41 @@ def augment(
     out: str | Path | None = None,
     seed: int | None = None,
 ) -> Augmented:
-    """Virtual patients in the study's variables, with their fidelity. They are not anonymous.
+    """Make virtual patients (synthetic data) from one table, and measure their fidelity.
 
-    `ratio` (virtual rows for each real one) and `seed` default to the study's, which default to 2 and 0.
-    `out` names a CSV file to write, which must not exist. Raises `InputError`, and writes nothing, if the
-    rows would show who is in the table.
+    Virtual patients are not anonymous. Protect them like patient data.
+
+    Parameters
+    ----------
+    table : path or DataFrame
+        The real patients. A TOML of settings beside the file is applied.
+    study : Study, path or dict
+        The study, which names the columns to generate.
+    ratio : float, optional
+        Virtual rows for each real row. By default the study's `augmentation.ratio`, or 2.
+    out : path, optional
+        A new CSV file to write.
+    seed : int, optional
+        The random seed. By default the study's, or 0.
+
+    Returns
+    -------
+    Augmented
+        The virtual patients, their fidelity, and notes.
+
+    Raises
+    ------
+    InputError
+        If the table is too small, or the virtual patients would show who is in it. Nothing is written then.
+
+    Examples
+    --------
+    >>> import wardround
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> table = load_breast_cancer(as_frame=True).frame[["mean radius", "mean texture", "target"]]
+    >>> virtual, fidelity, notes = wardround.augment(table, wardround.init(table, "target"), ratio=2)
+    >>> len(table), len(virtual)
+    (569, 1138)
     """
     overrides = {"augmentation.ratio": ratio, "seed": seed}
     study = Study.load(study).changed({k: v for k, v in overrides.items() if v is not None}, "augment")
@@ -56,16 +98,16 @@ def augment(
         refuse_existing(Path(out))
     source, settings = open_table(table)
     harmonized = harmonize(source, study, settings)
-    values, patients = harmonized.values.to_numpy(np.float64), harmonized.patients
+    values = harmonized.values.to_numpy(np.float64)
     floor = max(settings.floor, study.floor)
     needed = max(MIN_PATIENTS, floor)
 
-    tested = make_tested(values, study, seed=study.seed, floor=floor, patients=patients)
+    tested = make_tested(values, study, seed=study.seed, floor=floor, patients=harmonized.patients)
     virtual = tested.virtual
     if not len(virtual.values):
         raise InputError(
-            f"{source.source} gives no virtual patients. That takes {needed} patients with the same class of "
-            f"`{study.outcome.name}`, and a ratio that yields a row. Use a larger table or ratio."
+            f"{source.source} gives no virtual patients. At least {needed} patients must have the same class of "
+            f"`{study.outcome.name}`, and the ratio must give at least one row. Use a larger table or ratio."
         )
     if tested.failure:
         raise InputError(_unsafe(source.source, tested.failure, study))
@@ -76,10 +118,10 @@ def augment(
     }
     frame = _in_words(virtual.values, study, spellings)
     if out is not None:
-        write_csv(frame, Path(out), mode=0o600)
+        write_csv(frame, Path(out), mode=PRIVATE)
     notes = [
-        f"`{study.outcome.name}` = {spellings[study.outcome.name][code]} has fewer than {needed} patients "
-        "and was not imitated."
+        f"`{study.outcome.name}` = {spellings[study.outcome.name][code]} has fewer than {needed} patients, "
+        "so no virtual patients have it."
         for code in virtual.skipped
     ]
     if empty := [f"`{name}`" for name, cells in harmonized.values.items() if cells.isna().all()]:
@@ -98,16 +140,16 @@ def _unsafe(source: str, failure: Membership, study: Study) -> str:
 
 def _safety_notes(tested: Tested) -> list[str]:
     notes = []
-    protection, figures = tested.virtual.protection, tested.fidelity
+    protection = tested.virtual.protection
     if protection.caution > 1 or protection.looseness > 1:
         notes.append(
             "The first virtual patients were too close to the real ones. These were made again with more "
             "protection, so they follow the real table less closely."
         )
-    if any((part.membership_auc or 0) > MAX_AUC for part in (figures, figures.rare) if part):
+    if any((part.membership_auc or 0) > MAX_AUC for part in (tested.fidelity, tested.fidelity.rare) if part):
         notes.append(
-            f"A membership AUC is above {MAX_AUC:.2f}. The test is uncertain on few patients. In a table of "
-            "few columns, a missing combination can also show that a patient has it."
+            f"A membership AUC is above {MAX_AUC:.2f}. The test is uncertain when there are few patients. With "
+            "few columns, a combination of values that no virtual patient has can also show that a real one has it."
         )
     return notes
 
@@ -125,11 +167,12 @@ def _in_words(values: Floats, study: Study, spellings: Mapping[str, list[str]]) 
 
 
 def _own_spellings(table: Table, harmonized: Harmonized, name: str, column: Variable | Target) -> list[str]:
-    """The table's commonest spelling of each code, if the study reads them without the site's settings."""
+    """The table's most common spelling of each code, if the study reads them without the site's settings."""
     spellings = _spellings(column)
     if not (source := harmonized.columns[name].source):
         return spellings
-    cells, codes = table.cells[source], harmonized.values[name].to_numpy()
+    cells = table.cells[source]
+    codes = harmonized.values[name].to_numpy()
     own = list(spellings)
     for code in np.unique(codes[~np.isnan(codes)]).astype(int):
         own[code] = cells.texts[np.bincount(cells.codes[codes == code]).argmax()]

@@ -10,7 +10,20 @@ from wardround.simulations.demo import write_demo
 
 
 def demo(out: str | Path = "wardround-demo", *, progress: Progress | None = None) -> Result:
-    """Write `study.toml` and `sites/` under `out`, and compare real with augmented training in `run/`."""
+    """Write ten simulated hospitals and a study, and run `compare` on them.
+
+    Parameters
+    ----------
+    out : path
+        A new or empty folder. It gets `study.toml`, the tables in `sites/`, and the results in `run/`.
+    progress : callable, optional
+        As for `run`.
+
+    Returns
+    -------
+    Result
+        The comparison of training on real and on virtual patients.
+    """
     out = Path(out)
     refuse_used_folder(out)
     write_demo(out)

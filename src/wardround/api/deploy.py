@@ -14,14 +14,26 @@ from wardround.common.io.files import refuse_existing
 if TYPE_CHECKING:
     import pandas as pd
 
-ONLINE_SECONDS = 20  # How long ago a site's last heartbeat may have been answered.
+ONLINE_SECONDS = 20  # A site is online if the coordinator answered its heartbeat within this time.
 _tell = logging.getLogger("wardround").info
 
 
 @dataclass(frozen=True)
 class Kits:
+    """The folders that `provision` wrote.
+
+    Attributes
+    ----------
+    coordinator : Path
+        The coordinator's kit.
+    sites : dict of str to Path
+        The kit of each site that this call added.
+    fingerprint : str
+        A short hash of all sites' names and public keys. Sites compare it to be sure that they have the same keys.
+    """
+
     coordinator: Path
-    sites: dict[str, Path]  # The kits that this call made.
+    sites: dict[str, Path]
     fingerprint: str
 
 
@@ -33,21 +45,52 @@ def provision(
     public_keys: Sequence[str | Path] = (),
     revoke: Sequence[str] = (),
 ) -> Kits:
-    """Start a federation in `folder`, or change the one there.
+    """Start a federation of real sites, or change one. Each site and the coordinator gets a folder, its kit.
 
-    `sites` get keys made here. `public_keys` are files from sites that made their own with `make_keys`.
-    For an existing federation, `address` moves the coordinator or renews its certificate.
+    Parameters
+    ----------
+    folder : path
+        A new folder, or the folder of the federation to change.
+    address : str, optional
+        Where the sites reach the coordinator, as `HOST:PORT`. A new federation needs it. For an existing one,
+        it moves the coordinator or renews its certificate.
+    sites : list of str
+        Sites to add. Their private keys are made here.
+    public_keys : list of path
+        Files from sites that made their own keys with `make_keys`. These sites are added.
+    revoke : list of str
+        Sites to remove. Their keys are never accepted again.
+
+    Returns
+    -------
+    Kits
+        The folders to give to the coordinator and the new sites.
     """
     from wardround.server.provision.kits import COORDINATOR, SITES, write_kits
 
-    folder, names = Path(folder), [sites] if isinstance(sites, str) else sites
+    folder = Path(folder)
+    names = [sites] if isinstance(sites, str) else sites
     federation, new = write_kits(folder, address, names, [Path(path) for path in public_keys], revoke)
     return Kits(folder / COORDINATOR, {name: folder / SITES / name for name in new}, federation.fingerprint)
 
 
 def make_keys(name: str, folder: str | Path = ".") -> Path:
-    """Make a site's private keys in `folder/keys`. Gives the file of public halves, for the coordinator."""
-    keys, public = PrivateKeys(), Path(folder, f"{name}.public.toml")
+    """Make a site's private keys at the site, so that nobody else ever holds them.
+
+    Parameters
+    ----------
+    name : str
+        The site's name in the federation: up to 63 letters, digits, hyphens and underscores.
+    folder : path
+        Where to write. The private keys go to `keys/` in it.
+
+    Returns
+    -------
+    Path
+        The file with the public keys. Send it to the coordinator.
+    """
+    keys = PrivateKeys()
+    public = Path(folder, f"{name}.public.toml")
     roster = SiteList.of({"sites": {name: keys.public}}, "The site's name")
     for path in (public, Path(folder, "keys")):
         refuse_existing(path)
@@ -57,7 +100,17 @@ def make_keys(name: str, folder: str | Path = ".") -> Path:
 
 
 def serve_coordinator(kit: str | Path = ".", listen: str | None = None) -> NoReturn:
-    """Run the SuperLink and its proxy until interrupted. News goes to the logger `wardround`."""
+    """Run the coordinator's Flower SuperLink and its proxy. It does not return until it is interrupted.
+
+    Messages go to the logger `wardround`.
+
+    Parameters
+    ----------
+    kit : path
+        The coordinator's kit.
+    listen : str, optional
+        Where to listen, as `HOST:PORT`. By default, on the port of the federation's address.
+    """
     from wardround.server.remote.link import coordinator_kit
     from wardround.server.remote.service import serve
 
@@ -65,7 +118,17 @@ def serve_coordinator(kit: str | Path = ".", listen: str | None = None) -> NoRet
 
 
 def serve_site(kit: str | Path = ".", data: str | Path | None = None) -> NoReturn:
-    """Run a site's SuperNode until interrupted. `data` is its table, if that is not in the kit's `data`."""
+    """Run a site's Flower SuperNode. It does not return until it is interrupted.
+
+    Messages go to the logger `wardround`.
+
+    Parameters
+    ----------
+    kit : path
+        The site's kit.
+    data : path, optional
+        The site's table or its TOML, if it is not in the kit's `data` folder.
+    """
     from wardround.client.deployed.kit import SiteKit
     from wardround.client.deployed.service import serve
 
@@ -74,22 +137,54 @@ def serve_site(kit: str | Path = ".", data: str | Path | None = None) -> NoRetur
 
 @dataclass(frozen=True)
 class Status:
-    coordinator: bool  # Whether the kit is the coordinator's. A site knows of itself only.
+    """Which sites are online.
+
+    Attributes
+    ----------
+    coordinator : bool
+        Whether the kit is the coordinator's. A site knows only its own state.
+    address : str
+        The coordinator's address.
+    fingerprint : str
+        A short hash of all sites' names and public keys.
+    states : dict of str to str
+        For each site: "online", "offline" or "not seen yet".
+    """
+
+    coordinator: bool
     address: str
     fingerprint: str
-    states: dict[str, str]  # online, offline or not seen yet.
+    states: dict[str, str]
 
     @property
     def sites(self) -> "pd.DataFrame":
+        """The states as a DataFrame, by site."""
         import pandas as pd
 
         return pd.DataFrame({"state": self.states}).rename_axis("site")
 
 
 def status(kit: str | Path = ".") -> Status:
-    """Who is online. At the coordinator, raises `StudyStopped` if it is not running."""
+    """Find out which sites are online.
+
+    Parameters
+    ----------
+    kit : path
+        The kit of the coordinator or of a site.
+
+    Returns
+    -------
+    Status
+        The state of every site at the coordinator, and a site's own state at a site.
+
+    Raises
+    ------
+    RuntimeError
+        If the kit is the coordinator's, and the coordinator is not running.
+    """
     folder = Path(kit).absolute()
-    federation, coordinator = Federation.of_kit(folder), (folder / SERVER_CERTIFICATE).exists()
+    federation = Federation.of_kit(folder)
+    coordinator = (folder / SERVER_CERTIFICATE).exists()
     states = _all_states(folder, federation) if coordinator else _own_state(folder)
     return Status(coordinator, federation.address, federation.fingerprint, states)
 
@@ -109,6 +204,5 @@ def _own_state(folder: Path) -> dict[str, str]:
     from wardround.client.deployed.kit import SiteKit
 
     kit = SiteKit(folder)
-    name = kit.name
     online = kit.heartbeat.exists() and time.time() - kit.heartbeat.stat().st_mtime < ONLINE_SECONDS
-    return {name: "online" if online else "offline"}
+    return {kit.name: "online" if online else "offline"}

@@ -28,14 +28,52 @@ def init(
     missing: Mapping[str, Values] | None = None,
     sheet: str | None = None,
 ) -> StudyDraft:
-    """Draft a runnable study from tables, a folder of them, or a data dictionary, and write it to `out`.
+    """Draft a study from tables or from a data dictionary.
 
-    The result is a Study that also has `notes`, `left_out` and the file's `text`. `include` keeps columns
-    that would be left out. `missing` gives codes for missing by column, with "*" for every column.
+    Read the draft before you run it. Remove each input that is not yet known when the prediction is made.
+
+    Parameters
+    ----------
+    tables : path, DataFrame, list or dict
+        One table, a folder of tables, a list of tables, or tables by site name. A data dictionary may be among
+        them, or may be given alone.
+    outcome : str
+        The column to predict.
+    out : path, optional
+        A new study file to write.
+    positive : value or list
+        The values of the outcome that are an event.
+    auxiliary : str or list
+        Columns that are further targets. They are never inputs.
+    id : str, optional
+        The column that identifies the patient.
+    include : str or list
+        Columns to keep, although they would be left out.
+    exclude : str or list
+        Columns to leave out.
+    missing : dict, optional
+        Codes that mean missing, by column, as in `{"chol": 0}`. The key "*" means every column.
+    sheet : str, optional
+        The sheet to read in each workbook.
+
+    Returns
+    -------
+    StudyDraft
+        A `Study` that is ready to run. It also has `notes`, `left_out` and the file's `text`.
+
+    Examples
+    --------
+    >>> import wardround
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> table = load_breast_cancer(as_frame=True).frame[["mean radius", "mean texture", "target"]]
+    >>> study = wardround.init(table, "target")
+    >>> study.outcome.type, list(study.variables)
+    ('binary', ['mean radius', 'mean texture'])
     """
     if out:
         refuse_existing(Path(out))
-    sites, dictionary, names = [], dict[str, Entry](), []
+    sites, names = [], []
+    dictionary: dict[str, Entry] = {}
     for name, source in _named(tables):
         site = open_table(source, name, sheet=sheet)
         names.append(site.table.source)

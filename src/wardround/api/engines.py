@@ -13,7 +13,7 @@ from wardround.simulations.local.engine import run_local
 from wardround.simulations.ray_engine import run_ray
 
 ENGINES = ("local", "ray", "remote")
-DEFAULT_WAIT = 600
+DEFAULT_WAIT = 600  # Seconds.
 MAX_PROCESSES = 64
 
 
@@ -30,18 +30,18 @@ class Engine:
         if self.name not in ENGINES:
             raise InputError(f"There is no engine {self.name!r}. Choose one of {', '.join(ENGINES)}.")
         if self.processes is not None and self.name != "local":
-            raise InputError("--processes is for the local engine. Drop it, or drop --engine.")
+            raise InputError("--processes is for the local engine. Remove it, or remove --engine.")
         if self.processes not in (None, *range(1, MAX_PROCESSES + 1)):
             raise InputError(f"--processes is {self.processes!r}. Choose 1 to {MAX_PROCESSES}.")
         if self.ray_address and self.name != "ray":
-            raise InputError("Only the ray engine joins a cluster. Add --engine ray, or drop --ray-address.")
+            raise InputError("--ray-address is for the ray engine. Add --engine ray, or remove it.")
         if (self.kit, self.wait, self.without) != (None, None, ()) and self.name != "remote":
             raise InputError(
-                "--kit, --wait and --without are for real sites. Add --engine remote, or drop them."
+                "--kit, --wait and --without are for real sites. Add --engine remote, or remove them."
             )
         if simulated and self.name == "remote":
             raise InputError(
-                "Real sites keep their tables. With --engine remote, drop --sites and --baselines."
+                "Real sites keep their tables. With --engine remote, remove --sites and --baselines."
             )
 
     def run(self, assignment: Assignment, tables: Sequence[Prepared], progress: Progress) -> Finished:

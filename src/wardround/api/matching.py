@@ -1,4 +1,4 @@
-"""Ranking matches between two data dictionaries, before any patient's row is touched."""
+"""Ranking matches between two data dictionaries, without any patient's row."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -23,10 +23,25 @@ def match(
     athena: Path | str | None = None,
     ontology: Path | str | None = None,
 ) -> pd.DataFrame:
-    """Rank the five variables of `to` that best fit each name in `dictionary`, and write them to `out`.
+    """Suggest which variable each name in a data dictionary means. It reads no patient's row.
 
-    A dictionary has a column `name`, and may have `description`, `synonyms`, `values`, `type` and `unit`.
-    `to` may also be a study. `athena` is an Athena download's folder, `ontology` an OWL or SKOS file.
+    Parameters
+    ----------
+    dictionary : path or DataFrame
+        A table with a column `name`. It may also have `description`, `synonyms`, `values`, `type` and `unit`.
+    to : path, DataFrame or Study
+        The variables to match to: a study, or another such table.
+    out : path, optional
+        A new CSV file to write.
+    athena : path, optional
+        The folder of an unzipped OHDSI Athena download, for synonyms.
+    ontology : path, optional
+        An OWL or SKOS file, for synonyms.
+
+    Returns
+    -------
+    DataFrame
+        The five best variables for each name, in the columns `name`, `rank`, `variable`, `score` and `status`.
     """
     if out:
         refuse_existing(Path(out))
@@ -44,12 +59,12 @@ def match(
 
 
 def read_terms(source: Source | Study) -> list[Term]:
-    if isinstance(source, Study) or (
-        isinstance(source, str | Path) and Path(source).suffix.lower() == ".toml"
-    ):
+    if isinstance(source, str | Path) and Path(source).suffix.lower() == ".toml":
+        source = Study.load(source)
+    if isinstance(source, Study):
         return [
             Term(name, column.description, column.aliases, column.labels, column.type, column.unit)
-            for name, column in Study.load(source).columns.items()
+            for name, column in source.columns.items()
         ]
     return _table_terms(open_table(source, "The dictionary").table)
 

@@ -22,7 +22,9 @@ from wardround.common.protocol.site_steps import DOUBT
 from wardround.common.statistics.groups import Groups
 from wardround.common.statistics.unit_check import doubt_about
 
-# These fill in between a model's three percentiles.
+# A model stores a number's 1st, 50th and 99th percentiles. The others are filled in on the normal scale.
+STORED_SCORES = [-2.33, 0, 2.33]
+MOST_COMPARED = 10_000  # The rows that the check of units reads. More would only take longer.
 NORMAL_SCORES = [NormalDist().inv_cdf(i / 100) for i in range(1, 100)]
 
 
@@ -36,10 +38,49 @@ def predict(
     trust_scale: bool = False,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """One row for each of the table's, in order. `attrs["notes"]` says which cells could not be used.
+    """Score a table with a trained model.
 
-    With `explain`, `baseline` and the `contribution_<variable>` columns add up to `score`: the log odds, the
-    value, or the predicted class's score.
+    The table is read as at a site. Unknown levels and impossible values are treated as missing.
+
+    Parameters
+    ----------
+    model : Model or path
+        The model, its `model.json`, or the folder of a run.
+    table : path or DataFrame
+        The patients to score. A TOML of settings beside the file is applied.
+    out : path, optional
+        A new CSV file to write.
+    explain : bool
+        Also return `score`, `baseline` and a column `contribution_<variable>` for each variable. The baseline and
+        the contributions add up to the score: the log odds, the value, or the predicted class's score.
+    allow_absent : bool
+        Treat an absent column as missing, even if every training site had it.
+    trust_scale : bool
+        Accept numbers that seem to be in another unit than the training data.
+    sheet : str, optional
+        The sheet to read, if the table is a workbook.
+
+    Returns
+    -------
+    DataFrame
+        One row for each row of `table`, in the same order. `prediction` is the risk, the value or the most likely
+        class. A multiclass model adds `p_<class>` for each class. `attrs["notes"]` says what could not be used.
+
+    Raises
+    ------
+    InputError
+        If a column is absent, does not fit its variable, or is clearly in another unit.
+
+    Examples
+    --------
+    >>> import wardround
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> table = load_breast_cancer(as_frame=True).frame[["mean radius", "mean texture", "target"]]
+    >>> study = wardround.init(table, "target").changed({"model.kind": "linear"})
+    >>> model = wardround.run(study, wardround.split(table, sites=3)).model
+    >>> scores = wardround.predict(model, table, explain=True)
+    >>> list(scores.columns)
+    ['prediction', 'score', 'baseline', 'contribution_mean radius', 'contribution_mean texture']
     """
     model = model if isinstance(model, Model) else Model.load(model)
     if out is not None:
@@ -52,9 +93,9 @@ def predict(
 
     values = harmonized.values.to_numpy()
     scores = model.predictor.scores(values)
-    predicted, labels = model.outcome.outcome_type.mean(scores), model.outcome.levels
+    predicted = model.outcome.outcome_type.mean(scores)
     columns: dict[str, object] = {"prediction": predicted[:, 0]}
-    if labels:
+    if labels := model.outcome.levels:
         columns["prediction"] = _as_written(labels)[predicted.argmax(axis=1)]
         columns |= {f"p_{label}": risk for label, risk in zip(labels, predicted.T, strict=True)}
     if explain:
@@ -69,26 +110,24 @@ def predict(
 def _notes(
     model: Model, harmonized: Harmonized, source: str, settings: SiteSettings, allow_absent: bool
 ) -> list[str]:
-    notes, records = [], harmonized.columns
-    if all(record.status == "absent" for record in records.values()):
-        raise InputError(
-            f"{source} has none of the model's variables, such as `{next(iter(records))}`. Check the file."
-        )
-    for j, (name, record) in enumerate(records.items()):
+    if all(record.status == "absent" for record in harmonized.columns.values()):
+        first = next(iter(harmonized.columns))
+        raise InputError(f"{source} has none of the model's variables, such as `{first}`. Check the file.")
+    notes = []
+    for j, (name, record) in enumerate(harmonized.columns.items()):
         if j in model.predictor.unused:
             continue
-        cure = f"under [columns.{name}] in a TOML of the table's name"
         if record.status == "misfit":
             raise InputError(
                 f"{source}: the column `{record.source}` does not fit `{name}`: {record.reason}. "
-                f"Correct it, or give its `unit` or `levels` {cure}."
+                f"Correct it, or give its `unit` or `levels` {_in_settings(name)}."
             )
         if record.status == "absent":
             if not (allow_absent or name in model.optional or name in settings.columns):
                 hint = f" Is it `{record.suggestion}`?" if record.suggestion else ""
                 raise InputError(
                     f"{source} has no column `{name}`, which every training site had.{hint} Add it, name its "
-                    f"`source` {cure}, or score without it by --allow-absent."
+                    f"`source` {_in_settings(name)}, or add --allow-absent to score without it."
                 )
             notes.append(f"`{name}` is absent, and was treated as missing.")
         elif record.missing == len(harmonized.values) > 1:
@@ -103,36 +142,31 @@ def _notes(
 def _check_scales(model: Model, harmonized: Harmonized, source: str) -> Iterator[str]:
     """Refuses a number that is surely in another unit, and gives a note for one that may be."""
     for name, percentiles in model.typical.items():
-        values = harmonized.values[name].iloc[:10_000].dropna().to_numpy()
-        usual = Groups(means=np.interp(NORMAL_SCORES, [-2.33, 0, 2.33], percentiles), rows=np.full(99, 100))
+        values = harmonized.values[name].iloc[:MOST_COMPARED].dropna().to_numpy()
+        usual = Groups(means=np.interp(NORMAL_SCORES, STORED_SCORES, percentiles), rows=np.full(99, 100))
         if not (doubt := doubt_about(Groups.exact(values), usual, "the training sites had")):
             continue
-        cure = (
-            f"If its unit differs, convert it, or give its `unit` or `factor` under [columns.{name}] in a TOML of "
-            "the table's name."
-        )
+        cure = f"If its unit differs, convert it, or give its `unit` or `factor` {_in_settings(name)}."
+        note = f"`{name}` {doubt.text}. {cure}"
         if doubt.sure:
-            raise InputError(
-                f"{source}: `{name}` {doubt.text}. {cure} If the values are right, add --trust-scale."
-            )
-        yield f"`{name}` {doubt.text}. {cure}"
+            raise InputError(f"{source}: {note} If the values are right, add --trust-scale.")
+        yield note
+
+
+def _in_settings(name: str) -> str:
+    return f"under [columns.{name}] in a TOML with the same name as the table"
 
 
 def _as_written(labels: list[str]) -> NDArray[Any]:
     """Classes that are whole numbers come back as numbers, so that they compare equal to the table's."""
-    return np.array(
-        labels, dtype=int if all(re.fullmatch(r"0|-?[1-9]\d{0,14}", x, re.ASCII) for x in labels) else object
-    )
+    whole = all(re.fullmatch(r"0|-?[1-9]\d{0,14}", label, re.ASCII) for label in labels)
+    return np.array(labels, dtype=int if whole else object)
 
 
 def _explanation(model: Model, values: Floats, scores: Floats) -> dict[str, Floats]:
-    rows, output = np.arange(len(values)), scores.argmax(axis=1)
-    contributions, score = model.predictor.contributions(values)[rows, :, output], scores[rows, output]
-    return {
-        "score": score,
-        "baseline": score - contributions.sum(axis=1),
-        **{
-            f"contribution_{name}": column
-            for name, column in zip(model.variables, contributions.T, strict=True)
-        },
-    }
+    rows = np.arange(len(values))
+    output = scores.argmax(axis=1)
+    score = scores[rows, output]
+    parts = model.predictor.contributions(values)[rows, :, output]
+    named = {f"contribution_{name}": part for name, part in zip(model.variables, parts.T, strict=True)}
+    return {"score": score, "baseline": score - parts.sum(axis=1), **named}

@@ -9,14 +9,25 @@ from wardround.server.results.file import damaged, read_results
 
 
 def report(run: str | Path, export: str | Path | None = None) -> list[Path]:
-    """Draw report.html in a run's folder anew, from its results.json. Returns what was written, the page first.
+    """Draw a run's `report.html` again from its `results.json`, and optionally export its figures and tables.
 
-    With `export`, also write the figures as SVG and the tables as CSV into that folder, which must be new or empty.
+    Parameters
+    ----------
+    run : path
+        The folder of a finished run, or its `results.json`.
+    export : path, optional
+        A new or empty folder. It gets the figures as SVG and the tables as CSV.
+
+    Returns
+    -------
+    list of Path
+        The files that were written. The page is first.
     """
     if not isinstance(run, str | Path):
-        raise InputError("Give the folder of a finished run, such as `result.folder` of one that had `out`.")
+        raise InputError("Give the folder of a finished run, such as `result.folder` of a run with `out`.")
     source = Path(run) if Path(run).is_file() else Path(run) / "results.json"
-    results, page = read_results(source), source.with_name("report.html")
+    results = read_results(source)
+    page = source.with_name("report.html")
     if export is not None:
         refuse_used_folder(Path(export))
     try:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wardround.common.errors import InputError
-from wardround.common.io.files import exclusive, refuse_used_folder
+from wardround.common.io.files import exclusive, explained, refuse_used_folder
 from wardround.server.coordinator import JOURNAL, MODEL, RESULTS
 from wardround.server.protocol.journal import Journal, has_trained, set_aside_if_outdated
 
@@ -25,21 +25,17 @@ def run_folder(folder: Path | None, resume: bool, identity: str) -> Iterator[Non
     existed = folder.exists()
     if not folder.is_dir():
         refuse_used_folder(folder, "Choose another folder.")
-    try:
+    with explained(f"create {folder}", "Choose another place."):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot create {folder}: {error.strerror}. Choose another place.") from None
     with exclusive(folder, f"A run is still going on in {folder}. Wait for it, or choose another folder."):
         begun = _has_begun(folder, resume)
         if begun and (aside := set_aside_if_outdated(folder / JOURNAL, identity)):
             _log.warning(
                 "An earlier version began this run, so it starts again from the first round. Its journal is now %s. "
-                "That holds sums without noise, so delete it unless you need it.",
+                "That file holds sums without noise, so delete it unless you need it.",
                 aside,
             )
-            Journal(
-                folder / JOURNAL, identity
-            ).close()  # So that the folder can be resumed, whatever comes next.
+            Journal(folder / JOURNAL, identity).close()  # So that the folder can always be resumed.
         try:
             yield
         except KeyboardInterrupt:

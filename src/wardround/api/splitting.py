@@ -16,15 +16,22 @@ from wardround.client.reading import SiteTable, Source, Table, open_table
 from wardround.client.reading.patient_keys import patient_keys
 from wardround.client.reading.saving import with_plain_numbers, write_dictionary, write_parts
 from wardround.common.errors import InputError
-from wardround.common.io.files import refuse_used_folder
+from wardround.common.io.files import explained, refuse_used_folder
 from wardround.common.protocol.records import Ints
 from wardround.simulations.partition import MAX_SITES, deal, file_names, shared_patients
 
 BLANK_SITE = "unknown"
+MOST_CLASSES = 10  # For a label skew, a number with more distinct values is a measurement.
 
 
 class Split(dict[str, pd.DataFrame]):
-    """Each site's rows by its name, and `notes` on what the user should know."""
+    """A dict with each site's rows as a DataFrame, by the site's name. `run` takes it as `sites`.
+
+    Attributes
+    ----------
+    notes : list of str
+        What the user should know about the split.
+    """
 
     notes: list[str]
 
@@ -43,16 +50,53 @@ def split(
     seed: int = 0,
     sheet: str | None = None,
 ) -> Split:
-    """Cut a table by the column `by`, or into so many `sites`, and write a CSV a site to the folder `out`.
+    """Split one table into site tables, to simulate a federation.
 
-    Sites are even and random unless a Dirichlet `label_skew` (on `outcome`) or `size_skew` is given, or
-    `in_order` asks for blocks of rows. They keep each patient's rows together.
+    Give either `by` or `sites`. With `sites`, the rows of each patient stay together.
+
+    Parameters
+    ----------
+    table : path or DataFrame
+        The table to split.
+    by : str, optional
+        Make one site for each value of this column.
+    sites : int, optional
+        Make this number of sites. By default they are random and of equal size.
+    out : path, optional
+        A new or empty folder. It gets one CSV file for each site.
+    id : str, optional
+        The column that identifies the patient. By default it is taken from the table's settings, or detected.
+    outcome : str, optional
+        The column for `label_skew`.
+    label_skew : float, optional
+        Make `outcome` differ between sites. This is a Dirichlet parameter: 0.1 is very uneven, and 100 is even.
+    size_skew : float, optional
+        Make the sizes of the sites differ, in the same way.
+    in_order : bool
+        Make each site a block of rows, in the order of the table.
+    seed : int
+        The random seed.
+    sheet : str, optional
+        The sheet to read, if the table is a workbook.
+
+    Returns
+    -------
+    Split
+        A dict of DataFrames by site name, with `notes`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import wardround
+    >>> table = pd.DataFrame({"hospital": ["north", "south", "north"], "age": [61, 47, 80]})
+    >>> {name: len(rows) for name, rows in wardround.split(table, by="hospital").items()}
+    {'north': 2, 'south': 1}
     """
     skewed = label_skew is not None or size_skew is not None
     if (by is None) == (sites is None):
         raise InputError("Give either --by COLUMN or --sites N.")
     if (by is not None) + skewed + in_order > 1:
-        raise InputError("--by, --in-order and the skews exclude each other. Keep one.")
+        raise InputError("--by, --in-order and the skew options cannot be used together. Keep one.")
     if label_skew is not None and not outcome:
         raise InputError("--label-skew needs the column to skew. Name it with --outcome.")
     if seed < 0:
@@ -71,23 +115,16 @@ def split(
         names, site_of = _by_column(whole, find_column(whole, str(by), "--by"), site.settings.missing, notes)
         if shared := shared_patients(patients, site_of):
             notes.append(
-                f"{shared} patient(s), by `{id}`, have rows at more than one site. A model that is tested on "
-                "one such site has seen them at another."
+                f"{shared} patient(s), identified by `{id}`, have rows at more than one site. So a model may be "
+                "trained and tested on the same patient."
             )
     else:
         classes = _classes(whole, find_column(whole, outcome, "--outcome")) if outcome else None
-        site_of = deal(
-            patients,
-            sites,
-            seed,
-            classes=classes,
-            label_skew=label_skew,
-            size_skew=size_skew,
-            in_order=in_order,
-        )
+        skews = {"label_skew": label_skew, "size_skew": size_skew}
+        site_of = deal(patients, sites, seed, classes=classes, in_order=in_order, **skews)
         names = [f"site_{number:0{len(str(sites))}}" for number in range(1, sites + 1)]
         if patients.max() + 1 < len(patients):
-            notes.append(f"The rows of each patient, by `{id}`, stay together.")
+            notes.append(f"The rows of each patient, identified by `{id}`, stay together.")
 
     groups = np.split(np.argsort(site_of, kind="stable"), np.bincount(site_of).cumsum()[:-1])
     rows = dict(sorted(zip(names, groups, strict=True), key=lambda pair: pair[0]))
@@ -106,7 +143,7 @@ def _by_column(table: Table, column: str, missing: list[str], notes: list[str]) 
     names = file_names([*levels.names[: MAX_SITES + 1], *[BLANK_SITE] * bool(blank.any())])
     if len(names) > MAX_SITES:
         raise InputError(
-            f"{table.source}: `{column}` has over {MAX_SITES} values, the limit for sites. Name another."
+            f"{table.source}: `{column}` has over {MAX_SITES} values, which is too many sites. Name another column."
         )
     if blank.any():
         notes.append(f"{blank.sum()} row(s) have no `{column}`. They form the site `{names[-1]}`.")
@@ -116,19 +153,19 @@ def _by_column(table: Table, column: str, missing: list[str], notes: list[str]) 
 def _classes(table: Table, column: str) -> Ints:
     """Each row's class. A measurement is cut into fifths."""
     profile = Profile(table, column)
-    if profile.numbers and len(profile.distinct) > 10:
+    if profile.numbers and len(profile.distinct) > MOST_CLASSES:
         return np.searchsorted(np.quantile(profile.ordered, [0.2, 0.4, 0.6, 0.8]), profile.numbers.values)
     return profile.levels.rows + 1
 
 
 def _write_folder(out: Path, whole: SiteTable, rows: dict[str, Ints]) -> None:
-    """Write every site's table, labels and settings, and put them in place only when all are whole."""
+    """Write every site's table, labels and settings, and put them in place only when all are complete."""
     own = whole.settings.model_dump(
         mode="json", include={"floor", "min_partners", "id", "missing", "columns"}, exclude_defaults=True
     )
     if not any(name.isidentifier() for name in whole.table.cells):
         own["header_row"] = 1
-    try:
+    with explained(f"write {out}", "Choose another place."):
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:
             draft = Path(scratch)
@@ -140,5 +177,3 @@ def _write_folder(out: Path, whole: SiteTable, rows: dict[str, Ints]) -> None:
                     (draft / f"{name}.toml").write_text(tomlkit.dumps({"format": 1} | own), encoding="utf-8")
             for path in list(draft.iterdir()):
                 shutil.move(path, out)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another place.") from None

@@ -35,22 +35,50 @@ def _conduct(
     without: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Result:
-    """`sites` is a folder with one table for each site, or a mapping of names to DataFrames or paths.
-    `out` is a new folder for the model, results and report; without it, nothing is written.
-    `overrides` replaces keys of the study, as in `{"model.kind": "mart"}`.
-    `resume` continues the interrupted run in `out`. `baselines` also fits pooled models and each site alone.
-    `keep_journal` keeps the sites' replies in `out` once the run has finished.
-    `progress` is called with the rounds done and the rounds expected.
+    """Parameters
+    ----------
+    study : Study, path or dict
+        The study: a `Study`, the path of a study file, or a dict with the keys of such a file.
+    sites : path or dict, optional
+        The sites to simulate: a folder with one table for each site, or DataFrames or paths by site name.
+        Every engine except "remote" needs it.
+    out : path, optional
+        A new or empty folder for the model, the results and the report. Without it, nothing is written.
+    engine : {"local", "ray", "remote"}
+        Where the sites run: on this machine, in Flower's Ray simulation, or at real hospitals.
+    overrides : dict, optional
+        Keys of the study to replace, as in `{"model.kind": "mart"}`.
+    resume : bool
+        Continue the interrupted run in `out`. The study, the sites and their data must be unchanged.
+    keep_journal : bool
+        Keep the sites' replies in `out` after the run has finished.
+    baselines : bool
+        In a simulation, also fit models on the pooled rows and at each site alone.
+    processes : int, optional
+        For "local": the number of processes, from 1 to 64. By default it depends on the study's size.
+    ray_address : str, optional
+        For "ray": the cluster to join, as `HOST:PORT`. By default Ray is started on this machine.
+    kit : path, optional
+        For "remote": the coordinator's kit. By default `WARDROUND_KIT`, or the working folder.
+    wait : float, optional
+        For "remote": the seconds to wait in each round for a site that is offline. By default 600.
+    without : list of str
+        For "remote": sites to leave out. The results name them.
+    progress : callable, optional
+        Called with the number of rounds done and the number expected, which may be None.
 
-    The `engine` is "local", "ray" or "remote".
-    The first shares a large study among the machine's cores, or among so many `processes`.
-    The second starts Ray, or joins the cluster at `ray_address`.
-    The third takes the coordinator's `kit` in place of `sites`. It waits `wait` seconds for an absent site,
-    and leaves out the sites in `without`.
+    Returns
+    -------
+    Result
+        The `model`, with `metrics`, `sites`, `importance`, `differences` and `predict`.
 
-    The Result has `metrics`, `sites`, `importance`, `differences`, `model` and `predict`.
+    Raises
+    ------
+    InputError
+        If the study, a table or an option is wrong, or a site refuses the study.
     """
-    study, folder = Study.load(study), None if out is None else Path(out)
+    folder = None if out is None else Path(out)
+    study = Study.load(study)
     study = study.changed(overrides) if overrides else study
     assignment = Assignment(study=study, compare=compares, engine=engine, folder=folder)
     chosen = Engine(engine, processes, ray_address, kit, wait, tuple(without))
@@ -73,7 +101,7 @@ def _conduct(
     return Result(model, results, folder)
 
 
-def _command(conduct: Callable[Concatenate[bool, P], Result], name: str, purpose: str) -> Callable[P, Result]:
+def _command(conduct: Callable[Concatenate[bool, P], Result], name: str, doc: str) -> Callable[P, Result]:
     """`run` and `compare` take the same arguments."""
     bound = partial(conduct, name == "compare")
 
@@ -82,9 +110,39 @@ def _command(conduct: Callable[Concatenate[bool, P], Result], name: str, purpose
         return bound(*arguments, **options)
 
     command.__module__, command.__name__, command.__qualname__ = __name__, name, name
-    command.__doc__ = f"{purpose}\n\n{getdoc(conduct)}"
+    command.__doc__ = doc.replace("{arguments}", getdoc(conduct) or "")
     return command
 
 
-run = _command(_conduct, "run", "Train a model across sites, and validate it.")
-compare = _command(_conduct, "compare", "Compare real with augmented training, or the study's own arms.")
+_RUN_DOC = """Train a model across sites, and validate it.
+
+{arguments}
+
+Examples
+--------
+>>> import wardround
+>>> from sklearn.datasets import load_breast_cancer
+>>> table = load_breast_cancer(as_frame=True).frame[["mean radius", "mean texture", "target"]]
+>>> result = wardround.run(wardround.init(table, "target"), wardround.split(table, sites=3))
+>>> print(result.metrics.loc["auc", "value"] > 0.9)
+True
+"""
+_COMPARE_DOC = """Train and validate several arms on the same folds, and compare each with the first.
+
+An arm is one way to train. Unless the study has its own arms, this compares real with virtual patients.
+
+{arguments}
+
+Examples
+--------
+>>> import wardround
+>>> from sklearn.datasets import load_breast_cancer
+>>> table = load_breast_cancer(as_frame=True).frame[["mean radius", "mean texture", "target"]]
+>>> arms = {"all": {}, "no radius": {"without": ["mean radius"]}}
+>>> study = wardround.init(table, "target").changed({"model.kind": "linear", "comparison.arms": arms})
+>>> wardround.compare(study, wardround.split(table, sites=3)).differences.verdict["no radius", "auc"]
+'worse'
+"""
+
+run = _command(_conduct, "run", _RUN_DOC)
+compare = _command(_conduct, "compare", _COMPARE_DOC)
