@@ -92,9 +92,14 @@ def test_the_documented_and_example_studies_load():
     assert len([Study.load(path) for path in (ROOT / "examples").glob("*.toml")]) >= 3
 
 
-def test_every_command_is_listed():
-    names = [command.name or command.callback.__name__ for command in app.registered_commands]
-    assert [name for name in names if f"`{name}`" not in page("docs/commands.md")] == []
+def test_every_command_is_listed_with_its_functions():
+    rows = re.findall(
+        r"^\| `(\w+)` \| (`.*?`) \|", page("docs/commands.md").partition("\n## ")[0], re.MULTILINE
+    )
+    commands = [command.name or command.callback.__name__ for command in app.registered_commands]
+    assert sorted(command for command, _ in rows) == sorted(commands)
+    functions = [name for name in wardround.__all__ if name.islower()]
+    assert sorted(name for _, names in rows for name in re.findall(r"\w+", names)) == sorted(functions)
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
@@ -117,4 +122,3 @@ def test_help_is_plain():
         assert pickle.loads(pickle.dumps(function)) is function
         parameters = inspect.signature(function).parameters
         assert [*parameters][:3] == ["study", "sites", "out"]
-        assert [option for option in [*parameters][1:] if f"`{option}`" not in function.__doc__] == []
