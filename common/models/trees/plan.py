@@ -39,9 +39,9 @@ TURNS, MORE_TURNS, MANY_PATIENTS = (
 LARGE_STUDIES = {(200_000, 0): (1, 10), (50_000, 0): (2, 10), (5_000, 150): (1, 5), (5_000, 50): (2, 5)}
 USUAL_MEMBERS = 4
 GROWN_BY = (
-    "The sites were small, so the coordinator grew the tree shapes from their masked sums",
-    "Tree shapes were grown by the sites in turn and by the coordinator",
-    "Sites grew tree shapes in turn",
+    "The sites were small, so the coordinator chose the trees' splits from their masked sums",
+    "The trees' splits were chosen by the sites in turn and by the coordinator",
+    "The sites chose the trees' splits in turn",
 )
 
 
@@ -93,11 +93,11 @@ def plan(settings: TreesSettings, job: Job) -> Plan[Fit]:
     fitted = yield from finish_factors(fitted, set().union(*(m.rare.clear for m in members)), real, job.sites)
     trees = f"{len(forest.shapes)} boosted trees of up to {forest.shapes.width} leaves"
     method = (
-        f"The model is an additive start followed by {trees if len(forest.shapes) else 'no trees, as none helped'}. "
-        f"{GROWN_BY[growers(job)]}, and leaf values were set from all sites' masked sums. "
-        f"{f'It averages {count} members, each of which' if count > 1 else 'It'} held out 1/{parts} of the "
-        "training patients. These chose the ridge penalty, the size of the trees and the amount of boosting "
-        f"({max(best - 1, 0)} of {turns} rounds), and recalibrated the result."
+        f"The model is an additive model plus {trees if len(forest.shapes) else 'no trees, as none helped'}. "
+        f"{GROWN_BY[growers(job)]}. Leaf values were set from the masked sums of all sites. "
+        f"{f'It is the average of {count} such models, and each' if count > 1 else 'It'} held out 1/{parts} of the "
+        "training patients. The held-out patients were used to choose the penalty, the size of the trees and the "
+        f"amount of boosting ({max(best - 1, 0)} of {turns} rounds), and to recalibrate the result."
     )
     return Fit(fitted, method, "Loss on held-out training patients", progress)
 
