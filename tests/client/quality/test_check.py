@@ -130,6 +130,14 @@ def test_suspected_codes(values, codes):
     assert set(suspected_codes(np.sort(np.array(values, float)))) == codes
 
 
+def test_scikit_learn_is_imported_only_for_outliers():
+    code = (
+        "import sys, pandas, wardround; "
+        "wardround.check(pandas.DataFrame({'sex': ['f', 'm'] * 20})); print('sklearn' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_copied_column_and_a_huge_value_do_not_break_the_envelope():
     numbers = np.random.default_rng(0).normal(size=(300, 2)).round()[:, [0, 0, 1]]
