@@ -23,7 +23,7 @@ from wardround.client.reading.patient_keys import patient_keys
 from wardround.common.errors import InputError
 from wardround.common.io.files import explain
 from wardround.common.study.study import Study
-from wardround.common.study.variables import DEFAULT_FLOOR
+from wardround.common.study.variables import DEFAULT_FLOOR, ColumnPlan
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,9 @@ def draft_study(
     trials = []
     for site in sites:
         lacking = site.table.source not in with_outcome
-        harmonized = harmonize_columns(site.table, first.columns, site.settings, id=id, suggesting=lacking)
+        harmonized = harmonize_columns(
+            site.table, ColumnPlan(first.columns, id=id), site.settings, suggesting=lacking
+        )
         trials.append((site, harmonized))
     for name, reason in find_leaks(first, trials, variables, include).items():
         left_out[name] = reason

@@ -68,7 +68,9 @@ class Walk:
         return SiteSettings.load(self.path) if self.path.exists() else SiteSettings()
 
     def _harmonized(self) -> Harmonized:
-        return harmonize_columns(self.table, self.study.columns, self._settings, id=self.study.id)
+        return harmonize_columns(
+            self.table, self.study.column_plan._replace(matching="exact"), self._settings
+        )
 
     def _suggestions(self) -> None:
         for name, record in self._harmonized().columns.items():

@@ -28,7 +28,7 @@ from wardround.common.errors import InputError
 from wardround.common.protocol.records import Floats, Words
 from wardround.common.protocol.site_steps import DOUBT
 from wardround.common.study.study import Study
-from wardround.common.study.variables import Target, Variable
+from wardround.common.study.variables import ColumnPlan, Target, Variable
 
 _APPLIED = {"exact": (), "stringent": ("exact", "stringent"), "flexible": ("exact", "stringent", "flexible")}
 _ID = Variable(type="number")
@@ -52,7 +52,7 @@ class ColumnRecord:
 
 @dataclass(frozen=True)
 class Harmonized:
-    """`values` has a row for each data row, encoded as common/study/variables.py says."""
+    """`columns` has all that was read. `values` is what a model sees, coded as common/study/variables.py says."""
 
     values: pd.DataFrame
     columns: dict[str, ColumnRecord]
@@ -64,7 +64,7 @@ class Harmonized:
 
 def harmonize(table: Table, study: Study, settings: SiteSettings) -> Harmonized:
     """Prepare a table for training. The outcome and the id must be there; any other column may be absent."""
-    harmonized = harmonize_columns(table, study.columns, settings, study.harmonization.matching, id=study.id)
+    harmonized = harmonize_columns(table, study.column_plan, settings)
     if faults := blocking_faults(table, study, harmonized, settings):
         raise InputError(faults[0])
     if harmonized.patients is None and settings.id is None:
@@ -76,19 +76,13 @@ def harmonize(table: Table, study: Study, settings: SiteSettings) -> Harmonized:
 
 
 def harmonize_columns(
-    table: Table,
-    columns: Columns,
-    settings: SiteSettings,
-    matching: str = "exact",
-    *,
-    id: str | None = None,
-    suggesting: bool = True,
+    table: Table, plan: ColumnPlan, settings: SiteSettings, *, suggesting: bool = True
 ) -> Harmonized:
-    """Fill the given `columns`. One that the table lacks, or whose values do not fit, is all missing.
+    """Fill the plan's columns. One that the table lacks, or whose values do not fit, is all missing.
 
-    `matching` says which suggested matches apply, and `id` is the study's patient column. Without `suggesting`, no
-    match is sought for an absent column, which saves time.
+    Without `suggesting`, no match is sought for an absent column, which saves time.
     """
+    columns, seen, matching, id = plan
     assigned = assign(table, {**columns, id: _ID} if id and not settings.id else columns, settings)
     readings = {
         name: read_column(table, assigned[name][0], name, column, settings)
@@ -138,7 +132,7 @@ def harmonize_columns(
     id_source = own_id(table, settings) or (assigned[id][0] if id in assigned and id else None)
     patients = patient_keys(table, id_source) if id_source else None
     frame = pd.DataFrame(values.T, columns=list(columns), copy=False)
-    return Harmonized(frame, records, patients, id_source, readings)
+    return Harmonized(frame[list(seen)] if seen else frame, records, patients, id_source, readings)
 
 
 def _join_visits(table: Table, columns: Columns, values: Floats) -> list[str]:

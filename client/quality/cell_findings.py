@@ -8,12 +8,12 @@ import numpy as np
 from wardround.client.harmonize.values.numbers import study_unit
 from wardround.client.harmonize.values.reading import Reading
 from wardround.client.quality.columns import Faults, examples, possible_range, texts_in
-from wardround.client.quality.findings import SAY_LEVELS, Finding, Located, Weight, allowed_number, counted
+from wardround.client.quality.findings import SAY_LEVELS, Finding, Located, Weight, allowed_number
 from wardround.client.quality.profile import Profile
 from wardround.client.quality.snippets import column_setting
 from wardround.client.reading.units.scales import two_parts
 from wardround.client.settings import SiteSettings
-from wardround.common.io.formatting import brief
+from wardround.common.io.formatting import brief, counted
 from wardround.common.protocol.records import Flags
 from wardround.common.study.variables import Target, Variable
 

@@ -10,7 +10,7 @@ from wardround.client.harmonize.harmonize import Harmonized, blocking_faults, ha
 from wardround.client.harmonize.mapping import own_id
 from wardround.client.quality.cell_findings import CellFindings, Use
 from wardround.client.quality.columns import Faults, assess
-from wardround.client.quality.findings import WEIGHTS, Finding, Located, counted
+from wardround.client.quality.findings import WEIGHTS, Finding, Located
 from wardround.client.quality.leaks import leak_verdict
 from wardround.client.quality.matches import StudyColumn
 from wardround.client.quality.outliers import outlier_rows
@@ -23,7 +23,7 @@ from wardround.client.reading import AmbiguousNumber, Table
 from wardround.client.reading.patient_keys import patient_keys
 from wardround.client.reading.redcap import find_visits
 from wardround.client.settings import SiteSettings
-from wardround.common.io.formatting import brief
+from wardround.common.io.formatting import brief, counted
 from wardround.common.protocol.records import Flags, Floats
 from wardround.common.study.study import Study
 
@@ -47,9 +47,7 @@ def check_table(table: Table, study: Study | None, settings: SiteSettings) -> tu
     uses = {}
     located = []
     if study:
-        harmonized = harmonize_columns(
-            table, study.columns, settings, study.harmonization.matching, id=study.id
-        )
+        harmonized = harmonize_columns(table, study.column_plan, settings)
         uses = {
             record.source: Use(name, study.columns[name], harmonized.readings[name])
             for name, record in harmonized.columns.items()

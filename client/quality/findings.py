@@ -58,8 +58,3 @@ def allowed_number(limits: tuple[float, float] | None, unit: str = "") -> str:
     if limits:
         return f"{limits[0]:g} to {limits[1]:g} {unit}".strip()
     return f"A number in {unit}." if unit else "A number."
-
-
-def counted(count: int, one: str, several: str = "") -> str:
-    """As in "1 cell is" and "2,000 cells are"."""
-    return f"{count:,} {one if count == 1 else several or one + 's'}"

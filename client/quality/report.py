@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from wardround.client.quality.columns import ColumnQuality
-from wardround.client.quality.findings import Finding, counted
-from wardround.common.io.formatting import brief
+from wardround.client.quality.findings import Finding
+from wardround.common.io.formatting import brief, counted
 
 
 @dataclass

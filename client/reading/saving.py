@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from wardround.client.reading.cells import Cells
 from wardround.client.reading.table import Table
 from wardround.client.reading.words import number_text
-from wardround.common.io.spreadsheet import as_text, write_csv
+from wardround.common.io.spreadsheet import csv_fields, csv_header, csv_lines, joined, write_csv
 from wardround.common.protocol.records import Ints
 
 
@@ -36,16 +36,15 @@ def with_plain_numbers(table: Table) -> Table:
 
 
 def write_parts(table: Table, parts: Mapping[Path, Ints]) -> None:
-    """A CSV file for each set of rows. Arrow's writer would quote every number, and pandas' is slow."""
-    columns = [
-        _safe(cells.array) if cells.plain is None else cells.array.cast(pa.string())
+    """A CSV file for each set of rows."""
+    lines = csv_lines(
+        csv_fields(cells.array) if cells.plain is None else cells.array.cast(pa.string())
         for cells in table.cells.values()
-    ]
-    lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
-    lines = pc.replace_substring_regex(lines, r"^([\s,]*)$", r"NA\1")  # Empty cells alone would be no row.
-    header = ",".join(_safe(pa.array(list(table.cells))).to_pylist())
+    )
+    lines = pc.replace_substring_regex(lines, r"^([\s,]*)$", r"NA\1")  # Empty cells alone are not a row.
+    header = csv_header(table.cells)
     for path, rows in parts.items():
-        path.write_text("\n".join([header, *lines.take(rows).to_pylist(), ""]), encoding="utf-8", newline="")
+        path.write_bytes(header + joined(lines.take(rows)))
 
 
 def write_dictionary(table: Table, path: Path) -> None:
@@ -58,11 +57,3 @@ def write_dictionary(table: Table, path: Path) -> None:
         )
     header = ["name", "description", "type", "unit", "values", "min", "max", "missing"]
     write_csv(pd.DataFrame(rows, columns=header).replace("", None), path)
-
-
-def _safe(texts: pa.Array) -> pa.Array:
-    """Escape formulas and add quotation marks, once for each distinct cell."""
-    encoded = texts.dictionary_encode()
-    cells = as_text(encoded.dictionary)
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(cells, r'[",;|\t\r\n]'), quoted, cells).take(encoded.indices)

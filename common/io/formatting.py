@@ -45,8 +45,9 @@ def brief(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, one: str, several: str = "") -> str:
+    """As in "1 cell is" and "2,000 cells are"."""
+    return f"{count:,} {one if count == 1 else several or one + 's'}"
 
 
 def percent(share: float) -> str:

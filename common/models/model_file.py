@@ -11,7 +11,7 @@ from wardround.common.errors import InputError
 from wardround.common.io.files import write_text
 from wardround.common.models.predictor import Predictor
 from wardround.common.protocol.records import PLAIN, Record
-from wardround.common.study.variables import Outcome, Variable
+from wardround.common.study.variables import ColumnPlan, Outcome, Variable
 
 
 class Model(Record):
@@ -49,6 +49,10 @@ class Model(Record):
         if not isinstance(inputs, list) or sorted(map(str, inputs)) != sorted(variables):
             raise ValueError("`inputs` and `variables` differ")
         return content | {"inputs": inputs, "variables": {name: variables[str(name)] for name in inputs}}
+
+    @property
+    def column_plan(self) -> ColumnPlan:
+        return ColumnPlan(self.variables, self.inputs, self.matching)
 
     def __repr__(self) -> str:
         return f"<wardround model: {self.predictor.kind} for {self.outcome.name}, {len(self.variables)} variables>"

@@ -17,6 +17,7 @@ from wardround.common.study.overrides import flatten, replace_keys
 from wardround.common.study.variables import (
     DEFAULT_FLOOR,
     Augmentation,
+    ColumnPlan,
     Label,
     Outcome,
     Settings,
@@ -172,6 +173,10 @@ class Study(Settings):
     def columns(self) -> dict[str, Variable | Target]:
         """Inputs, then the outcome, then auxiliary targets: the order of a harmonized table."""
         return {**self.variables, **self.outcome.outcome_type.columns(self.outcome), **self.auxiliary}
+
+    @property
+    def column_plan(self) -> ColumnPlan:
+        return ColumnPlan(self.columns, list(self.columns), self.harmonization.matching, self.id)
 
     @property
     def places(self) -> Places:

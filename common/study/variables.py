@@ -5,7 +5,8 @@ study's unit. A category is its position in `levels`, so that it means the same 
 value is 0 or 1.
 """
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -134,3 +135,12 @@ class Augmentation(Settings):
     def growth(self) -> float:
         """How many rows teach, for each real one."""
         return {"real": 1, "virtual": self.ratio}.get(self.train_on, 1 + self.ratio)
+
+
+class ColumnPlan(NamedTuple):
+    """How a table becomes a model's columns. Training and `predict` each have one, and follow it the same way."""
+
+    read: Mapping[str, Variable | Target]  # What is sought in the table,
+    seen: Sequence[str] = ()  # and of that, what the model sees, in order. By default, all of it.
+    matching: str = "exact"  # Which suggested matches apply.
+    id: str | None = None  # The patient column, which is read and never seen.

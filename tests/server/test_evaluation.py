@@ -13,10 +13,13 @@ from statsmodels.stats.meta_analysis import combine_effects
 from statsmodels.stats.proportion import proportion_confint
 
 import wardround
+from wardround.common.evaluation.counts import RareBands
 from wardround.common.evaluation.intervals import Estimate
+from wardround.common.evaluation.terms import SummedMetric
 from wardround.common.models import registry
 from wardround.common.models.family import Fit, Fitted
 from wardround.common.models.mart import FAMILY
+from wardround.common.outcomes import outcome_type
 from wardround.server.evaluation.bands import _joined
 from wardround.server.evaluation.heterogeneity import summarize
 
@@ -296,3 +299,15 @@ def test_intervals_are_on_the_scale_that_suits_each_metric():
     assert bounds(2, 1, "positive") == pytest.approx(2 * np.exp(signs / 2))
     assert bounds(0.1, 0.09 / 20, "share") == pytest.approx(proportion_confint(2, 20, method="wilson"))
     assert bounds(1, 0, "share", 20) == pytest.approx(proportion_confint(20, 20, method="wilson"))
+
+
+def test_no_band_is_drawn_if_the_joined_ones_do_not_meet_the_floor(judge, monkeypatch):
+    monkeypatch.setattr(RareBands, "patients", lambda self, rows: np.zeros(self.size))
+    assert judge(random_sites(0, (400,))[0])["curves"]["calibration"] == []
+
+
+def test_a_calibration_slope_that_says_nothing_is_left_out():
+    measures = dict.fromkeys(outcome_type("binary").summed, SummedMetric(0.5, 0.01, 0))
+    for variance, shown in [(99, True), (101, False)]:
+        measures["calibration_slope"] = SummedMetric(1, variance / 2, variance / 2)
+        assert ("calibration_slope" in outcome_type("binary").derived(measures, np.array([50, 50]))) == shown

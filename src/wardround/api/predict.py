@@ -86,7 +86,7 @@ def predict(
     if out is not None:
         refuse_existing(Path(out))
     source, settings = open_table(table, sheet=sheet, keep_blank_rows=True)
-    harmonized = harmonize_columns(source, model.variables, settings, model.matching)
+    harmonized = harmonize_columns(source, model.column_plan, settings)
     notes = _notes(model, harmonized, source.source, settings, allow_absent)
     if not trust_scale:
         notes += _check_scales(model, harmonized, source.source)

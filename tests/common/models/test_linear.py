@@ -10,7 +10,7 @@ from sklearn.svm import LinearSVC
 
 import wardround
 from wardround.common.errors import InputError
-from wardround.common.models.dense import Encoding, may_relay
+from wardround.common.models.dense import MISSING, NUMBER, Encoding, may_relay
 from wardround.common.models.family import Job
 
 ROWS = 650
@@ -101,3 +101,13 @@ def test_what_cannot_work_is_refused():
         wardround.run(linear("regression", learning_rate=10), sites(task="regression"))
     with pytest.raises(InputError, match="could reveal a patient's row"):
         wardround.run(linear(), {"only": with_events(table(200, 0), 3)})
+
+
+def test_each_variable_gets_the_columns_that_the_manual_says():
+    view, _ = fitted_view(linear(), sites())
+    encoding = Encoding.of(view.layout.replace(unused=[2]))
+    columns = list(zip(encoding.variable, encoding.holds, strict=True))
+    assert columns == [(0, NUMBER), (1, NUMBER), (1, MISSING), (3, 1), (4, 0), (4, 1), (4, 2)]
+    for damage in ({"spread": 0 * encoding.spread}, {"centre": encoding.centre[1:]}):
+        with pytest.raises(ValueError, match="positive spread"):
+            encoding.replace(**damage)
