@@ -38,7 +38,7 @@ class _Array:
             if isinstance(value, dict):
                 data = value["data"]
                 flat = np.frombuffer(base64.b64decode(data), self.dtype) if isinstance(data, str) else data
-                value = np.reshape(flat, value["shape"])
+                value = np.asarray(flat, self.dtype).reshape(value["shape"])
             array = np.asarray(value, self.dtype)
         except (KeyError, TypeError, OverflowError):
             raise ValueError("this is not an array of numbers") from None
