@@ -89,9 +89,8 @@ def _categories(study: Study) -> list[int]:
 
 
 def _lightgbm(study: Study, x: Floats, y: Floats) -> Callable[[Floats], Floats]:
-    objective = study.outcome.outcome_type.lightgbm_objective
     options = {
-        "objective": objective,
+        "objective": study.outcome.outcome_type.lightgbm_objective,
         "num_class": study.outcome.outputs,
         "seed": study.seed,
     }

@@ -38,11 +38,10 @@ class Evaluation:
 
 
 def evaluate(setup: EvaluationSetup) -> Plan[Evaluation]:
-    layout = setup.layout
     sites = tuple(setup.views)
     runs = setup.contrasts.shape[1]
-    outcome_type, noise = layout.outcome.outcome_type, noise_of(len(sites))
-    bounds = outcome_type.side_bounds(layout)
+    outcome_type, noise = setup.layout.outcome.outcome_type, noise_of(len(sites))
+    bounds = outcome_type.side_bounds(setup.layout)
     scores = len(setup.examples.scores())
     coarse = np.tile(outcome_type.score_edges, (runs + sum(setup.subgroups), scores, 1))
 

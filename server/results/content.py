@@ -23,7 +23,6 @@ from wardround.server.study.plan import Findings
 
 def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: str) -> Json:
     study = found.study
-    evaluation = found.evaluation
     saved = found.saved
     used = {name for each in traffic.values() for name in each.replies}
     content: Json = {
@@ -67,13 +66,12 @@ def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: s
             "replies": {name: step.summary() for name, step in allowed_steps(study).items() if name in used},
         },
     }
-    if evaluation:
-        content |= _evaluated(found, evaluation)
+    if found.evaluation:
+        content |= _evaluated(found, found.evaluation)
     return content | {"attention": attention(found, content)}
 
 
 def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
-    outcome_type = evaluation.outcome.outcome_type
     counts = evaluation.counts[0]
     judged = bool(evaluation.references)
     content: Json = {
@@ -81,14 +79,14 @@ def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
         "tested": {
             "sites": len(found.design.tested),
             "rows": round(counts.sum()),
-            "events": round(counts[1]) if outcome_type.has_events and judged else None,
+            "events": round(counts[1]) if evaluation.outcome.outcome_type.has_events and judged else None,
             "approximate": _is_approximate(found, found.design.tested),
         },
         "subgroups": _subgroups(found, evaluation),
     }
     if judged:
         content["curves"] = {"calibration": evaluation.bands[0]}
-        content["curves"] |= outcome_type.curves(evaluation.outlines[0])
+        content["curves"] |= evaluation.outcome.outcome_type.curves(evaluation.outlines[0])
         if found.study.outcome.levels:
             labels, outputs = found.study.outcome.labels, evaluation.references[0].outputs
             content["tested"]["classes"] = {

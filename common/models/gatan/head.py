@@ -49,7 +49,6 @@ def fit_head(
 ) -> Plan[Head]:
     """Each of the `judges` is a network with the view whose held-out patients it has not seen."""
     layout = job.layout
-    outcome = job.layout.outcome
     sites = job.sites
     totals = yield [Sum(HeldOutFit(settings=settings, network=n), view, sites) for n, view in judges]
     gains, absurd, rows = np.sum([by_task[0] for (by_task,) in totals], axis=0).T
@@ -69,7 +68,7 @@ def fit_head(
         ridge_strength, slopes = LINK_RIDGE_STRENGTH if links else RIDGE_STRENGTH, [1.0] + [0.0] * links
         return recalibrate(
             ask,
-            outcome,
+            job.layout.outcome,
             Scaling.of(examples @ mixes, job),
             slopes,
             ridge_strength,

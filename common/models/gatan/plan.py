@@ -30,13 +30,12 @@ def rounds(settings: GatanSettings, job: Job) -> int:
 
 
 def plan(settings: GatanSettings, job: Job) -> Plan[Fit]:
-    outcome = job.layout.outcome
     patients = float(job.patients.sum())
     (views, taught) = _views(settings, job)
-    require_enough_patients(taught * patients, Encoding.of(job.layout), outcome)
+    require_enough_patients(taught * patients, Encoding.of(job.layout), job.layout.outcome)
     [(counts,)] = yield [Sum(CountTeachers(settings=settings), views[-1], job.sites)]
     rows, labelled, evidence = np.maximum(counts.ravel(), 1) / taught
-    relayed = bool(job.visited) and evidence >= patients * (1 - outcome.shares.max(initial=0)) / 2
+    relayed = bool(job.visited) and evidence >= patients * (1 - job.layout.outcome.shares.max(initial=0)) / 2
     if not relayed:  # Then the sites that could not be counted teach too.
         rows, labelled = max(rows, patients), max(labelled, patients)
 

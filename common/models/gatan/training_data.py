@@ -49,7 +49,6 @@ class TrainingData:
         """A gradient under masks takes every row as it is, since all sites' patients hide each other."""
         layout = rows.layout
         encoding = Encoding.of(rows.layout)
-        teachers = rows.teachers
         if masked:  # Each patient's part in the gradient is bounded, so that noise can cover it.
             x = encoding.encode(rows.values[rows.train]).clip(-encoding.reach(layout), encoding.reach(layout))
         else:
@@ -62,7 +61,7 @@ class TrainingData:
             teach: Flags | Floats
             if masked:
                 known = ~np.isnan(y[rows.train])
-                teach, count = known * rows.weight[rows.train] * teachers.weights(layout.most_rows), 0.0
+                teach, count = known * rows.weight[rows.train] * rows.teachers.weights(layout.most_rows), 0.0
             else:
                 teach, count = may_relay(rows, x, y, target)
             ys.append(target.outcome_type.target(np.nan_to_num(y[rows.train]), target.outputs))
