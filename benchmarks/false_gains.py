@@ -1,4 +1,4 @@
-"""How often `compare` sees what is not there, on three stroke hospitals. The figures are in docs/methods.md.
+"""How often `compare` sees what is not there, on three stroke hospitals. The figures are in docs/experiments.md.
 
 WARDROUND_DATA=... python benchmarks/false_gains.py
 """
