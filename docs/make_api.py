@@ -52,7 +52,7 @@ def _signature(function, name):
     parameters = inspect.signature(function).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
     text = textwrap.fill(f"{name}{inspect.Signature(bare)}", 100, subsequent_indent="    ")
-    return f"```python\n{text}\n```"
+    return f"```python\n{text}\n```".replace("'", '"')  # As ruff formats the page.
 
 
 def _table(heading, rows):

@@ -43,6 +43,7 @@ def test_an_arm_robbed_of_the_strongest_variable_is_worse(task, metric):
     ]
 
 
+@pytest.mark.slow
 def test_arms_that_differ_only_in_seed_are_rarely_called_different():
     verdicts = []
     for seed in range(30):
@@ -53,6 +54,7 @@ def test_arms_that_differ_only_in_seed_are_rarely_called_different():
     assert verdicts.count("no detectable difference") >= 27
 
 
+@pytest.mark.slow
 def test_no_arm_finds_signal_in_a_shuffled_outcome():
     aucs = []
     for seed in range(6):

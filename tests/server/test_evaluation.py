@@ -80,7 +80,7 @@ def test_auc_is_pooled_and_no_mean_of_sites(judge):
         ((7,) * 120, 0.008),
     ],
 )
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 def test_auc_and_average_precision_match_scikit_learn_for_any_partition(judge, sizes, error, seed):
     given, risk, y = random_sites(seed, sizes)
     found = judge(given)["metrics"]

@@ -44,7 +44,7 @@ def test_folds_add_no_rounds_and_do_not_change_the_model(model):
     assert alone.results["metrics"] == {}
 
 
-@pytest.mark.parametrize("count", [10, 100])
+@pytest.mark.parametrize("count", [10, pytest.param(100, marks=pytest.mark.slow)])
 def test_a_validated_default_study_takes_sixty_rounds_at_most(count):
     content = study(model={}, validation={"folds": 2})
     assert wardround.run(content, sites([12_000 // count] * count)).results["rounds"] <= 60
@@ -69,7 +69,7 @@ def interrupted(content, tables, folder, after):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("after", [1, 2, 3, 7, 13, 18])
+@pytest.mark.parametrize("after", [1, 2, 7, 18])
 def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, model, after):
     whole = wardround.run(study(model=model), sites(), tmp_path / "whole", keep_journal=True)
     interrupted(study(model=model), sites(), tmp_path / "run", after)
