@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-faults test-containers lint
+.PHONY: demo test test-slow test-faults test-containers test-postgres lint
 
 demo: $(VENV)/.plain
 	$(BIN)/wardround demo --out runs/demo-$$(date +%Y%m%d-%H%M%S)
@@ -18,6 +18,9 @@ test-faults: $(VENV)/.dev
 
 test-containers: $(VENV)/.dev
 	$(BIN)/pytest -m containers
+
+test-postgres: $(VENV)/.dev
+	$(BIN)/pytest -m postgres
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

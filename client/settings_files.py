@@ -32,6 +32,11 @@ def is_study(content: dict[str, Any]) -> bool:
     return "outcome" in content and "variables" in content
 
 
+def has_query(content: dict[str, Any]) -> bool:
+    """Whether a site's TOML takes its table of patients from a database."""
+    return isinstance(database := content.get("database"), dict) and "query" in database
+
+
 def usual_path(table: Path) -> Path:
     return table.parent / f"{table_stem(table.name)}.toml"
 
@@ -94,7 +99,11 @@ def _claims(path: Path, table: Path, keys: Collection[str], chosen: Path | None)
         return False
     if isinstance(data := content.get("data"), str):
         return os.path.normpath(path.parent.absolute() / data) == os.path.normpath(table.absolute())
-    if content.keys() & {"outcome", "variables"} or not content.keys() & set(keys) - {"format"}:
+    if (
+        content.keys() & {"outcome", "variables"}
+        or has_query(content)
+        or not content.keys() & set(keys) - {"format"}
+    ):
         return False
     raise InputError(
         f"{path} looks like a site's settings, but belongs to no table. Its floor and its withheld columns "

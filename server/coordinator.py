@@ -92,14 +92,21 @@ def coordinate(assignment: Assignment, grid: Grid, transport: Transport, progres
     finally:
         journal.close()
     model = Model(
-        format=1,
+        format=1 if study.recipe.is_plain and not any(v.ordered for v in study.variables.values()) else 2,
         name=study.name,
         outcome=study.outcome,
         variables=study.variables,
-        optional=[name for name in study.variables if found.profile.overlap(name, found.design.sites) < 1],
+        optional=[
+            name
+            for name in (*study.variables, *study.sources)
+            if found.profile.overlap(name, found.design.sites) < 1
+        ],
         typical=found.profile.typical(found.saved.fold),
         matching=study.harmonization.matching,
         predictor=found.saved.predictor,
+        sources=study.sources,
+        cohort=study.cohort,
+        id=study.id if study.cohort.one_row else None,
     )
     content = results(found, strategy.traffic, strategy.rounds, assignment.engine)
     return Finished(model, json.loads(json.dumps(content, allow_nan=False)))

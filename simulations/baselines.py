@@ -85,7 +85,11 @@ def baselines(study: Study, sites: Sequence[Prepared], results: dict[str, Any]) 
 
 
 def _categories(study: Study) -> list[int]:
-    return [j for j, variable in enumerate(study.variables.values()) if variable.type == "category"]
+    return [
+        j
+        for j, variable in enumerate(study.variables.values())
+        if variable.type == "category" and not variable.ordered
+    ]
 
 
 def _lightgbm(study: Study, x: Floats, y: Floats) -> Callable[[Floats], Floats]:

@@ -47,7 +47,7 @@ def prepare_sites(sites: Tables | None, study: Study) -> list[Prepared]:
 
 def members(sites: Sequence[Prepared]) -> dict[str, SiteSize]:
     """What their greetings will say."""
-    return {data.name: SiteSize(data.rough_sizes[1], data.floor, not len(data.values)) for data in sites}
+    return {data.name: SiteSize(data.rough_sizes[1], data.floor, data.empty) for data in sites}
 
 
 def overlaps(sites: Sequence[Prepared], by_site: bool) -> list[dict[str, str]]:

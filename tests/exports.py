@@ -6,7 +6,8 @@ import pandas as pd
 from wardround.client.harmonize.harmonize import harmonize_columns
 from wardround.client.reading import Table
 from wardround.client.settings import SiteSettings
-from wardround.common.study.variables import ColumnPlan, Variable
+from wardround.common.study.recipe import Recipe
+from wardround.common.study.variables import Variable
 
 
 def patients(rows=120, seed=0, **columns):
@@ -22,7 +23,7 @@ def number(cells, name="x", source=None, own=None, **variable):
     """One column read as a study's number: its values and its record."""
     table = Table.from_frame(pd.DataFrame({source or name: cells}), "site")
     settings = SiteSettings(columns={name: {"source": source or name} | (own or {})})
-    read = harmonize_columns(table, ColumnPlan({name: Variable(type="number", **variable)}), settings)
+    read = harmonize_columns(table, Recipe({name: Variable(type="number", **variable)}), settings)
     return read.values[name].to_numpy(), read.columns[name]
 
 

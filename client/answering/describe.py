@@ -33,7 +33,7 @@ def greet(data: Prepared, key: MaskingKey) -> Release:
         min_partners=data.min_partners,
         key=key.public,
         fingerprint=key.fingerprint(data.digest),
-        empty=not len(data.values),
+        empty=data.empty,
         rows=rows,
         patients=patients,
         rare_class=data.rare_class,
@@ -75,7 +75,9 @@ def describe(step: Describe, data: Prepared, blur: Blur) -> Release:
 def correlated(rows: Sample, data: Prepared) -> Release:
     from wardround.client.quality import correlated_pairs
 
-    ordered = np.flatnonzero(np.array(data.levels[data.study.places.inputs]) <= 2).tolist()
+    ordered = [
+        j for j, variable in enumerate(data.study.variables.values()) if variable.unordered_levels <= 2
+    ]
     # A pair that varies together through a few patients would tell what those few have in common.
     varied = [j for j in ordered if _unusual(rows, j) >= rows.floor]
     pairs = [(varied[a], varied[b]) for a, b in correlated_pairs(rows.values[:, varied])]

@@ -12,8 +12,8 @@ from wardround.client.privacy.noise import Noise
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import Refusal
 from wardround.common.privacy.patients import Patients
-from wardround.common.protocol.records import Flags, Floats, Ints, Record, Words
-from wardround.common.protocol.rows import Part, Sample, Whole
+from wardround.common.protocol.records import Flags, Floats, Ints, Record, Words, added
+from wardround.common.protocol.rows import Part, Sample, Selection, Whole
 from wardround.common.protocol.site_steps import ColumnNote, Count, Greet
 from wardround.common.study.study import Study
 
@@ -45,6 +45,7 @@ class Facts(Record):
     id_guessed: bool
     copies: int  # Patients who are copies of others.
     columns: dict[str, ColumnNote]
+    selection: Selection | None = added(None)
 
 
 @dataclass
@@ -58,25 +59,12 @@ class Prepared:
 
     @classmethod
     def of(cls, name: str, table: "Table", study: Study, settings: SiteSettings) -> "Prepared":
+        from wardround.client.answering.notes import column_notes, without_outcome
+        from wardround.client.answering.selection import selection
         from wardround.client.harmonize.harmonize import harmonize
 
         floor, harmonized = site_floor(study, settings), harmonize(table, study, settings)
         values, ids = harmonized.values.to_numpy(), harmonized.patients
-
-        def count(rows: Flags) -> Count:
-            return floored(rows.sum(), floor, None if ids is None else len(np.unique(ids[rows])))
-
-        notes = {}
-        for column, record in harmonized.columns.items():
-            reading = harmonized.readings.get(column)
-            notes[column] = ColumnNote(
-                source=record.source,
-                status=record.status,
-                suggestion=record.suggestion,
-                conversion=record.conversion,
-                unreadable=count(reading.unreadable) if reading and record.unreadable else 0,
-                impossible=count(reading.impossible) if reading and record.impossible else 0,
-            )
         unlabelled, hashes = np.isnan(values[:, study.places.targets]), row_hashes(values)
         # The file's order must not matter, or saving it in another would give new noise to average.
         keys = hashes if ids is None else mixed(hashes + ids)
@@ -89,11 +77,12 @@ class Prepared:
             floor=floor,
             min_partners=settings.min_partners,
             secret=hashlib.sha256(keys[kept].tobytes() + settings.secret.encode()).hexdigest(),
-            without_outcome=count(unlabelled[:, 0]),
+            without_outcome=without_outcome(study, harmonized, floor),
             id_source=harmonized.id_source,
             id_guessed=harmonized.id_guessed,
             copies=int((first != np.arange(len(first))).sum()),
-            columns=notes,
+            columns=column_notes(table, harmonized, floor),
+            selection=selection(harmonized.cohort, study, settings.secret),
         )
         return cls(name, study, facts, values, first[patient], kept_ids)
 
@@ -129,7 +118,15 @@ class Prepared:
     @cached_property
     def under_floor(self) -> bool:
         """Such a site joins masked sums, and gives no reply in the open."""
-        return self.patients.count < self.floor or 0 < self.patients[self.labelled].count < self.floor
+        labelled = self.patients[self.labelled].count
+        return self.patients.count < self.floor or (
+            labelled < self.floor and bool(labelled or self.facts.selection)
+        )
+
+    @property
+    def empty(self) -> bool:
+        """Where a rule picks the patients, none must look like a few. Or it would tell whether one is there."""
+        return not len(self.values) and not self.facts.selection
 
     @cached_property
     def rare_class(self) -> int | None:
@@ -195,6 +192,5 @@ class Prepared:
         if self.study.outcome.labels and rarer.any():
             rarer = rarer & (y != np.bincount(y[rarer].astype(int)).argmax())
         named = len(y) if self.ids is None else len(np.unique(self.ids[rows]))
-        return Sample(
-            self.floor, self.values if rows.all() else self.take(rows), self.patients[rows], named, rarer
-        )
+        values = self.values if rows.all() else self.take(rows)
+        return Sample(self.floor, values, self.patients[rows], named, rarer, self.facts.selection)

@@ -11,7 +11,8 @@ from wardround.client.drafting.pooling import Pooled, apart, count_patients
 from wardround.client.drafting.timing import timing
 from wardround.client.drafting.units import unit_remarks
 from wardround.client.drafting.writing import Drafted
-from wardround.client.harmonize.harmonize import Harmonized, blocking_faults
+from wardround.client.harmonize.faults import blocking_faults
+from wardround.client.harmonize.records import Harmonized
 from wardround.client.matching import Term, rank
 from wardround.client.quality.leaks import leak_verdict
 from wardround.client.reading import SiteTable

@@ -2,6 +2,7 @@
 
 from pathlib import PurePath
 
+from wardround.client.drafting.ordering import ORDERED, in_order
 from wardround.client.drafting.pooling import Pooled
 from wardround.client.drafting.writing import Drafted
 from wardround.client.quality.forms import are_pairs
@@ -69,6 +70,9 @@ def draft_variable(column: Pooled, floor: int) -> Drafted:
     levels = [name for name in column.levels if name in levels]
     two = len(levels) == 2 and (len(column.levels) == 2 or _are_answers(column, levels))
     drafted = Drafted({"type": "binary" if two else "category", "levels": levels})
+    if len(levels) > 2 and (ordered := in_order(f"{column.name} {column.entry.description}", levels)):
+        drafted.keys |= {"levels": ordered, "ordered": True}
+        drafted.remarks.append(ORDERED)
     if len(levels) < len(column.levels):
         drafted.remarks.append(RARE)
     return described(column, drafted, floor)

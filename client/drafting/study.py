@@ -13,17 +13,20 @@ from wardround.client.drafting.columns import draft_variable, reason_to_leave_ou
 from wardround.client.drafting.outcomes import draft_target
 from wardround.client.drafting.pooling import Pooled, join_renamed, unite
 from wardround.client.drafting.writing import Drafted, write_study
-from wardround.client.harmonize.harmonize import harmonize_columns, stray_table
-from wardround.client.harmonize.mapping import no_such_column, own_id
+from wardround.client.harmonize.faults import stray_table
+from wardround.client.harmonize.harmonize import harmonize_columns
+from wardround.client.harmonize.mapping import own_id
 from wardround.client.matching import name_key
 from wardround.client.quality.names import may_name_a_patient
 from wardround.client.quality.patient_ids import patient_column
 from wardround.client.reading import Entry, SiteTable
+from wardround.client.reading.lookup import no_such_column
 from wardround.client.reading.patient_keys import patient_keys
 from wardround.common.errors import InputError
 from wardround.common.io.files import explain
+from wardround.common.study.recipe import Recipe
 from wardround.common.study.study import Study
-from wardround.common.study.variables import DEFAULT_FLOOR, ColumnPlan
+from wardround.common.study.variables import DEFAULT_FLOOR
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Wishes:
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     missing: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    one_row: bool = False  # As where a site has several tables.
 
 
 class StudyDraft(Study):
@@ -128,7 +132,7 @@ def draft_study(
         if not variables:
             why = "; ".join(f"`{name}`: {reason}" for name, reason in list(left_out.items())[:8])
             raise InputError(f"No column of {source} can be an input. {why}. Keep one with --include.")
-        return _load(write_study(outcome, targets, variables, id, left_out), source)
+        return _load(write_study(outcome, targets, variables, id, left_out, wishes.one_row), source)
 
     first = as_study()
     with_outcome = {site.table.source for site, _ in columns[outcome].sources}
@@ -136,7 +140,7 @@ def draft_study(
     for site in sites:
         lacking = site.table.source not in with_outcome
         harmonized = harmonize_columns(
-            site.table, ColumnPlan(first.columns, id=id), site.settings, suggesting=lacking
+            site.table, Recipe(first.columns, id=id), site.settings, suggesting=lacking
         )
         trials.append((site, harmonized))
     for name, reason in find_leaks(first, trials, variables, include).items():

@@ -15,6 +15,16 @@ kind = "trees"  # or "mart", "gatan", "linear", "naive_bayes"
 [validation]
 scheme = "leave-site-out"  # or "holdout" (with site = "NAME"), "kfold", "none"
 """
+_COHORT = """
+# To define the cohort here, declare further columns under [sources], dates too, and give variables a `formula`.
+# [cohort]
+# include = ["age >= 18"]
+"""
+_ONE_ROW = """
+# Each variable is the patient's first known value, unless it has a `take`. Give it a `window` to keep later values out.
+[cohort]
+one_row = true
+"""
 
 
 @dataclass
@@ -31,6 +41,7 @@ def write_study(
     variables: Mapping[str, Drafted],
     id: str | None,
     left_out: Mapping[str, str],
+    one_row: bool,
 ) -> str:
     lines = [
         "# A wardround study. Check each line, then run: wardround run THIS_FILE --sites FOLDER --out RUN",
@@ -53,6 +64,7 @@ def write_study(
     if auxiliary := {name: drafted for name, drafted in targets.items() if name != outcome}:
         lines += ["", "# Auxiliary targets. They help training, and are never inputs.", "[auxiliary]"]
         lines += _entries(auxiliary)
+    lines += (_ONE_ROW if one_row else _COHORT).splitlines()
     if left_out:
         lines += ["", "# Left out. To keep one, add it to [variables], or draft again with --include."]
         for reason, names in by_reason(left_out).items():

@@ -3,14 +3,15 @@
 import re
 import stat
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
-from wardround.client.harmonize.harmonize import Harmonized, harmonize_columns
+from wardround.client.harmonize.harmonize import harmonize_columns
 from wardround.client.harmonize.mapping import closest_first, offered, open_names
+from wardround.client.harmonize.records import Harmonized
 from wardround.client.harmonize.values.numbers import analyte
 from wardround.client.quality.columns import examples
 from wardround.client.quality.matches import StudyColumn, span
@@ -56,7 +57,7 @@ class Walk:
             self._absent_columns()
             harmonized = self._harmonized()
             for name, record in harmonized.columns.items():
-                if record.source and self.study.columns[name].labels:
+                if record.source and self.study.recipe.columns[name].labels:
                     self._levels(name, record.source, harmonized)
                 elif record.source and (record.status == "misfit" or harmonized.readings[name].likelier_unit):
                     self._unit(name, record.source, harmonized)
@@ -68,9 +69,7 @@ class Walk:
         return SiteSettings.load(self.path) if self.path.exists() else SiteSettings()
 
     def _harmonized(self) -> Harmonized:
-        return harmonize_columns(
-            self.table, self.study.column_plan._replace(matching="exact"), self._settings
-        )
+        return harmonize_columns(self.table, replace(self.study.recipe, matching="exact"), self._settings)
 
     def _suggestions(self) -> None:
         for name, record in self._harmonized().columns.items():
@@ -88,12 +87,13 @@ class Walk:
         harmonized = self._harmonized()
         taken = {harmonized.id_source, *(record.source for record in harmonized.columns.values())}
         spare = [source for source in offered(self.table, self._settings) if source not in taken]
-        found = [name for name, record in harmonized.columns.items() if record.source]
-        absent = open_names(self.study.columns, found, self._settings)
+        found = [name for name, record in harmonized.columns.items() if record.status != "absent"]
+        found += self.study.recipe.formulas
+        absent = open_names(self.study.recipe.columns, found, self._settings)
         for name in absent + ([self.study.id] if self.study.id and not harmonized.id_source else []):
             if not spare:
                 return
-            column = self.study.columns.get(name)
+            column = self.study.recipe.columns.get(name)
             shown = (closest_first(self.table, name, column, spare) if column else spare)[:_MAX_LISTED]
             listed = "".join(
                 f"\n  {source}  {self.table.entry(source).description}".rstrip() for source in shown
@@ -106,7 +106,7 @@ class Walk:
                 spare.remove(source)
 
     def _levels(self, name: str, source: str, harmonized: Harmonized) -> None:
-        reading, labels = harmonized.readings[name], self.study.columns[name].labels
+        reading, labels = harmonized.readings[name], self.study.recipe.columns[name].labels
         unsure = {
             value_key(text): text for text, level in reading.levels.items() if reading.misfit or not level
         }
@@ -122,13 +122,13 @@ class Walk:
                 self._save(name, "levels", answers)
 
     def _unit(self, name: str, source: str, harmonized: Harmonized) -> None:
-        match = StudyColumn(name, self.table, self.study, harmonized, self._settings)
+        match = StudyColumn(name, self.table, self.study.recipe, harmonized, self._settings)
         if not match.unit:
             return
         hint = f" It would fit as {offers}." if (offers := match.offers()) else ""
         question = f"What is its unit?{hint} Type it, or Enter to skip"
         unit = self.ask(f"{self._wanted(name)}\n{self._held(source)}\n{question}").strip()
-        about = analyte(self.table, source, name, self.study.columns[name])
+        about = analyte(self.table, source, name, self.study.recipe.columns[name])
         if not unit:
             return
         if not (change := conversion(unit, match.unit, about)):
@@ -144,7 +144,7 @@ class Walk:
         self._save(name, "unit", unit)
 
     def _wanted(self, name: str) -> str:
-        if not (column := self.study.columns.get(name)):
+        if not (column := self.study.recipe.columns.get(name)):
             return f"The study asks for {name}: the patient's id"
         facts = [column.description, column.type, column.unit, "/".join(column.levels[:8])]
         return f"The study asks for {name}: {', '.join(filter(None, facts))}"

@@ -1,12 +1,12 @@
 """Which site column stands for which study column, and on what grounds."""
 
-import difflib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 from wardround.client.harmonize.values.numbers import study_unit
 from wardround.client.matching import Match, Term, load_vocabulary, name_key, rank
 from wardround.client.reading import Table
+from wardround.client.reading.lookup import alike, find_column
 from wardround.client.reading.numbers import parse
 from wardround.client.reading.units import split_unit
 from wardround.client.reading.words import NO_YES, is_missing, meaning
@@ -15,7 +15,7 @@ from wardround.common.errors import InputError
 from wardround.common.io.formatting import brief
 from wardround.common.study.variables import Target, Variable
 
-ColumnStatus = Literal["exact", "alias", "confirmed", "stringent", "flexible", "absent", "misfit"]
+ColumnStatus = Literal["exact", "alias", "confirmed", "stringent", "flexible", "derived", "absent", "misfit"]
 Columns = Mapping[str, Variable | Target]
 
 _SAMPLE = 500
@@ -28,7 +28,7 @@ def assign(table: Table, columns: Columns, settings: SiteSettings) -> dict[str, 
     free = dict.fromkeys(offered(table, settings))
     for name, own in settings.columns.items():
         if name in columns and own.source:
-            found = [own.source] if own.source in free else _alike(own.source, free)
+            found = [own.source] if own.source in free else alike(own.source, free)
             if len(found) != 1:
                 raise InputError(
                     f"{table.source} has no unused column `{own.source}` for `{name}`. "
@@ -82,9 +82,11 @@ def _one_of_repeated(table: Table, name: str, column: Variable | Target, free: C
         copies = [copy for copy in copies if copy in free]
         if name_key(split_unit(header)[0]) not in keys or not copies:
             continue
-        if not all(table.cells[copy].array.equals(table.cells[copies[0]].array) for copy in copies):
+        first = table.cells[copies[0]].array
+        if any(copy in table.linked or not table.cells[copy].array.equals(first) for copy in copies[1:]):
+            where = "the site's tables have" if table.linked else "the header has"
             raise InputError(
-                f"{table.source}: the header has `{header}` twice or more, read as {brief(copies)}. Choose "
+                f"{table.source}: {where} `{header}` twice or more, read as {brief(copies)}. Choose "
                 f'one: write, for example, source = "{copies[0]}" under [columns.{name}] in the site\'s TOML.'
             )
         return copies[:1]
@@ -148,31 +150,9 @@ def closest_first(table: Table, name: str, column: Variable | Target, spare: Seq
     return [match.variable for match in matches]
 
 
-def find_column(table: Table, name: str, option: str) -> str:
-    """The column that a user names with an option."""
-    found = [name] if name in table.cells else _alike(name, table.cells)
-    if len(found) != 1:
-        raise no_such_column(table.source, name, option, list(table.cells))
-    return found[0]
-
-
-def no_such_column(source: str, name: str, option: str, names: list[str]) -> InputError:
-    folded = {other.casefold(): other for other in names}
-    if close := difflib.get_close_matches(name.casefold(), folded):
-        hint = f"Did you mean {' or '.join(f'`{folded[key]}`' for key in close)}?"
-    else:
-        hint = f"Choose one of {brief(names, 30)}."
-    return InputError(f"{option} {name}: there is no such column in {source}. {hint}")
-
-
-def _alike(name: str, sources: Collection[str]) -> list[str]:
-    return [source for source in sources if name_key(source) == name_key(name)]
-
-
 def _study_term(name: str, column: Variable | Target) -> Term:
-    return Term(
-        name, column.description, column.aliases, column.levels, column.value_type, study_unit(name, column)
-    )
+    kind = "" if column.value_type == "date" else column.value_type
+    return Term(name, column.description, column.aliases, column.levels, kind, study_unit(name, column))
 
 
 def _site_term(table: Table, name: str) -> Term:

@@ -8,7 +8,14 @@ import numpy as np
 from wardround.client.harmonize.values.numbers import study_unit
 from wardround.client.harmonize.values.reading import Reading
 from wardround.client.quality.columns import Faults, examples, possible_range, texts_in
-from wardround.client.quality.findings import SAY_LEVELS, Finding, Located, Weight, allowed_number
+from wardround.client.quality.findings import (
+    ALLOWED_DATE,
+    SAY_LEVELS,
+    Finding,
+    Located,
+    Weight,
+    allowed_number,
+)
 from wardround.client.quality.profile import Profile
 from wardround.client.quality.snippets import column_setting
 from wardround.client.reading.units.scales import two_parts
@@ -57,6 +64,9 @@ class CellFindings:
             answers = self.settings.column(self._name).levels | dict.fromkeys(self._texts(rows), "?")
             cure = SAY_LEVELS
             toml = column_setting(self._name, "levels", answers)
+        elif self._is_date:
+            what, allowed, cure = "a value that cannot be read as a date", ALLOWED_DATE, _CORRECT
+            toml = self._as_missing(rows)
         else:
             what = "a value that cannot be read as a number"
             allowed = "A number, such as 5.3 or <0.5, and one unit for the whole column."
@@ -70,7 +80,7 @@ class CellFindings:
         rows = self.faults.impossible
         if self.use and (lost := self.use.reading.impossible).any():
             allowed = allowed_number(self.use.column.range, study_unit(self.use.name, self.use.column))
-            yield self._outside("lost", lost, _AS_MISSING, allowed)
+            yield self._outside("lost", lost, _AS_MISSING, ALLOWED_DATE if self._is_date else allowed)
             rows = rows & ~lost
         if rows.any():
             allowed = allowed_number(possible_range(self.profile), self.profile.table.unit(self.profile.name))
@@ -146,6 +156,10 @@ class CellFindings:
         count = int(np.count_nonzero(rows))
         wrong = f"{counted(count, 'cell has', 'cells have')} {what}: {examples(self.profile, rows)}"
         return Finding(weight, self.profile.name, wrong, effect, cure, allowed, toml, count)
+
+    @property
+    def _is_date(self) -> bool:
+        return bool(self.use and self.use.column.type == "date")
 
     @property
     def _name(self) -> str:

@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from wardround.client.harmonize.harmonize import Harmonized, blocking_faults, harmonize_columns
+from wardround.client.harmonize.faults import blocking_faults
+from wardround.client.harmonize.harmonize import harmonize_columns
 from wardround.client.harmonize.mapping import own_id
+from wardround.client.harmonize.records import Harmonized
 from wardround.client.quality.cell_findings import CellFindings, Use
+from wardround.client.quality.cohort import cohort_counts, cohort_findings
 from wardround.client.quality.columns import Faults, assess
 from wardround.client.quality.findings import WEIGHTS, Finding, Located
 from wardround.client.quality.leaks import leak_verdict
@@ -47,9 +50,10 @@ def check_table(table: Table, study: Study | None, settings: SiteSettings) -> tu
     uses = {}
     located = []
     if study:
-        harmonized = harmonize_columns(table, study.column_plan, settings)
+        harmonized = harmonize_columns(table, study.recipe, settings)
+        columns = study.recipe.columns
         uses = {
-            record.source: Use(name, study.columns[name], harmonized.readings[name])
+            record.source: Use(name, columns[name], harmonized.readings[name])
             for name, record in harmonized.columns.items()
             if record.source
         }
@@ -58,6 +62,8 @@ def check_table(table: Table, study: Study | None, settings: SiteSettings) -> tu
     profiles, flags = {}, {}
     for source in table.cells:
         use = uses.get(source)
+        if study and not use and source in table.linked and table.linked[source].is_measurement:
+            continue  # A laboratory has thousands.
         profiles[source] = _profile(table, source, use, settings, report)
         quality, flags[source] = assess(profiles[source], use.reading if use else None)
         report.columns.append(quality)
@@ -67,6 +73,7 @@ def check_table(table: Table, study: Study | None, settings: SiteSettings) -> tu
         elif not use or not use.reading.misfit:
             located += found
 
+    profiles = {name: profile for name, profile in profiles.items() if name not in table.linked}
     outliers, duplicates = _compare_rows(report, profiles, flags, study.seed if study else 0)
     report.id = (harmonized and harmonized.id_source) or own_id(table, settings)
     if not report.id and settings.id is None:
@@ -108,31 +115,35 @@ def _against_study(
             "Ask the study lead to raise or remove `sites.floor`."
         )
     located: list[Located] = []
+    recipe = study.recipe
     outcome = harmonized.values[study.outcome.name].to_numpy()
     for name, record in harmonized.columns.items():
-        match = StudyColumn(name, table, study, harmonized, settings)
+        match = StudyColumn(name, table, recipe, harmonized, settings)
         report.mapping.append(match.as_row())
         located += map(Located, match.findings())
         if record.status == "misfit" and record.unreadable + record.impossible:
             reading = harmonized.readings[name]
             rows = reading.unreadable | reading.impossible
             located[-1] = Located(located[-1].finding, rows, "does not fit")
-        values = harmonized.values[name].to_numpy()
-        if name in study.variables and record.source and leak_verdict(values, outcome, name, study) == "leak":
+        is_input = name in study.variables and name not in harmonized.lost and len(outcome)
+        if is_input and leak_verdict(harmonized.values[name].to_numpy(), outcome, name, study) == "leak":
             report.leaks.append(name)
-    if strays := [name for name in settings.columns if name not in (*study.columns, study.id)]:
+    if strays := [name for name in settings.columns if name not in (*recipe.columns, study.id)]:
         report.notes.append(
             f"The site's settings name columns that are not in this study: {', '.join(strays)}."
         )
-    if not report.faults:
-        located += _on_outcome(report, table, harmonized.columns[study.outcome.name].source or "", outcome)
+    if not recipe.is_plain:
+        report.cohort = cohort_counts(study, harmonized)
+        located += cohort_findings(study, harmonized, report.cohort)
+    if not report.faults and len(outcome):
+        located += _on_outcome(report, table, study, harmonized)
     return located
 
 
 def _nothing_to_learn(table: Table, study: Study, harmonized: Harmonized) -> list[str]:
-    filled = harmonized.values.notna().any()
+    filled = pd.Series({name: ~np.isnan(harmonized.cohort.values[name]).all() for name in study.columns})
     if not filled[[study.outcome.name, *study.auxiliary]].any():
-        source = harmonized.columns[study.outcome.name].source
+        source = harmonized.columns[study.outcome.name].source or study.outcome.name
         return [f"{table.source}: the outcome column `{source}` has no value. Export it with its values."]
     if not filled[list(study.variables)].any():
         return [
@@ -142,16 +153,24 @@ def _nothing_to_learn(table: Table, study: Study, harmonized: Harmonized) -> lis
     return []
 
 
-def _on_outcome(report: Report, table: Table, source: str, outcome: Floats) -> Iterator[Located]:
-    lacking = np.isnan(outcome)
+def _on_outcome(report: Report, table: Table, study: Study, harmonized: Harmonized) -> Iterator[Located]:
+    outcome = harmonized.values[study.outcome.name].to_numpy()
+    source = harmonized.columns[study.outcome.name].source or ""
+    rows, lacking = harmonized.cohort.rows[harmonized.cohort.kept], np.isnan(outcome)
     if visits := find_visits(table):  # A patient's other events need no outcome.
-        lacking &= ~np.isin(visits.patients, visits.patients[~lacking])
+        lacking &= ~np.isin(visits.patients[rows], visits.patients[rows[~lacking]])
     report.rows_without_outcome = int(lacking.sum())
     if lacking.any():
         wrong = f"{counted(report.rows_without_outcome, 'row has', 'rows have')} no outcome."
         effect = "Such rows are not used to learn this outcome, or to test the model."
-        cure = "Fill in the outcome where it is known."
-        yield Located(Finding("lost", source, wrong, effect, cure), lacking, "no outcome")
+        finding = Finding(
+            "lost",
+            source * (source not in table.linked),
+            wrong,
+            effect,
+            "Fill in the outcome where it is known.",
+        )
+        yield Located(finding, np.isin(np.arange(len(table)), rows[lacking]), "no outcome")
     if np.fmin.reduce(outcome) == np.fmax.reduce(outcome):
         wrong = "Every patient has the same outcome."
         cure = "If that is wrong, correct the table, or explain its values with `levels` in your settings."
@@ -162,7 +181,8 @@ def _compare_rows(
     report: Report, profiles: dict[str, Profile], flags: dict[str, Faults], seed: int
 ) -> tuple[Flags, Flags]:
     """Fill in the report's pairs of columns, and return the outlying rows and the duplicates."""
-    names = [column.name for column in report.columns if column.type == "number"][:_MAX_JOINT]
+    names = [column.name for column in report.columns if column.type == "number" and column.name in profiles]
+    del names[_MAX_JOINT:]
     numbers = np.full((len(names), report.rows), np.nan)
     for row, name in zip(numbers, names, strict=True):
         np.copyto(row, _comparable(profiles[name]), where=~flags[name].unusable)

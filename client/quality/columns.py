@@ -55,6 +55,8 @@ class ColumnQuality:
         The range and median, or the commonest levels.
     findings : list of str
         The counts above as short phrases, with examples.
+    rows : int
+        The rows of the table that holds it.
     """
 
     name: str
@@ -71,6 +73,7 @@ class ColumnQuality:
     suspected_codes: dict[str, int] = field(default_factory=dict)
     summary: str = ""
     findings: list[str] = field(default_factory=list)
+    rows: int = 0
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,7 @@ def assess(profile: Profile, reading: Reading | None = None) -> tuple[ColumnQual
         constant,
         {number_text(code): rows for code, rows in codes.items()},
         _summary(profile),
+        rows=len(values),
     )
     quality.findings = _findings(quality, profile, flags)
     return quality, flags

@@ -7,6 +7,7 @@ from wardround.common.protocol.records import Flags
 
 Weight = Literal["lost", "doubt", "note", "unused"]
 WEIGHTS: tuple[Weight, ...] = ("lost", "doubt", "note", "unused")
+ALLOWED_DATE = "A date, such as 2021-03-31 or 2021-03-31 14:30."
 SAY_LEVELS = 'Answer with --confirm, or replace each ? below with an allowed value. Use "" for missing.'
 
 

@@ -7,14 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wardround.client.reading.dates import MONTHS
 from wardround.client.reading.written import DURATION
 from wardround.common.protocol.records import Floats
 
-# The starts of the months' names in the commoner European languages.
-_MONTH = (
-    r"(?:jan|jän|ene|gen|f[eé][bv]|m[aä]r|mrz|mrt|a[pbv]r|ma[yig]|mei|ju[nli]|giu|lug|aug|ago|ao[uû]|se[pt]"
-    r"|o[ckut]t|nov|d[eéi][cz])[^\W\d]{0,7}\.?"
-)
+_MONTH = rf"(?:{'|'.join(MONTHS)})[^\W\d]{{0,7}}\.?"
 _DATE = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d\d?([ T].*)?|(19|20|21)\d\d[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})( .*)?"
     r"|\d\d?[-/.](19|20)\d\d|\d\d?:[0-5]\d(:[\d.]+)?( ?[ap]m)?"

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from wardround.client.harmonize.harmonize import FIRST_VALUE, OTHER_LABEL, ColumnRecord, Harmonized
+from wardround.client.harmonize.columns import OTHER_LABEL
 from wardround.client.harmonize.mapping import withheld
+from wardround.client.harmonize.records import FIRST_VALUE, NOT_COMPUTED, ColumnRecord, Harmonized
 from wardround.client.harmonize.values.numbers import OTHER_UNIT, analyte, study_unit
-from wardround.client.quality.findings import SAY_LEVELS, Finding, allowed_number
+from wardround.client.quality.findings import ALLOWED_DATE, SAY_LEVELS, Finding, allowed_number
 from wardround.client.quality.snippets import column_setting
 from wardround.client.reading import Table
 from wardround.client.reading.units.scales import UnitFit, fitting_units
@@ -18,7 +19,7 @@ from wardround.client.settings import SiteSettings
 from wardround.common.io.formatting import brief
 from wardround.common.protocol.records import Floats
 from wardround.common.protocol.site_steps import DOUBT
-from wardround.common.study.study import Study
+from wardround.common.study.recipe import Recipe
 from wardround.common.study.variables import Target, Variable
 
 _MOST_LEVELS = 50
@@ -31,13 +32,13 @@ class StudyColumn:
 
     name: str
     table: Table
-    study: Study
+    recipe: Recipe
     harmonized: Harmonized
     settings: SiteSettings
 
     @property
     def column(self) -> Variable | Target:
-        return self.study.columns[self.name]
+        return self.recipe.columns[self.name]
 
     @property
     def record(self) -> ColumnRecord:
@@ -46,7 +47,8 @@ class StudyColumn:
     def as_row(self) -> dict[str, Any]:
         """Its row in the report's `mapping`."""
         status = "withheld" if self.name in withheld(self.settings) else self.record.status
-        facts = {"status": status, "levels": self._levels, "advice": self._advice(status)}
+        facts: dict[str, Any] = {"status": status, "levels": self._levels, "advice": self._advice(status)}
+        facts["empty"] = bool(np.isnan(self.harmonized.cohort.values[self.name]).all())
         return {"variable": self.name} | asdict(self.record) | facts
 
     def fits(self) -> list[UnitFit]:
@@ -79,6 +81,11 @@ class StudyColumn:
         if name in withheld(self.settings):
             cure = f'To share it, remove source = "" under [columns.{name}] in your settings.'
             yield Finding("note", "", f"You withhold {name}.", _FOR_EVERY_ROW, cure)
+        elif record.status == "derived":
+            return
+        elif not record.source and self.column.formula:
+            wrong = f"The formula of {name} needs {self.harmonized.lost[name]}."
+            yield Finding("lost", "", wrong, _FOR_EVERY_ROW, "Add that column, or match it.")
         elif not record.source:
             hint = f" Is it your column {record.suggestion}?" if record.suggestion else ""
             cure = "If you have it under another name, answer with --confirm, or name it:"
@@ -86,7 +93,7 @@ class StudyColumn:
             yield Finding("lost", "", f"No column is named {name}.{hint}", _FOR_EVERY_ROW, cure, toml=toml)
         elif record.status == "misfit":
             yield self._misfit(record.source, record.reason)
-        elif record.missing == len(self.table):
+        elif record.missing == len(self.table.home(record.source)):
             cure = "Export the table again with its values, if you have them."
             yield Finding("lost", record.source, "It has no value in any row.", _FOR_EVERY_ROW, cure)
         else:
@@ -100,6 +107,9 @@ class StudyColumn:
             cure = SAY_LEVELS
             answers = dict.fromkeys(sorted(self._levels) or ["YOUR VALUE"], "?")
             toml = column_setting(self.name, "levels", answers)
+        elif self.column.type == "date":
+            cure = "Correct it in your table, or name the column that has the dates:"
+            toml = column_setting(self.name, "source", "YOUR COLUMN")
         elif fits := self.fits():
             cure = f"It would fit as {self.offers()}. If you know its unit, use --confirm, or name it:"
             toml = column_setting(self.name, "unit", fits[0].unit)
@@ -111,6 +121,7 @@ class StudyColumn:
             toml = column_setting(self.name, "source", "YOUR COLUMN")
         wrong = f"It does not fit the study's {self.name}: {reason}."
         allowed = brief(self.column.labels, 20) or allowed_number(self.column.range, self.unit)
+        allowed = ALLOWED_DATE if self.column.type == "date" else allowed
         return Finding("lost", source, wrong, _FOR_EVERY_ROW, cure, allowed, toml)
 
     def _doubts(self, source: str, conversion: str) -> Iterator[Finding]:
@@ -129,6 +140,10 @@ class StudyColumn:
             wrong = "It should be a percentage, but no value is over 1."
             toml = column_setting(self.name, "unit", "fraction")
             yield Finding("doubt", source, wrong, effect, "If 0.5 means 50%, name the unit:", toml=toml)
+        if NOT_COMPUTED in conversion:
+            wrong = f"The study computes {self.name} by a formula, but it is read from this column instead."
+            cure = f"Make sure that it is {self.recipe.in_words(self.name)}."
+            yield Finding("doubt", source, wrong, effect, cure)
         if FIRST_VALUE in conversion:
             wrong = "Patients have it in several REDCap events or forms."
             cure = "To use another value, export only the event that the study needs."
@@ -149,14 +164,18 @@ class StudyColumn:
             hint = f" It would fit as {offers}." if (offers := self.offers()) else ""
             return f"Not used: {record.reason}.{hint}"
         if not record.source:
-            return ""
+            return (
+                "Each table's own time."
+                if status == "derived" and not self.column.formula
+                else self.column.formula
+            )
         remarks = [part.removeprefix(DOUBT) for part in record.conversion.split("; ") if part]
         remarks += [
             f"{text} = {level}" for text, level in self._levels.items() if level and _is_renamed(text, level)
         ][:6]
         if lost := record.unreadable + record.impossible:
             remarks.append(f"{lost:,} lost")
-        if not self.column.labels:
+        if self.column.value_type == "number":
             remarks += self._number_remarks()
         return "; ".join(remarks)
 

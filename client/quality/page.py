@@ -60,9 +60,9 @@ def render_page(table: Table, report: Report, marks: Marks) -> str:
         [*filter(None, [report.id, *(match["source"] for match in report.mapping)]), *table.cells]
     )
     by_name = {column.name: column for column in report.columns}
-    columns = [by_name[name] for name in order]
-    names = list(order)[:_MAX_COLUMNS]
-    shown, faulty = _rows_to_show(marks, min(_MAX_ROWS, _MAX_GRID // len(names)))
+    columns = [by_name[name] for name in order if name in by_name]
+    names = [name for name in order if name not in table.linked][:_MAX_COLUMNS]
+    shown, faulty = _rows_to_show(table, marks, min(_MAX_ROWS, _MAX_GRID // len(names)))
     cells = []
     for name in names:
         texts = [cell_text(cell)[:_CELL_WIDTH] for cell in table.cells[name].array.take(shown).to_pylist()]
@@ -75,7 +75,7 @@ def render_page(table: Table, report: Report, marks: Marks) -> str:
         report,
         readable=True,
         columns=columns,
-        grid=columns[:_MAX_COLUMNS],
+        grid=[by_name[name] for name in names],
         rows=list(zip(numbers, labels.tolist(), zip(*cells, strict=True), strict=True)),
         linked=set(numbers),
         faulty=faulty,
@@ -96,9 +96,11 @@ def _render(report: Report, **content: Any) -> str:
     return template.render(report=report, today=date.today().isoformat(), **content)
 
 
-def _rows_to_show(marks: Marks, most: int) -> tuple[Ints, int]:
+def _rows_to_show(table: Table, marks: Marks, most: int) -> tuple[Ints, int]:
     """The rows with a finding, the most serious first, then the table's first rows. Also counts the former."""
-    found = [located.rows for located in marks.located if located.rows is not None]
+    found = [
+        one.rows for one in marks.located if one.rows is not None and one.finding.column not in table.linked
+    ]
     found.sort(key=lambda rows: np.count_nonzero(rows) > most)  # These would crowd out all others.
     places = np.full(len(marks.outliers), len(found))
     for place, rows in reversed(list(enumerate(found))):
@@ -115,8 +117,15 @@ def _with_cells(table: Table, located: Located) -> dict[str, Any]:
     if cells["value"].nunique() > _MAX_VALUES:
         cells["value"] = ""  # Then the rows alone make a shorter list.
     by_value = cells["row"].groupby(cells["value"].str[:_CELL_WIDTH], sort=False)
+    file = table.home(name).source if (name := located.finding.column) in table.linked else ""
     runs = {value: _runs(rows.to_numpy()) for value, rows in by_value}
-    return {"finding": located.finding, "total": int(located.rows.sum()), "listed": len(cells), "rows": runs}
+    return {
+        "finding": located.finding,
+        "total": int(located.rows.sum()),
+        "listed": len(cells),
+        "rows": runs,
+        "file": file,
+    }
 
 
 def _runs(rows: Ints) -> list[tuple[int, int]]:

@@ -52,7 +52,7 @@ class Profile:
     def __init__(
         self, table: Table, name: str, missing: Collection[str] = (), *, as_text: bool = False
     ) -> None:
-        self.table = table
+        self.table = table.home(name)
         self.name = name
         self.entry = table.entry(name)
         self.cells = table.cells[name]

@@ -49,6 +49,9 @@ class Report:
         Rows in which the study's outcome is missing.
     problems : list of Finding
         All other findings, with their cures. The most serious come first.
+    cohort : dict or None
+        For a study with rules, formulas or one row a patient: the numbers of `patients` and of the `eligible`,
+        what each of the `rules` `excluded`, and the values of each `derived` column.
     verdict : str
         Whether the table can take part, in one sentence.
     losses : list of str
@@ -74,6 +77,7 @@ class Report:
     settings: str | None = None
     rows_without_outcome: int = 0
     problems: list[Finding] = field(default_factory=list)
+    cohort: dict[str, Any] | None = None
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -105,12 +109,9 @@ class Report:
         """What a study would lose, in sentences."""
         lines = []
         if self.rows_without_outcome:
-            lines.append(f"{self.rows_without_outcome:,} of {self.rows:,} rows have no outcome.")
-        unused = [
-            match["variable"]
-            for match in self.mapping
-            if match["status"] in ("absent", "misfit", "withheld") or match["missing"] == self.rows
-        ]
+            rows = "the cohort's" if self.cohort else f"{self.rows:,}"
+            lines.append(f"{self.rows_without_outcome:,} of {rows} rows have no outcome.")
+        unused = [match["variable"] for match in self.mapping if match["empty"]]
         if unused:
             share = f"{len(unused)} of the study's {len(self.mapping)} columns"
             lines.append(f"{share} will count as missing: {brief(unused)}.")

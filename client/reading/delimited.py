@@ -18,7 +18,7 @@ from wardround.client.reading.layout import assemble, from_rows
 from wardround.client.reading.limits import MAX_ROWS, check_size
 from wardround.client.reading.separators import TOLD, find_separator
 from wardround.client.reading.table import Table
-from wardround.client.settings import SiteSettings
+from wardround.client.settings import FileSettings
 from wardround.common.errors import InputError
 
 _BLOCK = 1 << 22
@@ -27,7 +27,7 @@ _UNPAIRED_QUOTES = "Some quotation marks are not closed, so they were all read a
 _COUNTER = re.compile(r"(?i)(.*[\W_])?(id|no|nr|n|num|number|row|index|patient|case)|.*(?-i:ID|Id)|#")
 
 
-def read_delimited(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> Table:
+def read_delimited(path: Path, settings: FileSettings, keep_blank_rows: bool) -> Table:
     source = str(path)
     data, encoding = read_text(path, settings.encoding)
     first_lines = data[:_HEAD_BYTES].splitlines(keepends=True)[: max(5 * HEAD, settings.header_row or 0)]

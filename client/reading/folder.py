@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from wardround.client.reading.site_files import sites_by_toml
 from wardround.client.settings_files import PACKED_SUFFIXES, is_toml_name, table_stem
 from wardround.common.errors import InputError
 
@@ -29,21 +30,23 @@ _NO_TABLE = re.compile(
 
 
 def find_site_tables(folder: Path | str, *, subfolders_matter: bool = True) -> dict[str, Path]:
-    """Each site's table in `folder`, by the site's name, which is the file's stem.
+    """Each site's table in `folder`, by the site's name, which is the file's stem. For a site with several tables or a
+    database, it is the site's TOML.
 
     A file that may be a site's table but cannot be read is refused. So is a subfolder with tables, if
     `subfolders_matter`.
     """
     folder = Path(folder)
     try:
-        paths = [folder / name for name in _table_names(folder) if not (folder / name).is_dir()]
-        _refuse_unread(folder, {path.name for path in paths}, subfolders_matter)
+        tables, claimed = sites_by_toml(folder)
+        paths = [folder / name for name in _table_names(folder) if name not in claimed]
+        paths = [path for path in paths if not path.is_dir()]
+        _refuse_unread(folder, {path.name for path in paths} | claimed, subfolders_matter)
     except OSError as error:
         raise InputError(
             f"Cannot list {folder}: {error.strerror}. Give a folder with one table for each site."
         ) from None
     subjects = {_subject(path) for path in paths}
-    tables: dict[str, Path] = {}
     for path in paths:
         stem = table_stem(path.name)
         named = _DICTIONARY.fullmatch(stem.lower())

@@ -10,7 +10,7 @@ from wardround.client.reading.frames import cell_text
 from wardround.client.reading.limits import check_size, refusing_damage
 from wardround.client.reading.table import Table
 from wardround.client.reading.words import value_key
-from wardround.client.settings import SiteSettings
+from wardround.client.settings import FileSettings
 from wardround.common.errors import InputError
 
 
@@ -25,7 +25,7 @@ def read_parquet(path: Path) -> Table:
         return Table.from_frame(content.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get), str(path))
 
 
-def read_labelled(path: Path, settings: SiteSettings) -> Table:
+def read_labelled(path: Path, settings: FileSettings) -> Table:
     """Codes stay codes, with their labels beside them. The file's own missing values are missing."""
     import pyreadstat
 

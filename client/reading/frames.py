@@ -33,6 +33,12 @@ def stored_text(value: Any) -> str:
     return value if isinstance(value, str) else beyond_doubt(cell_text(value))
 
 
+def stamps_as_text(stamps: pa.Array) -> pa.Array:
+    """Arrow's dates and times, to the second. One with a zone becomes UTC."""
+    texts = stamps.cast(pa.timestamp("s"), safe=False).cast(pa.string())
+    return pc.replace_substring(texts, " 00:00:00", "")
+
+
 def as_arrow(series: "pd.Series[Any]") -> pa.Array:
     if isinstance(series.dtype, pd.SparseDtype):
         series = pd.Series(series.to_numpy())
@@ -43,6 +49,8 @@ def as_arrow(series: "pd.Series[Any]") -> pa.Array:
         return pa.array(series).cast(pa.string()).cast(pa.float64())  # So that 0.1 stays 0.1.
     if kind in "iuf":
         return pa.array(series.astype(float) if series.dtype == np.float16 else series)
+    if kind == "M" and isinstance(series.dtype, np.dtype) and not series.dt.microsecond.any():
+        return stamps_as_text(pa.array(series))
     try:
         codes, distinct = pd.factorize(series)
     except (TypeError, NotImplementedError):  # Cells such as lists.

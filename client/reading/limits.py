@@ -8,7 +8,7 @@ from pathlib import Path
 from wardround.common.errors import InputError
 
 MAX_BYTES = 2_000_000_000
-MAX_ROWS = 10_000_000
+MAX_ROWS = 50_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wardround.client.reading import Table
+from wardround.client.reading.table import Table
 from wardround.common.protocol.records import Words
 
 _WHOLE = r"^\+?0*(\d{1,18})(?:[.,]0{1,2})?$"

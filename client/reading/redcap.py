@@ -51,7 +51,7 @@ class Visits:
 
 def record_column(table: Table) -> str | None:
     """The column that names the patient, if the table is REDCap's export of events or repeating forms."""
-    if not any(map(_KIND_OF_ROW.fullmatch, table.cells)):
+    if table.linked or not any(map(_KIND_OF_ROW.fullmatch, table.cells)):
         return None
     if named := [name for name in table.cells if name.lower().replace(" ", "_") == "record_id"]:
         return named[0]

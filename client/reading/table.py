@@ -1,7 +1,7 @@
 """A table as read: its cells, what its dictionary says of them, and what was done to read it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -31,8 +31,34 @@ class AmbiguousNumber(InputError):
     """A column holds numbers like 1,234, and nothing says whether that is a thousand or about one."""
 
 
+Timer = Callable[
+    [bool | None], Floats
+]  # A table's times: as dates, as numbers, or with None as they seem to be.
+
+
+@dataclass(frozen=True, eq=False)
+class Linked:
+    """A table of visits, or the values of one measurement, beside a table with one row for each patient."""
+
+    name: str  # Under [tables] in the site's TOML.
+    table: "Table"
+    patient: Ints  # For each row, the patient's row in the other table.
+    timer: Timer | None
+    rows: Ints | None = None  # Of a measurement, among those of its file.
+
+    @property
+    def is_measurement(self) -> bool:
+        return self.rows is not None
+
+    def times(self, as_dates: bool | None) -> Floats:
+        assert self.timer
+        return self.timer(as_dates) if self.rows is None else self.timer(as_dates)[self.rows]
+
+
 @dataclass
 class Table:
+    """Its rows are those of its first column. A column that is `linked` has the rows of its own table."""
+
     source: str
     cells: dict[str, Cells]
     entries: dict[str, Entry] = field(default_factory=dict)
@@ -44,9 +70,19 @@ class Table:
     own_lines: dict[str, Ints] = field(default_factory=dict)  # The same by column, where rows were joined.
     repeated: dict[str, list[str]] = field(default_factory=dict)  # What each repeated header became.
     remarks: dict[str, str] = field(default_factory=dict)  # How a column was changed. They quote no cell.
+    dates: str | None = None  # How they are written, if the settings of a linked table say so.
+    linked: dict[str, Linked] = field(default_factory=dict)  # By column.
 
     def __len__(self) -> int:
         return len(next(iter(self.cells.values())))
+
+    def home(self, name: str) -> "Table":
+        """The table whose rows a column has."""
+        return self.linked[name].table if name in self.linked else self
+
+    def rename(self, name: str, new: str) -> None:
+        self.cells = {new if other == name else other: cells for other, cells in self.cells.items()}
+        self.entries[new] = self.entries.pop(name, NO_ENTRY)
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, name: str = "the table") -> "Table":
@@ -78,6 +114,8 @@ class Table:
 
     def row_numbers(self, name: str = "") -> Ints:
         """The row of the file in which each row stands, or each cell of the column `name`."""
+        if name in self.linked:
+            return self.home(name).row_numbers(name)
         return self.own_lines.get(name, np.arange(1, len(self) + 1) if self.lines is None else self.lines)
 
     def entry(self, name: str) -> Entry:
@@ -121,6 +159,8 @@ class Table:
 
     def written_numbers(self, name: str, unit: str = "", assumed: str = "") -> Numbers:
         """A column's numbers as they are written, codes for missing among them."""
+        if name in self.linked:
+            return self.home(name).written_numbers(name, unit, assumed)
         cells = self.cells[name]
         if cells.plain is not None and not self._points_may_group(cells):
             return Numbers(cells.plain, np.zeros(len(cells.plain), bool))

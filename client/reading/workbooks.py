@@ -13,11 +13,11 @@ from wardround.client.reading.limits import refusing_damage
 from wardround.client.reading.packed import as_percent, is_percent_format, repacked
 from wardround.client.reading.table import Table
 from wardround.client.reading.words import value_key
-from wardround.client.settings import SiteSettings
+from wardround.client.settings import FileSettings
 from wardround.common.errors import InputError
 
 
-def read_workbook(path: Path, settings: SiteSettings, keep_blank_rows: bool) -> Table:
+def read_workbook(path: Path, settings: FileSettings, keep_blank_rows: bool) -> Table:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     def rows_of(name: str) -> list[list[str]]:

@@ -10,8 +10,9 @@ from pydantic import ValidationError, model_validator
 from wardround.common.errors import InputError
 from wardround.common.io.files import write_text
 from wardround.common.models.predictor import Predictor
-from wardround.common.protocol.records import PLAIN, Record
-from wardround.common.study.variables import ColumnPlan, Outcome, Variable
+from wardround.common.protocol.records import PLAIN, Record, added
+from wardround.common.study.recipe import Recipe
+from wardround.common.study.variables import Cohort, Outcome, Target, Variable
 
 
 class Model(Record):
@@ -19,7 +20,7 @@ class Model(Record):
 
     Attributes
     ----------
-    name, outcome, variables
+    name, outcome, variables, sources, cohort, id
         As in the study.
     optional, typical, matching, inputs
         How a new table is read for it: which variables may be absent, the numbers' usual values, which suggested
@@ -27,10 +28,10 @@ class Model(Record):
     predictor
         Its kind, threshold and fitted arrays.
     format
-        The file's format.
+        The file's format: 2 if it has formulas, a cohort or ordered levels, and else 1.
     """
 
-    format: Literal[1]
+    format: Literal[1, 2]
     name: str
     outcome: Outcome
     variables: dict[str, Variable]
@@ -39,6 +40,9 @@ class Model(Record):
     matching: Literal["exact", "stringent", "flexible"]
     predictor: Predictor
     inputs: list[str] = []  # The variables in the predictor's order, since the order of JSON keys may change.
+    sources: dict[str, Variable] = added({})
+    cohort: Cohort = added(Cohort())
+    id: str | None = added(None)
 
     @model_validator(mode="before")
     @classmethod
@@ -51,8 +55,13 @@ class Model(Record):
         return content | {"inputs": inputs, "variables": {name: variables[str(name)] for name in inputs}}
 
     @property
-    def column_plan(self) -> ColumnPlan:
-        return ColumnPlan(self.variables, self.inputs, self.matching)
+    def recipe(self) -> Recipe:
+        columns: dict[str, Variable | Target] = {
+            **self.variables,
+            self.outcome.name: self.outcome,
+            **self.sources,
+        }
+        return Recipe(columns, self.inputs, self.matching, self.id, self.cohort)
 
     def __repr__(self) -> str:
         return f"<wardround model: {self.predictor.kind} for {self.outcome.name}, {len(self.variables)} variables>"
@@ -97,6 +106,7 @@ class Model(Record):
         try:
             content = json.loads(path.read_bytes())
             model = cls.model_validate(content)
+            model.recipe.check()
             # This fails unless its arrays fit together.
             model.predictor.contributions(np.full((1, len(model.variables)), np.nan))
         except OSError as error:

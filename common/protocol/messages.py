@@ -24,6 +24,7 @@ from wardround.common.protocol.records import Floats, Record, Words
 from wardround.common.protocol.site_steps import CorrelatedPairs, Describe, Greet, MeasureFidelity
 from wardround.common.statistics.characteristics import LevelCounts, RareLevels, RowsUpTo, ValueSums
 from wardround.common.statistics.importance import ContributionSums
+from wardround.common.statistics.selection import CohortDigest, CohortSizes, Exclusions
 from wardround.common.statistics.survey import Histograms, Survey
 from wardround.common.study.study import Study
 
@@ -75,6 +76,7 @@ def allowed_steps(study: Study) -> dict[str, type[Step]]:
         *(arm.study.model.kind for arm in (study.arms() if study.comparison.arms else [])),
     }
     steps: list[type[Step]] = [Greet, KeyPart, SealKey, Describe, Survey, Histograms]
+    steps += [CohortSizes, CohortDigest, Exclusions] if study.recipe.selects else []
     steps += [RareLevels, LevelCounts, ValueSums, RowsUpTo, CorrelatedPairs, MeasureFidelity]
     steps += [step for kind in sorted(kinds) for step in family(kind).steps]
     steps += [

@@ -31,6 +31,16 @@ class Whole(Record):
     labelled: bool = False  # Whether to leave out the rows that have only auxiliary labels.
 
 
+class Selection(Record):
+    """What the rules and formulas did at a site, in patients. It leaves only in sums."""
+
+    excluded: list[
+        int
+    ]  # For each rule: all, those unknown, and those who lost only rows. Then those without outcome.
+    conditions: list[int]  # For each condition in a formula: the analysed of whom it is true, and false.
+    digest: int
+
+
 @dataclass
 class Sample:
     """What `Whole` selects."""
@@ -40,6 +50,7 @@ class Sample:
     patients: Patients
     named: int  # The patients as the results count them: by id, or else one for each row.
     rarer: Flags  # The rows outside the site's commonest class. In a regression, all that have an outcome.
+    selection: Selection | None = None
 
 
 class View(Record):

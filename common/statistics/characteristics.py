@@ -9,12 +9,13 @@ import numpy as np
 
 from wardround.common.privacy.floor import FloorTest
 from wardround.common.protocol.moves import SumStep, SumTable
-from wardround.common.protocol.records import Codes, Floats
+from wardround.common.protocol.records import Codes, Floats, added
 from wardround.common.protocol.rows import Sample, Whole
 from wardround.common.statistics.survey import code_counts, level_codes
 
 SKIP, EXACT, NOISY = range(3)
 FARTHEST = 1e7  # Spreads from the centre. A value beyond would not fit the fixed point.
+REACH = 4
 
 
 class RareLevels(FloorTest):
@@ -22,12 +23,16 @@ class RareLevels(FloorTest):
 
     sees: ClassVar = Whole
     levels: list[int]
+    untested: list[int] = added([])  # The columns whose levels all seem to have enough.
 
     def patients(self, rows: Sample) -> Floats:
         columns = zip(rows.values.T, self.levels, code_counts(self.levels), strict=False)
-        return np.concatenate(
-            [rows.patients.by_cell(level_codes(column, levels), size) for column, levels, size in columns]
-        )
+        counts = [
+            rows.patients.by_cell(level_codes(column, levels), size) for column, levels, size in columns
+        ]
+        for j in self.untested:
+            counts[j][:] = self.floor
+        return np.concatenate(counts)
 
 
 class LevelCounts(SumStep):
@@ -59,14 +64,19 @@ class ValueSums(SumStep):
     centres: Floats
     spreads: Floats
     how: Codes  # An exact sum of whole numbers would tell how many are known, where that is hidden.
+    limited: list[int] = added([])  # The columns whose values count up to `REACH`, with noise to cover that.
 
     def cells(self, view: Whole) -> list[SumTable]:
-        return [SumTable((1, 1, len(self.columns)), 1.0 * (self.how == NOISY))]
+        bounds = np.where(np.isin(self.columns, self.limited), REACH, 1.0 * (self.how == NOISY))
+        return [SumTable((1, 1, len(self.columns)), bounds)]
 
     def answer(self, rows: Sample) -> list[Floats]:
+        reaches = np.where(np.isin(self.columns, self.limited), REACH, FARTHEST)
         sums = [
-            np.nansum(((rows.values[:, j] - centre) / spread).clip(-FARTHEST, FARTHEST))
-            for j, centre, spread in zip(self.columns, self.centres, self.spreads, strict=True)
+            np.nansum(((rows.values[:, j] - centre) / spread).clip(-reach, reach))
+            for j, centre, spread, reach in zip(
+                self.columns, self.centres, self.spreads, reaches, strict=True
+            )
         ]
         return [np.array([[sums]])]
 

@@ -13,11 +13,13 @@ from wardround.common.errors import InputError
 from wardround.common.io.files import explain, read_toml
 from wardround.common.models.family import ModelSettings
 from wardround.common.models.registry import read_settings
+from wardround.common.protocol.records import added
 from wardround.common.study.overrides import flatten, replace_keys
+from wardround.common.study.recipe import Recipe
 from wardround.common.study.variables import (
     DEFAULT_FLOOR,
     Augmentation,
-    ColumnPlan,
+    Cohort,
     Label,
     Outcome,
     Settings,
@@ -91,6 +93,8 @@ class Study(Settings):
         The column that tells patients apart.
     outcome, variables, auxiliary
         What to predict, the inputs by name, and further targets that are known only in training.
+    sources, cohort
+        Further columns that only formulas and rules read, and who is in the study.
     subgroups
         The variables by which the results are also shown, with cut points for a number.
     model, validation, sites, harmonization, quality, augmentation, comparison
@@ -112,16 +116,28 @@ class Study(Settings):
     quality: Quality = Quality()
     augmentation: Augmentation = Augmentation()
     comparison: Comparison = Comparison()
+    sources: dict[str, Variable] = added({}, max_length=MAX_VARIABLES)
+    cohort: Cohort = added(Cohort())
 
     _read_model = field_validator("model", mode="before")(read_settings)
 
     @model_validator(mode="after")
     def _columns_have_one_role(self) -> Self:
-        names = [*self.variables, self.outcome.name, *self.auxiliary, *filter(None, [self.id])]
+        names = [*self.variables, self.outcome.name, *self.auxiliary, *self.sources, *filter(None, [self.id])]
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(
-                f"`{twice[0]}` has two roles among inputs, outcome, auxiliary targets and id. Keep one."
+                f"`{twice[0]}` has two roles among inputs, sources, outcome, auxiliary targets and id. Keep one."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _cohort_can_be_built(self) -> Self:
+        if dates := [name for name, variable in self.variables.items() if variable.type == "date"]:
+            raise ValueError(
+                f"`{dates[0]}` is a date, and no date may leave a site. Move it to [sources], and make a "
+                "variable from it with a formula, such as days(FROM, TO)."
+            )
+        self.recipe.check()
         return self
 
     @model_validator(mode="after")
@@ -175,8 +191,11 @@ class Study(Settings):
         return {**self.variables, **self.outcome.outcome_type.columns(self.outcome), **self.auxiliary}
 
     @property
-    def column_plan(self) -> ColumnPlan:
-        return ColumnPlan(self.columns, list(self.columns), self.harmonization.matching, self.id)
+    def recipe(self) -> Recipe:
+        columns = self.columns
+        return Recipe(
+            columns | self.sources, list(columns), self.harmonization.matching, self.id, self.cohort
+        )
 
     @property
     def places(self) -> Places:
@@ -230,7 +249,7 @@ class Study(Settings):
         changes = dict(flatten(overrides))
         if changes.get("model.kind", self.model.kind) != self.model.kind:
             content.pop("model", None)  # One family's settings mean nothing to another.
-        replace_keys(content, changes, self.columns, source)
+        replace_keys(content, changes, self.recipe.columns, source)
         study = _validate(content, source)
         if (
             "validation.site" in changes

@@ -2,21 +2,23 @@
 
 Once harmonized, every column is an array of floats with NaN for missing. A number is itself, in the
 study's unit. A category is its position in `levels`, so that it means the same at every site. A binary
-value is 0 or 1.
+value is 0 or 1, and a date is its seconds since 1970.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from wardround.common.outcomes import outcome_type
+from wardround.common.protocol.records import added
 
 if TYPE_CHECKING:
     from wardround.common.outcomes.base import OutcomeType
 
 DEFAULT_FLOOR = 5
 MAX_LEVELS = 200
+MAX_RULES = 50
+_YES = frozenset(["1", "true", "yes"])
 
 
 def _as_text(value: object) -> object:
@@ -39,6 +41,47 @@ class Settings(BaseModel):
     )
 
 
+Take = Literal["first", "last", "min", "max", "mean", "first_row", "last_row"]
+
+
+class Window(Settings):
+    """The time in which a patient's rows count. A single length runs from the date `after`. Both ends are inside."""
+
+    after: str
+    hours: float | tuple[float, float] | None = None
+    days: float | tuple[float, float] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_length(self) -> Self:
+        if (self.hours is None) == (self.days is None) or self._ends[0] > self._ends[1]:
+            raise ValueError("give `hours` or `days`: a length, such as 24, or [from, to], such as [-6, 24].")
+        return self
+
+    @property
+    def _ends(self) -> tuple[float, float]:
+        length = self.hours or self.days or 0
+        return length if isinstance(length, tuple) else (0, length)
+
+    @property
+    def seconds(self) -> tuple[float, float]:
+        hours = 1 if self.days is None else 24
+        return self._ends[0] * hours * 3600, self._ends[1] * hours * 3600
+
+    @property
+    def words(self) -> str:
+        unit = "hours" if self.days is None else "days"
+        return f"from {self._ends[0]:g} to {self._ends[1]:g} {unit} after {self.after}"
+
+
+class Cohort(Settings):
+    """Who is in the study, and how a patient's rows become one."""
+
+    include: list[str] = Field([], max_length=MAX_RULES)
+    one_row: bool = False
+    time: str | None = None
+    take: Literal["first", "last", "first_row", "last_row"] = "first"
+
+
 class Column(Settings):
     description: str = ""
     unit: str = ""
@@ -48,6 +91,9 @@ class Column(Settings):
     aliases: list[str] = Field([], description="Other names under which a site may hold the column.")
     missing: list[Label] = Field([], description="Codes that mean missing.")
     type: str
+    formula: str = added("")
+    take: Take | None = added(None)
+    window: Window | None = added(None)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -57,11 +103,19 @@ class Column(Settings):
             raise ValueError("a level appears twice in `levels`. Remove one.")
         if strays := set(self.level_aliases) - set(self.levels):
             raise ValueError(f"`level_aliases` names {sorted(strays)}. Add them to `levels`.")
+        if self.take == "mean" and self.value_type != "number":
+            raise ValueError('only a number has a mean. Choose another `take`, such as "max" or "first".')
+        if self.take in ("min", "max") and not self.has_order:
+            raise ValueError(f"its levels have no order, so none is the {self.take}. Choose another `take`.")
         return self
 
     @property
+    def has_order(self) -> bool:
+        return self.value_type != "category"
+
+    @property
     def value_type(self) -> str:
-        """How it is read: as a "number", "binary" or "category"."""
+        """How it is read: as a "number", "binary", "category" or "date"."""
         return self.type
 
     @property
@@ -71,14 +125,28 @@ class Column(Settings):
 
 
 class Variable(Column):
-    """An input. A binary one without `levels` takes the usual spellings of no and yes."""
+    """An input, or a source for formulas. A binary one without `levels` takes the usual spellings of no and yes."""
 
-    type: Literal["number", "binary", "category"]
+    type: Literal["number", "binary", "category", "date"]
+    ordered: bool = added(False)
+
+    @property
+    def has_order(self) -> bool:
+        return self.ordered or self.type != "category"
+
+    @property
+    def unordered_levels(self) -> int:
+        """How many levels a model tells apart. It takes ordered ones as a number, their rank."""
+        return 0 if self.ordered and len(self.levels) > 2 else len(self.labels)
 
     @model_validator(mode="after")
     def _levels_fit_type(self) -> Self:
         if self.type == "number" and self.levels:
             raise ValueError('a number has no `levels`. Remove them, or set type = "category".')
+        if self.type == "date" and (self.levels or self.range or self.unit):
+            raise ValueError("a date has no `levels`, `range` or `unit`. Limit it by a rule under [cohort].")
+        if self.ordered and not self.levels:
+            raise ValueError('only `levels` can be `ordered`. List them, with type = "category".')
         if self.type == "binary" and len(self.levels) not in (0, 2):
             raise ValueError('a binary variable has two `levels`. For more, set type = "category".')
         if self.type == "category" and not self.levels:
@@ -104,6 +172,8 @@ class Target(Column):
             raise ValueError("only a binary target has `positive` and `negative`. Remove them.")
         if both := set(self.positive) & set(self.negative):
             raise ValueError(f"{sorted(both)} is both `positive` and `negative`. Keep it in one.")
+        if self.formula and not (set(self.positive) <= _YES and _YES.isdisjoint(self.negative)):
+            raise ValueError("a `formula` says itself who has the event. Remove `positive` and `negative`.")
         return self
 
     @property
@@ -135,12 +205,3 @@ class Augmentation(Settings):
     def growth(self) -> float:
         """How many rows teach, for each real one."""
         return {"real": 1, "virtual": self.ratio}.get(self.train_on, 1 + self.ratio)
-
-
-class ColumnPlan(NamedTuple):
-    """How a table becomes a model's columns. Training and `predict` each have one, and follow it the same way."""
-
-    read: Mapping[str, Variable | Target]  # What is sought in the table,
-    seen: Sequence[str] = ()  # and of that, what the model sees, in order. By default, all of it.
-    matching: str = "exact"  # Which suggested matches apply.
-    id: str | None = None  # The patient column, which is read and never seen.

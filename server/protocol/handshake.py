@@ -15,7 +15,7 @@ def read_greeting(label: str, reply: bytes, known_name: str | None, study: Study
         greeting = Greeting.model_validate(records[0] if records else None)
         if known_name not in (None, greeting.name):
             raise ValueError("it uses another site's name")
-        if list(greeting.columns) != list(study.columns):
+        if list(greeting.columns) != list(study.recipe.columns):
             raise ValueError("it lists other columns than the study's")
     except ValueError as error:
         raise broken(label, error) from None

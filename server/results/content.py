@@ -45,6 +45,7 @@ def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: s
             "sites": list(saved.fold.train),
             "progress": {"title": saved.fit.progress_title, "points": saved.fit.progress},
         },
+        "definitions": study.recipe.cohort_in_words(),
         "metrics": {},
         "tested": None,
         "curves": {},
@@ -105,7 +106,7 @@ def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
 def _is_approximate(found: Findings, sites: tuple[str, ...]) -> bool:
     """Whether these sites' rows and events together may be off by a few."""
     if found.study.outcome.levels:
-        return sites != found.design.sites or found.characteristics.columns[-1].approximate is not None
+        return sites != found.design.sites or bool(found.characteristics.columns[-1].approximate)
     counts = [found.counts[site] for site in sites]
     hidden = any(each.rows is None or (found.study.outcome.labels and each.events is None) for each in counts)
     return sites != found.design.sites and (hidden or any(each.approximate for each in counts))
@@ -118,16 +119,15 @@ def _variables(found: Findings) -> list[Json]:
         zip(found.study.variables.items(), table.columns, strict=False)
     ):
         missing, *known = column.counts
+        codes = ["missing", *(variable.labels or ["rows"])]
         entry: Json = {
             "name": name,
             "overlap": found.profile.overlap(name, found.design.sites),
             "used": j not in found.saved.layout.unused,
             "rows": _known_rows(table.rows, column),
             "missing": missing,
-            "approximate": [],
+            "approximate": [codes[code] for code in column.approximate] + ["mean"] * column.rough_mean,
         }
-        if column.approximate is not None:
-            entry["approximate"] = [["missing", *(variable.labels or ["rows"])][column.approximate]]
         if variable.labels:
             entry["levels"] = dict(zip(variable.labels, known, strict=True))
         elif column.mean is not None:
@@ -169,7 +169,7 @@ def _subgroups(found: Findings, evaluation: Evaluation) -> list[Json]:
                     "level": level,
                     "rows": rows,
                     "events": round(counts[1]) if has_events and measures else None,
-                    "approximate": not exact or column.approximate == code,
+                    "approximate": not exact or code in column.approximate,
                     "metrics": {metric: estimate.interval() for metric, estimate in metrics.items()},
                 }
             )

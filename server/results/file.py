@@ -26,7 +26,7 @@ def read_results(source: Path) -> Json:
             f"{source} has format {results['format']!r}, and this version reads up to {FORMAT}. Upgrade wardround."
         )
     try:
-        return _from_format_1(results) if results["format"] == 1 else results
+        return _with_later_keys(_from_format_1(results) if results["format"] == 1 else results)
     except (KeyError, TypeError, ZeroDivisionError) as error:
         raise damaged(source, error) from None
 
@@ -35,6 +35,15 @@ def damaged(source: Path, error: Exception) -> InputError:
     return InputError(
         f"{source} is incomplete or was edited ({error!r}). Restore it, or run the study again."
     )
+
+
+def _with_later_keys(results: Json) -> Json:
+    """Format 2 has gained keys since its first release."""
+    flow = results["flow"]
+    unit = "patient" if flow["analysed"]["rows"] == flow["analysed"]["patients"] else "row"
+    count = flow["analysed"]["rows"] + flow["excluded"]["rows"] + flow["excluded"]["without_outcome"]
+    assessed = {"count": count, "unit": unit, "approximate": bool(flow["excluded"]["sites_with_few"])}
+    return {"definitions": []} | results | {"flow": {"assessed": assessed, "criteria": []} | flow}
 
 
 def _from_format_1(results: Json) -> Json:

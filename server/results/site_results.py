@@ -70,6 +70,8 @@ def _flow(found: Findings, sites: list[Json]) -> Json:
     left_out = [site for site in sites if site["role"] == "left out"]
     unlabelled = [site["without_outcome"] for site in sites]
     return {
+        "assessed": _assessed(found, unlabelled),
+        "criteria": found.selected.criteria,
         "analysed": analysed,
         "trained": {
             "sites": len(train),
@@ -84,3 +86,20 @@ def _flow(found: Findings, sites: list[Json]) -> Json:
             "sites_with_few": unlabelled.count(None),
         },
     }
+
+
+def _assessed(found: Findings, unlabelled: list[int | None]) -> Json:
+    """The starting number, as the sum of the published parts. A hidden part counts as nobody."""
+    table, selected = found.characteristics, found.selected
+    if not selected.criteria:
+        unit = "patient" if table.rows == table.patients else "row"
+        return {
+            "count": table.rows + sum(filter(None, unlabelled)),
+            "unit": unit,
+            "approximate": None in unlabelled,
+        }
+    without = selected.without_outcome or 0
+    if table.rows == table.patients and None not in unlabelled:
+        without = sum(filter(None, unlabelled))
+    excluded = sum(int(each["excluded"] or 0) for each in selected.criteria)
+    return {"count": table.patients + without + excluded, "unit": "patient", "approximate": True}

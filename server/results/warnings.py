@@ -25,6 +25,7 @@ def attention(found: Findings, results: Json) -> list[dict[str, str]]:
         *_doubts_of_sites(found),
         *_sites(found, results),
         *_patients(found),
+        *_cohort(found),
         *_privacy(found),
         *_validation(found, results),
         *_columns(found, results),
@@ -42,7 +43,7 @@ def _listing(topic: str, title: str, names: Collection[str], advice: str = "", m
 def _doubts_of_sites(found: Findings) -> Iterator[Note]:
     """What the sites noticed as they read their own tables."""
     doubts = []
-    for name in found.study.columns:
+    for name in found.study.recipe.columns:
         units = {}
         for site in found.design.sites:
             for remark in found.greetings[site].columns[name].conversion.split("; "):
@@ -115,6 +116,17 @@ def _patients(found: Findings) -> Iterator[Note]:
     )
 
 
+def _cohort(found: Findings) -> list[Note]:
+    analysed = found.characteristics.patients
+    rules = [
+        f"{each['rule']} (≈{unknown:,})"
+        for each in found.selected.criteria
+        if (unknown := int(each["unknown"] or 0)) > MANY_WITHOUT_OUTCOME * analysed
+    ]
+    advice = "They may differ from the others. To keep them, add `or not known(NAME)` to the rule."
+    return _listing("sites", "Many patients were excluded because a rule lacks a value", rules, advice)
+
+
 def _privacy(found: Findings) -> Iterator[Note]:
     floors = {name: found.greetings[name].floor for name in found.design.sites}
     yield from _listing(
@@ -144,6 +156,7 @@ def _rare_levels(found: Findings, results: Json) -> Iterator[Note]:
     rare = [
         f"{variable['name']} = {level}"
         for variable, scale in zip(results["variables"], found.saved.layout.scales, strict=True)
+        if not found.study.variables[variable["name"]].ordered  # Its rare levels join their neighbours.
         for (level, count), share in zip(variable.get("levels", {}).items(), scale.shares[1:], strict=False)
         if variable["used"] and count != 0 and not share
     ]

@@ -10,7 +10,8 @@ APPROXIMATE = (
 
 def unit_of_count(results: Json) -> str:
     """Rows are patients unless some patients have several."""
-    return "patient" if all(part["rows"] == part["patients"] for part in results["flow"].values()) else "row"
+    parts = [results["flow"][key] for key in ("analysed", "trained")]
+    return "patient" if all(part["rows"] == part["patients"] for part in parts) else "row"
 
 
 def count_heading(results: Json) -> str:

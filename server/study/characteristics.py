@@ -1,5 +1,6 @@
 """The table of patient characteristics: exact where a count meets the floor in total, and hidden where it does not."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,14 +20,16 @@ from wardround.server.study.shielding import shielding_count
 from wardround.server.study.survey import Surveyed
 
 ANALYSED = Whole(labelled=True)
+SPARE = 2  # Patients by which a count that only noise protects must clear the floor.
 
 
 @dataclass
 class ColumnSummary:
     counts: list[int | None]  # Rows by code: missing, then each level or "known". None is under the floor.
-    approximate: int | None  # The code that shields those.
+    approximate: list[int]  # The codes whose counts carry noise, as does the one that shields those.
     mean: float | None = None
     quartiles: list[float] | None = None
+    rough_mean: bool = False
 
 
 @dataclass
@@ -40,10 +43,15 @@ def _levels(study: Study) -> list[int]:
     return [len(column.labels) for column in (*study.variables.values(), study.outcome)]
 
 
-def level_sizes(study: Study, sites: tuple[str, ...], floor: int) -> Plan[list[Ints]]:
+def level_sizes(
+    study: Study, sites: tuple[str, ...], floor: int, pointed: Collection[str] = ()
+) -> Plan[list[Ints]]:
     """For each input and the outcome, the `Size` of each code. Refuses an outcome that cannot be learned."""
     counts = code_counts(_levels(study))
-    step = RareLevels(floor=floor, size=sum(counts), tells_none=True, levels=_levels(study))
+    untested = [j for j, name in enumerate(study.variables) if name in pointed]
+    step = RareLevels(
+        floor=floor, size=sum(counts), tells_none=True, levels=_levels(study), untested=untested
+    )
     [(totals,)] = yield [Sum(step, ANALYSED, sites)]
     sizes = np.split(step.read(totals), np.cumsum(counts)[:-1])
     if study.outcome.labels and np.count_nonzero(sizes[-1]) == 1:
@@ -57,18 +65,30 @@ def level_sizes(study: Study, sites: tuple[str, ...], floor: int) -> Plan[list[I
 
 
 def characteristics(
-    study: Study, sites: tuple[str, ...], floor: int, sizes: list[Ints], surveyed: Surveyed
+    study: Study,
+    sites: tuple[str, ...],
+    floor: int,
+    sizes: list[Ints],
+    surveyed: Surveyed,
+    pointed: Collection[str] = (),
 ) -> Plan[Characteristics]:
+    """Every figure of a `pointed` column carries noise."""
     levels = _levels(study)
-    how = [_how(own, surveyed, j, levels[j]) for j, own in enumerate(sizes)]
+    rough = {j for j, name in enumerate(study.variables) if name in pointed}
+    how = [
+        np.full(len(own), NOISY) if j in rough else _how(own, surveyed, j, levels[j])
+        for j, own in enumerate(sizes)
+    ]
     numbers = [j for j, count in enumerate(levels[:-1]) if not count and sizes[j][1] == Size.ENOUGH]
     guesses = [
         surveyed.columns[j] if surveyed.columns[j].total else Groups.exact(np.zeros(1)) for j in numbers
     ]
     centres, spreads = np.reshape([moments(guess) for guess in guesses], (-1, 2)).T
-    adding = ValueSums(
-        columns=numbers, centres=centres, spreads=spreads, how=np.array([how[j][1] for j in numbers])
-    )
+    # Where a formula gives nearly everyone the same value, an exact mean would give the value of the others.
+    derived = [bool(variable.formula) for variable in study.variables.values()]
+    limited = [j for j in numbers if j in rough or (derived[j] and len(surveyed.columns[j].means) < 2)]
+    ways = np.array([how[j][1] for j in numbers])
+    adding = ValueSums(columns=numbers, centres=centres, spreads=spreads, how=ways, limited=limited)
     counting = LevelCounts(levels=levels, how=np.concatenate(how))
 
     def count() -> Plan[tuple[Floats, Floats, Floats]]:
@@ -86,8 +106,9 @@ def characteristics(
         found.columns.append(_column(own, size, asked, found.rows, floor))
     for j, centre, spread, total in zip(numbers, centres, spreads, sums, strict=True):
         column = found.columns[j]
-        column.mean = float(centre + spread * total / (column.counts[1] or 1))
-        column.quartiles = quartiles.get(j)
+        if column.counts[1]:
+            column.mean = float(centre + spread * total / column.counts[1])
+            column.quartiles, column.rough_mean = quartiles.get(j), j in limited
     return found
 
 
@@ -104,8 +125,11 @@ def _how(sizes: Ints, surveyed: Surveyed, column: int, levels: int) -> Ints:
 def _column(counts: Floats, sizes: Ints, how: Ints, rows: int, floor: int) -> ColumnSummary:
     shown: list[int | None] = [None if way == SKIP else round(n) for n, way in zip(counts, how, strict=True)]
     if NOISY not in how:
-        return ColumnSummary(shown, None)
+        return ColumnSummary(shown, [])
+    if (how == NOISY).all():
+        shown = [n if n and n >= floor + SPARE else None for n in shown]
+        return ColumnSummary([n and min(n, rows) for n in shown], [code for code, n in enumerate(shown) if n])
     shield, hidden = int(how.argmax()), [(1, floor - 1)] * int((sizes == Size.FEW).sum())
     left = rows - round(counts[how == EXACT].sum())
     shown[shield] = max(shielding_count(left, counts[shield], hidden), floor)
-    return ColumnSummary(shown, shield)
+    return ColumnSummary(shown, [shield])

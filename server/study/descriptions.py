@@ -49,7 +49,7 @@ class Descriptions:
             )
         unused = self._unused(fold, arm, inputs)
         inputs = [Groups.pool([]) if j in unused else groups for j, groups in enumerate(inputs)]
-        levels = [len(variable.labels) for variable in study.variables.values()]
+        levels = [variable.unordered_levels for variable in study.variables.values()]
         edges = [
             np.empty(0) if count else cut_points(groups) for groups, count in zip(inputs, levels, strict=True)
         ]

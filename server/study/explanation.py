@@ -26,7 +26,10 @@ def explain(
     """The variables, most important first, with an effect shape for the leading ones."""
     edges = [edges[len(edges) // POINTS // 2 :: len(edges) // POINTS + 1] for edges in layout.grid.edges]
     rows = min(MOST_ROWS, MOST_CELLS // len(edges)) // len(sites)
-    grid = Grid(levels=layout.grid.levels, edges=edges)
+    levels = [len(variable.labels) for variable in study.variables.values()]  # Ordered ones too, one by one.
+    grid = Grid(
+        levels=levels, edges=[own[: 0 if count else None] for own, count in zip(edges, levels, strict=True)]
+    )
     largest = np.abs(predictor.contributions(layout.examples(EXAMPLES))).max(axis=(0, 2))
     reach = ROOM * np.maximum(largest, largest.max() / 1000) + 1e-300
     step = ContributionSums(

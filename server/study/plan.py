@@ -6,6 +6,7 @@ from typing import Any
 
 from wardround.common.models.rare_levels import untaught_variables
 from wardround.common.protocol.moves import Plan, Relay, both, together
+from wardround.common.protocol.records import Ints
 from wardround.common.protocol.rows import Whole
 from wardround.common.protocol.site_steps import Description, Greeting, MeasureFidelity
 from wardround.common.statistics.fidelity import Fidelity
@@ -17,6 +18,7 @@ from wardround.server.study.characteristics import Characteristics, characterist
 from wardround.server.study.descriptions import Descriptions, profile
 from wardround.server.study.explanation import explain
 from wardround.server.study.folds import Design, SiteSize, design
+from wardround.server.study.selection import Selected, check_cohort, count_exclusions
 from wardround.server.study.site_checks import check_across_sites
 from wardround.server.study.site_counts import SiteCount, describe_sites, site_counts, totals_at
 from wardround.server.study.training import Trained, jobs, rounds_of, train
@@ -37,6 +39,7 @@ class Findings:
     counts: dict[str, SiteCount]
     saved: Trained
     doubts: list[str]  # About a site's units or codes.
+    selected: Selected
     importance: list[dict[str, Any]] = field(default_factory=list)
     untaught: list[int] = field(default_factory=list)  # Variables that the floor kept from the saved model.
     evaluation: Evaluation | None = None
@@ -58,25 +61,36 @@ def study_plan(
     _, described = yield from both(roster.agree_on_keys(sites, mask_groups), describe_sites(study, members))
     doubts = check_across_sites(study, described)
 
-    sizes, surveyed = yield from both(
-        level_sizes(study, sites, chosen.floor), profile(study, chosen, greetings, arms)
+    (selected, sizes), surveyed = yield from both(
+        _count(study, chosen), profile(study, chosen, greetings, arms)
     )
     planned = jobs(chosen, surveyed, described, arms, repeats)
     expect(OTHER_ROUNDS + max(map(rounds_of, planned)))
     table, trained = yield from both(
-        characteristics(study, sites, chosen.floor, sizes, surveyed.surveyed(sites)),
+        characteristics(study, sites, chosen.floor, sizes, surveyed.surveyed(sites), selected.pointed),
         together([train(each) for each in planned]),
     )
     saved = next(each for each in trained if each.run == 0 and each.fold.saved)
     counts = site_counts(study, members, described, table)
     found = Findings(
-        study, arms, repeats, greetings, chosen, described, surveyed, table, counts, saved, doubts
+        study, arms, repeats, greetings, chosen, described, surveyed, table, counts, saved, doubts, selected
     )
 
     yield from together(
         [_evaluate(found, trained), _explain(found), _find_untaught(found), _measure_fidelity(found)]
     )
     return found
+
+
+def _count(study: Study, chosen: Design) -> Plan[tuple[Selected, list[Ints]]]:
+    """Who remains, and which of their levels meet the floor."""
+    pointed, exclusions = yield from check_cohort(study, chosen.sites, chosen.floor)
+    selected, sizes = yield from both(
+        count_exclusions(study, exclusions, chosen.sites, chosen.floor),
+        level_sizes(study, chosen.sites, chosen.floor, pointed),
+    )
+    selected.pointed = pointed
+    return selected, sizes
 
 
 def _evaluate(found: Findings, trained: list[Trained]) -> Plan[None]:

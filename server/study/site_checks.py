@@ -29,7 +29,10 @@ def check_across_sites(study: Study, described: dict[str, Description]) -> list[
     odd: list[str] = []
     for j, (name, column) in enumerate(study.columns.items()):
         if not column.labels and name not in study.harmonization.trust_scale:
-            odd += _odd_scales(name, {site: own.columns[j] for site, own in described.items()})
+            made_from = (
+                [other for other in study.recipe.behind([name]) if other != name] if column.formula else []
+            )
+            odd += _odd_scales(name, made_from, {site: own.columns[j] for site, own in described.items()})
     shape = len(described), len(study.variables)
     rows = np.reshape([own.evidence for own in described.values()], shape).astype(float)
     links = np.reshape([[r or 0 for r in own.associations] for own in described.values()], shape)
@@ -53,7 +56,7 @@ def check_across_sites(study: Study, described: dict[str, Description]) -> list[
     return [f"{title}: {places}." for title, places in notes.items() if places]
 
 
-def _odd_scales(name: str, by_site: dict[str, Groups]) -> Iterator[str]:
+def _odd_scales(name: str, made_from: list[str], by_site: dict[str, Groups]) -> Iterator[str]:
     everyone = Groups.pool(list(by_site.values()))
     # One group shows no spread, and a number that is often negative has no typical size.
     by_site = {site: g for site, g in by_site.items() if len(g.means) > 1 and g.means[-1] > 0}
@@ -73,10 +76,11 @@ def _odd_scales(name: str, by_site: dict[str, Groups]) -> Iterator[str]:
         if not (doubt := doubt_about(by_site[site], others, "other sites have", agreed)):
             continue
         if doubt.sure:
+            unit = f"the unit of {' or '.join(made_from)}" if made_from else "its unit"
             raise InputError(
-                f"At site {site}, `{name}` {doubt.text}. If its unit differs, declare `unit` or `factor` under "
-                f'[columns.{name}] in that site\'s TOML. If the difference is real, add "{name}" to '
-                "`harmonization.trust_scale` in the study."
+                f"At site {site}, `{name}` {doubt.text}. If {unit} differs, declare `unit` or `factor` under "
+                f"[columns.{'NAME' if made_from else name}] in that site's TOML. If the difference is real, add "
+                f'"{name}" to `harmonization.trust_scale` in the study.'
             )
         yield f"at {site}, `{name}` {doubt.text}"
 

@@ -6,6 +6,26 @@ from wardround.client.reading.redcap import Visits
 from wardround.common.protocol.records import Flags, Floats
 
 
+def join_visits(visits: Visits, columns: dict[str, Floats], targets: list[str]) -> list[str]:
+    """Fill the rows of the outcome from the patient's other rows, in place, or all rows if there is no outcome.
+
+    Returns the columns in which some patient had several values.
+    """
+    inputs = [values for name, values in columns.items() if name not in targets]
+    rows = (
+        outcome_rows(visits, columns[targets[0]], inputs) if targets else np.ones(len(visits.patients), bool)
+    )
+    if rows is None:
+        return []
+    chosen_from = [
+        name for name in columns if name not in targets[:1] and gather(visits, columns[name], rows)
+    ]
+    spare = ~rows & np.isin(visits.patients, visits.patients[rows])
+    for name in targets:
+        columns[name][spare] = np.nan  # Or the patient would count again on these rows.
+    return chosen_from
+
+
 def outcome_rows(visits: Visits, outcome: Floats, inputs: list[Floats]) -> Flags | None:
     """The rows that stand for the patients, or None if it cannot be told which outcome goes with the inputs."""
     labelled = ~np.isnan(outcome)

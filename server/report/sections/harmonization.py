@@ -26,6 +26,7 @@ MATCHES = {
     "confirmed": "confirmed by the steward",
     "stringent": "automatic, unconfirmed",
     "flexible": "automatic, unconfirmed",
+    "derived": "by the study's formula",
     "absent": "absent",
     "misfit": "values do not fit",
 }

@@ -35,7 +35,11 @@ def _data(results: Json) -> Iterator[str]:
     if statuses & {"stringent", "flexible"}:
         yield "Some columns were matched automatically by name, without a steward's confirmation."
     yield "Unreadable values and those outside a declared range were treated as missing."
-    yield "The model accepts missing predictors, so no patient was excluded because of them."
+    if results["definitions"]:
+        yield "Every site built its cohort from the same definitions."
+        yield from results["definitions"]
+    if not flow["criteria"]:
+        yield "The model accepts missing predictors, so no patient was excluded because of them."
     yield "Rows without an outcome were not evaluated."
     if left := flow["excluded"]["sites"]:
         yield f"We left out {counted(left, 'site')} with too few patients."

@@ -1,81 +1,22 @@
 """Who took part: the flow of patients, the sites, and the patients' characteristics."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from wardround.common.io.formatting import counted, percent
 from wardround.common.outcomes import report_parts
-from wardround.server.report.blocks import Block, Cell, Figure, Panel, ReportTable
-from wardround.server.report.drawing.svg import GUIDE, INK, Drawing, element, label
+from wardround.server.report.blocks import Block, Cell, ReportTable
+from wardround.server.report.sections.flow import flow
 from wardround.server.results import wording
 from wardround.server.results.file import Json
 
-BOX_WIDTH, BOX_HEIGHT, GAP = 212, 70, 22  # Of the flow chart, in pixels.
-
 
 def patients(results: Json) -> Iterator[Block]:
-    yield _flow(results)
+    yield from flow(results)
     yield _sites(results)
     if "classes" in results["curves"]:
         yield _classes(results)
     yield _characteristics(results)
-
-
-def _flow(results: Json) -> Figure:
-    flow = results["flow"]
-    unit = wording.unit_of_count(results)
-
-    def size(part: Json, rough: str = "") -> str:
-        rows = f", {rough}{counted(part['rows'], 'row')}" if unit == "row" else ""
-        return rough + counted(part["patients"], "patient") + rows
-
-    excluded = flow["excluded"]
-    unknown = counted(excluded["without_outcome"], "row")
-    if excluded["sites_with_few"]:
-        unknown = f"Over {unknown}" if excluded["without_outcome"] else "A few rows"
-    rough = "≈" * wording.split_is_approximate(results)
-    lines = ["Nobody"]
-    if tested := results["tested"]:
-        sites = counted(tested["sites"], "site")
-        rows = wording.tested_size(results)
-        events = wording.tested_events(results)
-        lines = [sites, f"{rows}, {events}" if events else rows]
-        if events and unit == "row":  # Too long for one line.
-            lines = [f"{sites}, {rows}", events]
-    too_small = counted(excluded["sites"], "site")
-    boxes = [
-        ("Answered the study", counted(len(results["sites"]), "site")),
-        ("Excluded", f"{too_small} too small to join", f"{unknown} without an outcome"),
-        ("Analysed", counted(flow["analysed"]["sites"], "site"), size(flow["analysed"])),
-        ("Trained the saved model", counted(flow["trained"]["sites"], "site"), size(flow["trained"], rough)),
-        (f"Tested ({results['validation']['scheme']})" if tested else "Tested", *lines),
-    ]
-    note = wording.APPROXIMATE if any("≈" in line for box in boxes for line in box) else ""
-    return Figure(
-        "flow", "Flow of sites and patients", [Panel("flow", "", _flow_chart(boxes))], note, "whole"
-    )
-
-
-def _flow_chart(boxes: Sequence[Sequence[str]]) -> Drawing:
-    """Five boxes, each a title and its lines."""
-    step, row = BOX_WIDTH + GAP, BOX_HEIGHT + GAP
-    places = [(1 + step * i, 1 + row * j) for i, j in ((0, 0), (1, 0), (0, 1), (0, 2), (1, 2))]
-    middle, centre = 1 + BOX_HEIGHT / 2, 1 + BOX_WIDTH / 2
-    right, down = "m-5 -4l5 4l-5 4", "m-4 -5l4 5l4 -5"
-    arrows = (
-        f"M{1 + BOX_WIDTH} {middle}h{GAP - 2}{right}"
-        f"M{centre} {1 + BOX_HEIGHT}v{GAP - 2}{down}M{centre} {1 + row + BOX_HEIGHT}v{GAP - 2}{down}"
-        f"M{1 + BOX_WIDTH} {middle + row}H{centre + step}V{2 * row - 1}{down}"
-    )
-    shapes = [element("path", d=arrows, stroke=GUIDE, fill="none")]
-    for (x, y), (title, *lines) in zip(places, boxes, strict=True):
-        fill = "#fff" if title == "Excluded" else "#eef5fa"
-        shapes.append(
-            element("rect", x=x, y=y, width=BOX_WIDTH, height=BOX_HEIGHT, rx=6, fill=fill, stroke="#c5d0db")
-        )
-        shapes.append(label(title, x + 12, y + 18, fill=INK, font_weight="600"))
-        shapes += [label(line, x + 12, y + 37 + 17 * i, fill=INK) for i, line in enumerate(lines)]
-    return Drawing(step + BOX_WIDTH + 2, 2 * row + BOX_HEIGHT + 2, shapes)
 
 
 def _sites(results: Json) -> ReportTable:

@@ -51,9 +51,10 @@ def study_file(results: Json) -> Iterator[Block]:
     versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
     yield Text([f"Seed {study['seed']}, engine {results['engine']}; {versions}."])
     # Sections are written one by one, since tomlkit slows down on a table with thousands of keys.
-    head = {key: value for key, value in study.items() if key != "variables"}
+    head = {key: value for key, value in study.items() if key not in ("sources", "variables")}
     parts = [head | {"outcome": _declared(study["outcome"])}]
-    parts += [{"variables": {name: _declared(column)}} for name, column in study["variables"].items()]
+    for section in ("sources", "variables"):
+        parts += [{section: {name: _declared(column)}} for name, column in study.get(section, {}).items()]
     text = "\n".join(tomlkit.dumps(_without_none(part)) for part in parts)
     yield Text([text], "The study as it ran, with defaults filled in", code=True)
 

@@ -86,8 +86,14 @@ def review(
     chosen = _load(study, site, overrides)
     table = prepare(site.name, site.data, chosen)
     roles = dict.fromkeys(chosen.variables, "input") | {chosen.outcome.name: "outcome"}
+    roles |= dict.fromkeys(chosen.sources, "source, which never leaves")
     variables = [
-        (name, roles.get(name, "auxiliary outcome"), note.source or "", note.conversion)
+        (
+            name,
+            roles.get(name, "auxiliary outcome"),
+            note.source or "(computed)" * (note.status == "derived"),
+            note.conversion,
+        )
         for name, note in table.facts.columns.items()
     ]
     if source := table.facts.id_source:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from wardround.client.augment import MAX_AUC, MIN_PATIENTS, Membership, Tested, make_tested
-from wardround.client.harmonize.harmonize import Harmonized, harmonize
+from wardround.client.harmonize.harmonize import harmonize
+from wardround.client.harmonize.records import Harmonized
 from wardround.client.harmonize.values import read_column
 from wardround.client.reading import Source, Table, open_table
 from wardround.client.reading.numbers import parse
@@ -169,10 +170,10 @@ def _in_words(values: Floats, study: Study, spellings: Mapping[str, list[str]]) 
 def _own_spellings(table: Table, harmonized: Harmonized, name: str, column: Variable | Target) -> list[str]:
     """The table's most common spelling of each code, if the study reads them without the site's settings."""
     spellings = _spellings(column)
-    if not (source := harmonized.columns[name].source):
+    if not (source := harmonized.columns[name].source) or name in harmonized.lost:
         return spellings
     cells = table.cells[source]
-    codes = harmonized.values[name].to_numpy()
+    codes = harmonized.readings[name].values
     own = list(spellings)
     for code in np.unique(codes[~np.isnan(codes)]).astype(int):
         own[code] = cells.texts[np.bincount(cells.codes[codes == code]).argmax()]

@@ -9,6 +9,7 @@ import pandas as pd
 from wardround.client.drafting import StudyDraft, Wishes, draft_study
 from wardround.client.reading import Entry, Source, find_site_tables, is_dictionary, open_table, read_entries
 from wardround.client.reading.frames import cell_text
+from wardround.client.reading.joining import first_cells
 from wardround.common.errors import InputError
 from wardround.common.io.files import refuse_existing, write_text
 
@@ -72,10 +73,12 @@ def init(
     """
     if out:
         refuse_existing(Path(out))
-    sites, names = [], []
+    sites, names, one_row = [], [], False
     dictionary: dict[str, Entry] = {}
     for name, source in _named(tables):
         site = open_table(source, name, sheet=sheet)
+        one_row |= bool(site.table.linked)
+        site = site._replace(table=first_cells(site.table))
         names.append(site.table.source)
         if is_dictionary(site.table) and outcome not in site.table.cells:
             dictionary |= read_entries(site.table)
@@ -87,7 +90,14 @@ def init(
         site.table.describe({name: e for name, e in dictionary.items() if name not in site.table.entries})
     codes = {cell_text(name): _texts(values) for name, values in (missing or {}).items()}
     wishes = Wishes(
-        cell_text(outcome), _texts(positive), _texts(auxiliary), id, _texts(include), _texts(exclude), codes
+        cell_text(outcome),
+        _texts(positive),
+        _texts(auxiliary),
+        id,
+        _texts(include),
+        _texts(exclude),
+        codes,
+        one_row,
     )
     draft = draft_study(sites, dictionary, wishes, names[0] + (" or the other tables" if names[1:] else ""))
     if out:

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wardround.client.harmonize.harmonize import Harmonized, harmonize_columns
+from wardround.client.harmonize.harmonize import harmonize_columns
+from wardround.client.harmonize.records import Harmonized
 from wardround.client.reading import Source, open_table
+from wardround.client.reading.frames import as_series
 from wardround.client.settings import SiteSettings
 from wardround.common.errors import InputError
 from wardround.common.io.files import refuse_existing
@@ -47,7 +49,8 @@ def predict(
     model : Model or path
         The model, its `model.json`, or the folder of a run.
     table : path or DataFrame
-        The patients to score. A TOML of settings beside the file is applied.
+        The patients to score, with the raw columns that the study's formulas read. A TOML of settings beside the
+        file is applied. A site's TOML stands for its tables. The study's rules exclude nobody here.
     out : path, optional
         A new CSV file to write.
     explain : bool
@@ -65,6 +68,7 @@ def predict(
     DataFrame
         One row for each row of `table`, in the same order. `prediction` is the risk, the value or the most likely
         class. A multiclass model adds `p_<class>` for each class. `attrs["notes"]` says what could not be used.
+        If the study made one row a patient, so does this, with the patient's id in the first column.
 
     Raises
     ------
@@ -85,9 +89,11 @@ def predict(
     model = model if isinstance(model, Model) else Model.load(model)
     if out is not None:
         refuse_existing(Path(out))
-    source, settings = open_table(table, sheet=sheet, keep_blank_rows=True)
-    harmonized = harmonize_columns(source, model.column_plan, settings)
+    source, settings = open_table(table, sheet=sheet, keep_blank_rows=not model.cohort.one_row)
+    harmonized = harmonize_columns(source, model.recipe.only(model.inputs), settings)
     notes = _notes(model, harmonized, source.source, settings, allow_absent)
+    if faults := harmonized.cohort.faults:
+        raise InputError(faults[0])
     if not trust_scale:
         notes += _check_scales(model, harmonized, source.source)
 
@@ -100,7 +106,12 @@ def predict(
         columns |= {f"p_{label}": risk for label, risk in zip(labels, predicted.T, strict=True)}
     if explain:
         columns |= _explanation(model, values, scores)
-    frame = pd.DataFrame(columns, index=table.index if isinstance(table, pd.DataFrame) else None)
+    rows = harmonized.cohort.rows
+    frame = pd.DataFrame(columns, index=table.index[rows] if isinstance(table, pd.DataFrame) else None)
+    if (model.cohort.one_row or source.linked) and (id := harmonized.id_source):
+        frame.insert(0, id, as_series(source.cells[id]).to_numpy()[rows], allow_duplicates=True)
+    elif model.cohort.one_row:
+        notes.append("No column identifies the patient, so each row was scored as a patient of its own.")
     frame.attrs["notes"] = notes
     if out is not None:
         write_csv(frame, Path(out))
@@ -114,9 +125,8 @@ def _notes(
         first = next(iter(harmonized.columns))
         raise InputError(f"{source} has none of the model's variables, such as `{first}`. Check the file.")
     notes = []
-    for j, (name, record) in enumerate(harmonized.columns.items()):
-        if j in model.predictor.unused:
-            continue
+    for name in _needed(model, harmonized):
+        record = harmonized.columns[name]
         if record.status == "misfit":
             raise InputError(
                 f"{source}: the column `{record.source}` does not fit `{name}`: {record.reason}. "
@@ -130,13 +140,24 @@ def _notes(
                     f"`source` {_in_settings(name)}, or add --allow-absent to score without it."
                 )
             notes.append(f"`{name}` is absent, and was treated as missing.")
-        elif record.missing == len(harmonized.values) > 1:
-            notes.append(f"`{name}` is empty in every row.")
         elif unusable := record.unreadable + record.impossible:
             notes.append(f"`{name}`: {unusable} unknown or impossible value(s) were treated as missing.")
+        elif len(harmonized.values) > 1 and np.isnan(harmonized.cohort.values[name]).all():
+            notes.append(f"`{name}` is empty in every row.")
         if DOUBT in record.conversion:
             notes.append(f"`{name}`: {record.conversion.replace(DOUBT, '')}.")
     return notes
+
+
+def _needed(model: Model, harmonized: Harmonized) -> list[str]:
+    """The columns behind the inputs that the model uses. One that was read as it is needs no others."""
+    recipe, records = model.recipe, harmonized.columns
+    needed = {name for j, name in enumerate(model.inputs) if j not in model.predictor.unused}
+    for name in reversed(recipe.order):
+        if name in needed and not (name in recipe.formulas and records[name].source):
+            needed.update(recipe.needs(name))
+    # What a formula lacks is told of its sources.
+    return [name for name in records if name in needed and harmonized.lost.get(name, name) == name]
 
 
 def _check_scales(model: Model, harmonized: Harmonized, source: str) -> Iterator[str]:

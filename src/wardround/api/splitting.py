@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import tomlkit
 
-from wardround.client.harmonize.mapping import find_column, own_id
+from wardround.client.harmonize.mapping import own_id
 from wardround.client.quality.patient_ids import patient_column
 from wardround.client.quality.profile import Profile
 from wardround.client.reading import SiteTable, Source, Table, open_table
+from wardround.client.reading.lookup import find_column
 from wardround.client.reading.patient_keys import patient_keys
 from wardround.client.reading.saving import with_plain_numbers, write_dictionary, write_parts
 from wardround.common.errors import InputError
@@ -104,6 +105,10 @@ def split(
     if out:
         refuse_used_folder(Path(out))
     site = open_table(table, sheet=sheet)
+    if site.table.linked:
+        raise InputError(
+            f"{site.table.source} is joined with other tables, and `split` divides only one. Give one table."
+        )
     whole = with_plain_numbers(site.table)
     notes = list(whole.notes)
     id = find_column(whole, id, "--id") if id else own_id(whole, site.settings)

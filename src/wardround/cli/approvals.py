@@ -64,6 +64,11 @@ def _show_review(found: "Review") -> None:
     show(f"This site: {found.site}, with a floor of {found.floor} (the minimum cell size).")
     show(f"Other sites: {', '.join(found.partners) or 'none'}.\n\nThe study uses only these columns:")
     show_frame(found.variables.replace({"column": {"": "(absent here)"}}))
+    if definitions := study.recipe.cohort_in_words():
+        show(
+            "This site builds the cohort as follows. Refuse a formula or a rule that describes single patients."
+        )
+        show("".join(f"- {line}\n" for line in definitions))
     if study.subgroups:
         show(f"Results are also given by: {', '.join(study.subgroups)}.\n")
     show("Only these kinds of reply may leave this site:")

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -56,7 +56,7 @@ def _show(report: "Report") -> None:
     show(f"\n{report.source}: {report.rows:,} rows, {len(ranks)} columns ({tally})")
     rows = []
     for column in report.columns:
-        missing = f"{column.missing:,} ({column.missing / report.rows:.0%})" if column.missing else "0"
+        missing = f"{column.missing:,} ({column.missing / column.rows:.0%})" if column.missing else "0"
         rows.append(
             [column.name, column.type, column.rank, missing, column.summary, "; ".join(column.findings)]
         )
@@ -66,6 +66,8 @@ def _show(report: "Report") -> None:
         rows = [["Patient id", report.id or "", "", remark]]
         rows += [[m["variable"], m["source"] or "", m["status"], m["advice"]] for m in report.mapping]
         show_table(["Study", "Your column", "Match", "Remarks"], rows)
+    if report.cohort:
+        _show_cohort(report.cohort)
     for line in report.notes:
         show(line)
     # The table above has the rest: notes on single columns, and columns that the study does not use.
@@ -79,6 +81,24 @@ def _show(report: "Report") -> None:
     if any(problem.cells for problem in report.problems):
         show("To find the cells, add --html FILE or --cells FILE.")
     show(f"\n{report.verdict}")
+
+
+def _show_cohort(cohort: dict[str, Any]) -> None:
+    show(f"{cohort['eligible']:,} of {cohort['patients']:,} patients are in the cohort.")
+    if cohort["rules"]:
+        counts = {
+            "excluded": "Excluded",
+            "unknown": "Of those, unknown",
+            "partly": "Lost some rows",
+            "left": "Left",
+        }
+        rows = [[rule["rule"], *(f"{rule[key]:,}" for key in counts)] for rule in cohort["rules"]]
+        show_table(["Rule", *counts.values()], rows)
+    if cohort["derived"]:
+        rows = [
+            [own["variable"], own["words"], f"{own['missing']:,}", own["values"]] for own in cohort["derived"]
+        ]
+        show_table(["Derived", "How", "Missing", "Values in the cohort"], rows)
 
 
 def _show_verdict(report: "Report") -> None:

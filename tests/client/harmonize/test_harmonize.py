@@ -12,7 +12,8 @@ from wardround.client.harmonize.harmonize import harmonize, harmonize_columns
 from wardround.client.reading import Table, find_site_tables, read_table
 from wardround.client.reading.units import conversion
 from wardround.client.settings import SiteSettings
-from wardround.common.study.variables import ColumnPlan, Variable
+from wardround.common.study.recipe import Recipe
+from wardround.common.study.variables import Variable
 
 NAN = np.nan
 SEX = {"type": "binary", "levels": ["female", "male"]}
@@ -21,7 +22,7 @@ SEX = {"type": "binary", "levels": ["female", "male"]}
 def one(cells, variable, name="x", source=None, matching="exact", **own):
     table = Table.from_frame(pd.DataFrame({source or name: cells}), "site")
     result = harmonize_columns(
-        table, ColumnPlan({name: Variable(**variable)}, matching=matching), SiteSettings(columns={name: own})
+        table, Recipe({name: Variable(**variable)}, matching=matching), SiteSettings(columns={name: own})
     )
     return result.values[name].to_numpy(), result.columns[name]
 
@@ -138,7 +139,7 @@ def test_a_site_overrules_the_study():
     table = Table.from_frame(pd.DataFrame({"age": [1], "years": [2], "hiv": [1], "bmi": [3]}), "site")
     own = {"age": {"source": "years"}, "hiv": {"source": ""}, "bmi": {"rejected": ["bmi"]}}
     columns = {name: Variable(type="number") for name in own}
-    result = harmonize_columns(table, ColumnPlan(columns, matching="flexible"), SiteSettings(columns=own))
+    result = harmonize_columns(table, Recipe(columns, matching="flexible"), SiteSettings(columns=own))
     assert_array_equal(result.values, [[2, NAN, NAN]])
 
 
@@ -146,7 +147,7 @@ def test_a_withheld_column_cannot_be_reached_under_another_name():
     table = Table.from_frame(pd.DataFrame({"hiv": [1]}), "site")
     columns = {"other": Variable(type="number", aliases=["hiv"]), "HIV": Variable(type="number")}
     result = harmonize_columns(
-        table, ColumnPlan(columns, matching="flexible"), SiteSettings(columns={"hiv": {"source": ""}})
+        table, Recipe(columns, matching="flexible"), SiteSettings(columns={"hiv": {"source": ""}})
     )
     assert result.values.isna().all(axis=None)
 
@@ -242,7 +243,7 @@ def test_the_same_name_does_not_apply_against_its_label(tmp_path, label, confirm
     )
     wanted = {"bp": Variable(type="number", description="Systolic pressure")}
     assert (
-        harmonize_columns(read_table(tmp_path / "site.csv", settings), ColumnPlan(wanted), settings)
+        harmonize_columns(read_table(tmp_path / "site.csv", settings), Recipe(wanted), settings)
         .columns["bp"]
         .status
         == status
@@ -258,6 +259,6 @@ def test_female_is_not_read_as_false(name, cells):
 def test_a_column_may_be_read_and_not_seen():
     read = {name: Variable(type="number", range=(0, 300)) for name in ("weight", "height", "age")}
     table = Table.from_frame(pd.DataFrame({"age": [50, 60], "height": [170, 1700], "weight": [70, 80]}))
-    found = harmonize_columns(table, ColumnPlan(read, seen=["age", "weight"]), SiteSettings())
+    found = harmonize_columns(table, Recipe(read, seen=["age", "weight"]), SiteSettings())
     assert found.values.to_numpy().tolist() == [[50, 70], [60, 80]]
     assert found.columns["height"].impossible == 1

@@ -1,0 +1,1 @@
+"""From harmonized columns to the study's cohort: one row a patient, the formulas, and then the rules."""
