@@ -44,7 +44,8 @@ def build_cohort(
     as_dates = recipe.columns[time].type == "date" if time in recipe.columns else None
 
     def visits_of(part: Linked | None) -> Visits:
-        times = read[time] if time in sources and table.linked.get(sources[time]) is part else None
+        here = {name: read[name] for name in sources if table.linked.get(sources[name]) is part}
+        times = _times(recipe, time, here) if time in recipe.columns else None
         if part is None:
             return Visits(everyone if keys is None else pd.factorize(keys)[0], times, table.source)
         if part.timer and recipe.cohort.one_row:
@@ -73,6 +74,15 @@ def build_cohort(
         made.faults,
         own_times,
     )
+
+
+def _times(recipe: Recipe, time: str, columns: dict[str, Floats]) -> Floats | None:
+    """Each row's time, if the `columns` of its own table give it."""
+    behind = recipe.behind([time])
+    for name in (name for name in recipe.order if name in behind and name not in columns):
+        if name in recipe.formulas and columns.keys() >= set(recipe.formulas[name].columns):
+            columns[name] = recipe.formulas[name].compute(columns)
+    return columns.get(time)
 
 
 def _all_times(dated: list[Visits]) -> Series:

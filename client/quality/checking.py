@@ -218,7 +218,8 @@ def _on_whole_table(
         yield Located(Finding("doubt", "", wrong, "Repeated rows are kept.", cure), duplicates, "duplicate")
     if count := report.repeated_patients or 0:
         wrong = f"{count:,} of {report.patients:,} patients ({report.id}) have several rows."
-        effect = "All rows are kept. Each patient counts once for the floor (the minimum cell size)."
+        kept = "The study says which rows count." if report.cohort else "All rows are kept."
+        effect = f"{kept} Each patient counts once for the floor (the minimum cell size)."
         cure = 'If another column is the patient id, name it at the top of your settings. Use "" for none.'
         yield Located(Finding("note", "", wrong, effect, cure, toml=f"id = {toml_value(report.id)}"))
     if count := report.outlier_rows:

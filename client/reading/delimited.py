@@ -42,10 +42,11 @@ def read_delimited(path: Path, settings: FileSettings, keep_blank_rows: bool) ->
     skipped = ends[at]
     check_size(source, data.count(b"\n") - skipped if len(data) > MAX_ROWS else 0, width)
 
-    rest = memoryview(data)[sum(map(len, first_lines[:skipped])) :]
+    start = sum(map(len, first_lines[:skipped]))
+    rest = memoryview(data)[start:]
     body = _Body(source, rest, separator, width, skipped, keep_blank_rows)
     # Arrow would take a quote that never closes for one long cell, and a quote after a space for text.
-    quotes = data.count(b'"') if b'"' in data else 0
+    quotes = data.count(b'"', start) if data.find(b'"', start) >= 0 else 0
     regular = not quotes or (quotes % 2 == 0 and f'{separator} "' not in "".join(lines))
     cells, notes = body.read(regular, bool(quotes), head[at + 1 :])
     table = assemble(source, head[: at + 1], cells, keep_blank_rows)

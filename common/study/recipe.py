@@ -39,8 +39,8 @@ class Recipe:
             raise ValueError(f"a study may have {MAX_FORMULAS} formulas. Remove some.")
         if time := self.cohort.time:
             clock = self._named(time, "cohort.time")
-            if clock.formula or clock.window or (clock.labels and not clock.has_order):
-                raise ValueError("`cohort.time` must be a date or a number, without a formula or a window.")
+            if (clock.formula and clock.take) or clock.window or (clock.labels and not clock.has_order):
+                raise ValueError("`cohort.time` must be a date or a number, with a value in each row.")
         for name, column in self.columns.items():
             if (column.take or column.window) and not self.cohort.one_row:
                 raise ValueError(
@@ -53,6 +53,10 @@ class Recipe:
                     f"the `window` of `{name}` must start `after` a date. Name one of [sources]."
                 )
         _ = self.order, self.rules
+        if time and any(self.columns[name].take for name in self.behind([time]) if name != time):
+            raise ValueError(
+                "`cohort.time` needs a value in each row, so its formula can read no column with a `take`."
+            )
 
     def _named(self, name: str, key: str) -> Column:
         if not isinstance(self.columns.get(name), Variable):

@@ -149,7 +149,7 @@ def test_small_cells_stay_hidden_and_count_in_the_totals(finished, pooled):
         assert sum("≈" in cell for cell in shown.values()) == 1
         assert all(abs(count(cell) - truth[name]) <= 3 * ("≈" in cell) for name, cell in shown.items())
     assert "A count with ≈ may be off" in part(text, "sites")
-    assert "A few rows without an outcome" in part(text, "flow")
+    assert "Few or no rows without an outcome" in part(text, "flow")
     assert f">750 patients, {table.y.sum():.0f} events" in part(text, "flow")  # With the tiny site's three.
 
 
