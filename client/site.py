@@ -17,7 +17,7 @@ from wardround.client.privacy.gate import Answer, Gate
 from wardround.client.privacy.masks import MaskingKey
 from wardround.client.privacy.site_secrets import Secrets
 from wardround.common.errors import Refusal
-from wardround.common.evaluation.scored import Scoring
+from wardround.common.evaluation.scored import Scored, Scoring
 from wardround.common.privacy.floor import FloorTest
 from wardround.common.protocol.mask_groups import KeyPart, MaskGroup, SealKey, Seals
 from wardround.common.protocol.messages import PROTOCOL, Brief, Request, Task, allowed_steps
@@ -136,7 +136,9 @@ class Site:
             return self._data.sample(view, self._common_key())
         if (key := view.encoded.digest) not in self._rows:
             if isinstance(view, Scoring):
-                self._rows = {key: scored_rows(self._data, view, self._common_key())}  # Training is over.
+                # Training is over.
+                self._rows = {other: rows for other, rows in self._rows.items() if isinstance(rows, Scored)}
+                self._rows[key] = scored_rows(self._data, view, self._common_key())
             elif isinstance(view, View):
                 self._rows[key] = training_rows(self._data, view, self._common_key())
         if isinstance(view, Scoring):

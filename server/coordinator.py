@@ -11,15 +11,20 @@ from flwr.serverapp import Grid
 from wardround.common.errors import InputError
 from wardround.common.io.files import write_text
 from wardround.common.models.model_file import Model
+from wardround.common.protocol.moves import Plan
 from wardround.common.protocol.records import Record
 from wardround.common.startup import end_startup
 from wardround.common.study.study import Arm, Study
 from wardround.server.protocol.journal import Journal
+from wardround.server.protocol.roster import Roster
 from wardround.server.protocol.strategy import WardRound
 from wardround.server.protocol.transport import Transport
 from wardround.server.report import write_after_run
 from wardround.server.results.content import results
 from wardround.server.results.file import Json
+from wardround.server.results.model import saved_model
+from wardround.server.study.external import external_plan
+from wardround.server.study.findings import Findings
 from wardround.server.study.plan import study_plan
 
 JOURNAL, MODEL, RESULTS, REPORT = "journal.jsonl", "model.json", "results.json", "report.html"
@@ -32,6 +37,8 @@ class Assignment(Record):
     compare: bool
     engine: str
     folder: Path | None  # The run folder. Without one, nothing is written.
+    model: Model | None = None  # To validate, in place of training one.
+    recalibrate: bool = False
 
     @property
     def repeats(self) -> int:
@@ -40,7 +47,7 @@ class Assignment(Record):
     @property
     def identity(self) -> str:
         """What a journal must have been begun for."""
-        return f"{self.study.digest} {len(self.arms())}"
+        return f"{self.study.digest} {len(self.arms())}" + " recalibrated" * self.recalibrate
 
     def arms(self) -> list[Arm]:
         """Also refuses, before any site is asked, what cannot run."""
@@ -51,9 +58,16 @@ class Assignment(Record):
             raise InputError(
                 "A comparison needs test patients. Choose a `validation.scheme` other than none."
             )
-        for arm in arms:
+        if (self.study.validation.scheme == "external") != bool(self.model):
+            raise InputError("To test a saved model at new sites, run `wardround validate MODEL`.")
+        for arm in [] if self.model else arms:
             arm.study.model.check_installed()
         return arms
+
+    def plan(self, roster: Roster, expect: Callable[[int], None]) -> Plan[Findings]:
+        if self.model:
+            return external_plan(self.study, self.model, self.recalibrate, roster, expect)
+        return study_plan(self.study, self.arms(), self.repeats, roster, expect)
 
 
 class Finished(NamedTuple):
@@ -76,12 +90,11 @@ class _Meter:
 def coordinate(assignment: Assignment, grid: Grid, transport: Transport, progress: Progress) -> Finished:
     """Run the study, or continue it if its folder has a journal."""
     study = assignment.study
-    arms = assignment.arms()
     meter = _Meter(progress)
     journal = Journal(assignment.folder and assignment.folder / JOURNAL, assignment.identity)
     strategy = WardRound(
         study,
-        lambda roster: study_plan(study, arms, assignment.repeats, roster, meter.expect),
+        lambda roster: assignment.plan(roster, meter.expect),
         journal,
         transport,
         meter.tick,
@@ -91,24 +104,8 @@ def coordinate(assignment: Assignment, grid: Grid, transport: Transport, progres
         found = strategy.start(grid)
     finally:
         journal.close()
-    model = Model(
-        format=1 if study.recipe.is_plain and not any(v.ordered for v in study.variables.values()) else 2,
-        name=study.name,
-        outcome=study.outcome,
-        variables=study.variables,
-        optional=[
-            name
-            for name in (*study.variables, *study.sources)
-            if found.profile.overlap(name, found.design.sites) < 1
-        ],
-        typical=found.profile.typical(found.saved.fold),
-        matching=study.harmonization.matching,
-        predictor=found.saved.predictor,
-        sources=study.sources,
-        cohort=study.cohort,
-        id=study.id if study.cohort.one_row else None,
-    )
     content = results(found, strategy.traffic, strategy.rounds, assignment.engine)
+    model = saved_model(found, content)
     return Finished(model, json.loads(json.dumps(content, allow_nan=False)))
 
 

@@ -11,6 +11,7 @@ from wardround.client.reading import Source, find_site_tables, open_table
 from wardround.common.errors import InputError, Refusal
 from wardround.common.io.formatting import brief
 from wardround.common.study.study import Study
+from wardround.server.results.note import Note
 from wardround.server.study.folds import SiteSize
 
 MAX_SITES = 2000
@@ -57,13 +58,16 @@ def overlaps(sites: Sequence[Prepared], by_site: bool) -> list[dict[str, str]]:
         if len(data.values) >= data.floor:
             by_content.setdefault(data.secret, []).append(data.name)
     if copies := [" = ".join(names) for names in by_content.values() if len(names) > 1]:
-        notes.append(
+        text = (
             f"Some sites have the same table, which makes the model seem better than it is: {brief(copies)}."
         )
+        notes.append(Note("validation", text, "Remove the copies."))
     ids = [np.unique(data.ids) for data in sites if data.ids is not None]
     if by_site and ids and (shared := (np.unique(np.concatenate(ids), return_counts=True)[1] > 1).sum()):
-        notes.append(
-            f"{floored(shared, max(data.floor for data in sites)) or 'A few'} patient ids occur at more than one "
-            "site. If they are the same people, holding out a site does not keep them apart; kfold does."
+        text = (
+            f"{floored(shared, max(data.floor for data in sites)) or 'A few'} patient "
+            "ids occur at more than one site."
         )
-    return [{"topic": "validation", "text": text} for text in notes]
+        action = "If they are the same people, holding out a site does not keep them apart; kfold does."
+        notes.append(Note("validation", text, action))
+    return [note.as_json() for note in notes]

@@ -56,6 +56,8 @@ class Prepared:
     values: Floats  # (rows, the study's columns), of the rows that have an outcome or an auxiliary label.
     patient: Ints  # Equal for the rows of one patient, and for copies.
     ids: Words | None  # Hashes of patient ids.
+    # (rows, comparators), and in a temporal validation a last column that is 1 in the test period. No model sees them.
+    extras: Floats
 
     @classmethod
     def of(cls, name: str, table: "Table", study: Study, settings: SiteSettings) -> "Prepared":
@@ -84,7 +86,12 @@ class Prepared:
             columns=column_notes(table, harmonized, floor),
             selection=selection(harmonized.cohort, study, settings.secret),
         )
-        return cls(name, study, facts, values, first[patient], kept_ids)
+        cohort, later = harmonized.cohort, study.recipe.later
+        extras = [cohort.values[each] for each in study.comparators] + (
+            [later.compute(cohort.values)] if later else []
+        )
+        chosen = np.reshape(extras, (len(extras), len(cohort.kept)))[:, np.flatnonzero(cohort.kept)[kept]]
+        return cls(name, study, facts, values, first[patient], kept_ids, chosen.T)
 
     @property
     def floor(self) -> int:
@@ -150,7 +157,7 @@ class Prepared:
     @cached_property
     def digest(self) -> bytes:
         content = hashlib.sha256(self.values.T.data if self.values.size else b"")
-        content.update(self.facts.encoded.data)
+        content.update(self.facts.encoded.data + self.extras.tobytes())
         return content.digest()
 
     def seed(self, *identity: object, key: bytes | None = None) -> int:
@@ -167,6 +174,8 @@ class Prepared:
 
         With a `key` that all sites share, a patient whose id is known at two of them is in one part at both.
         """
+        if part.by_time:
+            return self.extras[:, -1].astype(int)
         if key and self.ids is not None:
             ids = np.unique(self.ids)[self.patient]  # Copies go by the id of the first.
             salt = np.uint64(self.seed(part.seed, key=key) % 2**64)
@@ -193,4 +202,5 @@ class Prepared:
             rarer = rarer & (y != np.bincount(y[rarer].astype(int)).argmax())
         named = len(y) if self.ids is None else len(np.unique(self.ids[rows]))
         values = self.values if rows.all() else self.take(rows)
+        values = self.extras[rows, : len(self.study.comparators)] if view.comparators else values
         return Sample(self.floor, values, self.patients[rows], named, rarer, self.facts.selection)

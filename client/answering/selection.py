@@ -24,6 +24,6 @@ def selection(cohort: SiteCohort, study: Study, secret: str) -> Selection | None
         sides = [cohort.patients(side & analysed) for side in chain(*cohort.conditions.get(name, []))]
         conditions += sides or [0] * (2 * formula.conditions)
     rows = np.sort(row_hashes(np.array([cohort.values[name] for name in recipe.columns]).T))
-    asked = repr([study.cohort, *recipe.columns.items()]).encode()
+    asked = repr([study.cohort, recipe.split, *recipe.columns.items()]).encode()
     digest = hmac.digest(rows.tobytes() + secret.encode(), asked, "sha256")[:DIGEST_BYTES]
     return Selection(excluded=excluded, conditions=conditions, digest=int.from_bytes(digest))

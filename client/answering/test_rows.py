@@ -9,27 +9,43 @@ from wardround.common.protocol.records import Flags
 
 def scored_rows(data: Prepared, view: Scoring, key: bytes | None) -> Scored:
     """`key` is the one that all sites share."""
-    study, rows = data.study, data.labelled
-    predictions = np.zeros((len(view.runs), len(rows), study.outcome.outputs))
-    thresholds = np.zeros((len(view.runs), len(rows)))
+    study = data.study
+    predictions = np.zeros((len(view.runs), len(data.y), study.outcome.outputs))
+    thresholds, rows = np.zeros(predictions.shape[:2]), np.zeros(len(data.y), bool)
     for run, models in enumerate(view.runs):
         for model in models:
-            tested = rows & data.in_part(model.test, key=key) if model.test else rows
+            tested = data.labelled & data.in_part(model.test, key=key) if model.test else data.labelled
             predictions[run, tested] = model.predictor.predict(data.take(tested)[:, study.places.inputs])
-            thresholds[run, tested] = model.predictor.threshold or 0
+            thresholds[run, tested] = view.threshold or model.predictor.threshold or 0
+            rows |= tested
+    lacking = 0
+    if view.rival:
+        theirs = view.rival.predictions(data.extras[:, view.rival.index])
+        predictions, thresholds = np.array([predictions[0], theirs]), thresholds[[0, 0]]
+        lacking = data.patients[rows & np.isnan(theirs[:, 0])].count
+        rows &= ~np.isnan(theirs[:, 0])
+    is_open = not data.under_floor and data.rare_class is None
+    if (rows != data.labelled).any():
+        sides = [data.y == 0, data.y == 1] if study.outcome.outcome_type.has_events else [rows]
+        # Figures with and without the few who lack a comparator would differ by just those few.
+        is_open &= (
+            all(data.patients[rows & side].count >= data.floor for side in sides)
+            and not 0 < lacking < data.floor
+        )
     return Scored(
         outcome_type=study.outcome.outcome_type,
         y=(data.y[rows] - view.centre) / view.unit,
         patients=data.patients[rows],
         predictions=(predictions[:, rows] - view.centre) / view.unit,
         thresholds=thresholds[:, rows],
-        subgroups=_subgroups(data),
-        open=not data.under_floor and data.rare_class is None,
+        subgroups=np.empty((0, rows.sum()), bool) if view.rival else _subgroups(data, rows),
+        open=is_open,
+        floor=data.floor,
     )
 
 
-def _subgroups(data: Prepared) -> Flags:
-    study, rows = data.study, data.labelled
+def _subgroups(data: Prepared, rows: Flags) -> Flags:
+    study = data.study
     members = [np.empty((0, rows.sum()), bool)]
     for name, levels in study.subgroup_levels().items():
         column = data.values[rows, list(study.variables).index(name)]

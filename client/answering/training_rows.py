@@ -43,6 +43,7 @@ def training_rows(data: Prepared, view: View, key: bytes | None) -> Rows:
         patients=Patients(patient, data.patients.repeat),
         parts=data.parts(view.dealt, usable)[teaching] if view.dealt else np.empty(0, int),
         secret=data.seed("draws"),
+        site=data.name,
     )
 
 

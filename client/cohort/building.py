@@ -62,7 +62,7 @@ def build_cohort(
     rows = made.patient  # Where tables are linked, the main one has a row for each patient.
     if not table.linked:
         rows = np.unique(homes[None].patient, return_index=True)[1] if recipe.cohort.one_row else everyone
-    kept, exclusions = apply_rules(recipe.rules, made.values, made.patient)
+    kept, exclusions = apply_rules(recipe, made.values, made.patient)
     return SiteCohort(
         made.values,
         rows,

@@ -1,12 +1,12 @@
 """The study's rules, applied in order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from wardround.common.formulas.terms import Term
 from wardround.common.protocol.records import Flags, Floats, Ints
+from wardround.common.study.recipe import Recipe
 
 
 class Exclusion(NamedTuple):
@@ -17,17 +17,21 @@ class Exclusion(NamedTuple):
     partly: int  # Patients who lost some rows, and stay with others.
 
 
-def apply_rules(
-    rules: Sequence[Term], values: Mapping[str, Floats], patient: Ints
-) -> tuple[Flags, list[Exclusion]]:
+def apply_rules(recipe: Recipe, values: Mapping[str, Floats], patient: Ints) -> tuple[Flags, list[Exclusion]]:
     """The rows that stay. A rule judges each row, and a patient leaves with their last one."""
 
     def having(rows: Flags) -> Flags:
         return np.bincount(patient[rows], minlength=patient.max() + 1) > 0
 
     kept, exclusions = np.ones(len(patient), bool), []
-    for rule in rules:
-        verdict = rule.compute(values)
+
+    def verdicts() -> Iterator[Floats]:
+        yield from (rule.compute(values) for rule in recipe.rules)
+        if recipe.later:  # A patient who trains the model cannot test it, and later rows cannot train it.
+            later = recipe.later.compute(values)
+            yield np.where(having(kept & (later == 0))[patient], 1 - later, 1 + 0 * later)
+
+    for verdict in verdicts():
         stay, hit = having(kept & (verdict == 1)), having(kept & (verdict != 1))
         excluded = hit & ~stay
         unknown = excluded & ~having(kept & (verdict == 0))

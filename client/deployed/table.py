@@ -40,12 +40,20 @@ def prepare_cached(name: str, data: Path, study: Study, cache: Path) -> Prepared
         with np.load(cache) as stored:
             if stored.get("key") == key:
                 facts = Facts.model_validate_json(stored["facts"].item())
-                return Prepared(name, study, facts, stored["values"], stored["patient"], stored.get("ids"))
+                return Prepared(
+                    name,
+                    study,
+                    facts,
+                    stored["values"],
+                    stored["patient"],
+                    stored.get("ids"),
+                    stored["extras"],
+                )
     made = prepare(name, data, study)
     if _key(data, study) == key:  # Unless an export replaced the file while it was read.
         with atomic(cache, overwrite=True, mode=PRIVATE) as draft:
             ids = {} if made.ids is None else {"ids": made.ids}
-            arrays = {"values": made.values, "patient": made.patient} | ids
+            arrays = {"values": made.values, "patient": made.patient, "extras": made.extras} | ids
             np.savez(draft, allow_pickle=False, key=key, facts=made.facts.model_dump_json(), **arrays)
     return made
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wardround.client.quality.snippets import toml_key, toml_value
+from wardround.common.io.formatting import event_in_words
 
 _SETTINGS = """
 [model]
-kind = "trees"  # or "mart", "gatan", "linear", "naive_bayes"
+kind = "trees"  # or "glm", "mart", "gatan", "linear", "naive_bayes"
 
 [validation]
-scheme = "leave-site-out"  # or "holdout" (with site = "NAME"), "kfold", "none"
+scheme = "leave-site-out"  # or "holdout" (with site = "NAME"), "kfold", "temporal", "none"
 """
 _COHORT = """
 # To define the cohort here, declare further columns under [sources], dates too, and give variables a `formula`.
@@ -49,6 +50,10 @@ def write_study(
         f"name = {toml_value(f'Predicting {outcome}')}",
         "seed = 0",
         (f"id = {toml_value(id)}" if id else '# id = "COLUMN"') + "  # Keeps a patient's rows in one fold.",
+        "",
+        "[about]  # For the report's first lines. Say in your own words who the patients are, and what is predicted.",
+        'patients = "Patients in the sites\' tables"',
+        f"event = {toml_value(event_in_words({'name': outcome} | targets[outcome].keys))}",
         "",
         "[outcome]",
         *_comments(*targets[outcome].remarks),

@@ -61,7 +61,7 @@ def _needed(study: Study, harmonized: Harmonized) -> dict[str, str]:
     recipe = study.recipe
     lost = harmonized.lost
     needed = {}
-    for text, rule in zip(study.cohort.include, recipe.rules, strict=True):
+    for text, rule in zip(recipe.criteria, [*recipe.rules, *filter(None, [recipe.later])], strict=True):
         blank = lost.keys() >= set(rule.columns)  # Then it would judge every patient alike.
         for name in sorted(lost.keys() & (rule.columns if blank else rule.essential_to_hold)):
             needed[lost[name]] = f"the rule `{text}`"

@@ -57,7 +57,7 @@ def harmonize_columns(
     _protect_id(table, recipe, sources, guess)
     recipe, chosen_from = _for_redcap(table, recipe, read)
     named = id_source
-    if recipe.cohort.one_row or recipe.cohort.include:
+    if recipe.cohort.one_row or recipe.criteria:
         id_source = id_source or guess
     keys = patient_keys(table, id_source) if id_source else None
 

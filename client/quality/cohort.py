@@ -17,9 +17,9 @@ def cohort_counts(study: Study, harmonized: Harmonized) -> dict[str, Any]:
     cohort, recipe = harmonized.cohort, study.recipe
     left = patients = cohort.patients(np.ones_like(cohort.kept))
     rules = []
-    for text, rule, counts in zip(study.cohort.include, recipe.rules, cohort.exclusions, strict=True):
+    for text, words, counts in zip(recipe.criteria, recipe.criteria_in_words, cohort.exclusions, strict=True):
         left -= counts.excluded
-        rules.append({"rule": text, "words": rule.words, **counts._asdict(), "left": left})
+        rules.append({"rule": text, "words": words, **counts._asdict(), "left": left})
     derived = [
         {"variable": name, "words": words, **_values(name, study, harmonized)}
         for name in recipe.columns

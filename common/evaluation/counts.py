@@ -53,7 +53,7 @@ def _count(rows: Scored, cells: Ints, side: Ints, size: int, bounds: Floats) -> 
 
 
 class ScoreCounts(SumStep):
-    """The test rows in bands of the predicted risk or the error, by class. No score leaves."""
+    """The test rows in bands of the prediction or the error, by outcome. No score leaves."""
 
     sees: ClassVar = Scoring
     edges: Floats  # (slices, scores, edges)
@@ -75,7 +75,7 @@ class ScoreCounts(SumStep):
 
 
 class TailCounts(ScoreCounts):
-    """The test rows under each low threshold of the risk or error, and over each high one, by class."""
+    """The test rows under each low value of the prediction or error, and over each high one, by outcome."""
 
     def cells(self, view: Scoring) -> list[SumTable]:
         [cells] = super().cells(view)

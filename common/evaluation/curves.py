@@ -31,3 +31,16 @@ def curves(scores: Outline) -> dict[str, dict[str, list[float]]]:
         },
     }
     return {name: {axis: v.round(5).tolist() for axis, v in curve.items()} for name, curve in found.items()}
+
+
+def through(roc: dict[str, list[float]], sensitivity: float, specificity: float) -> dict[str, list[float]]:
+    """The curve, bent to pass through the point at the threshold. That point is summed directly, with other noise."""
+    point = np.round([1 - specificity, sensitivity], 5)
+    curve = np.array([roc["fpr"], roc["tpr"]]).T
+    along = curve.sum(axis=1)
+    before = along < point.sum()
+    gap = point - [np.interp(point.sum(), along, axis) for axis in curve.T]
+    curve += np.interp(along, [0, point.sum(), 2], [0, 1, 0])[:, None] ** 4 * gap
+    curve = np.vstack([np.minimum(curve[before], point), point, np.maximum(curve[~before], point)])
+    fpr, tpr = np.maximum.accumulate(curve.clip(0, 1)).round(5).T
+    return {"fpr": fpr.tolist(), "tpr": tpr.tolist()}

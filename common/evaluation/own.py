@@ -14,7 +14,7 @@ from wardround.common.evaluation.scored import Scored, Scoring
 from wardround.common.evaluation.terms import Reference
 from wardround.common.privacy.noise import noise_of
 from wardround.common.protocol.moves import Blur, RelayStep, Release
-from wardround.common.protocol.records import Flags, Floats, Record, Shared
+from wardround.common.protocol.records import Flags, Floats, Record, Shared, added
 from wardround.common.statistics.histograms import count_cells
 
 # An exact figure is a sum over some patients, and its last digits would tell which. These are in standard errors.
@@ -28,6 +28,7 @@ VALUES = 8  # A numeric outcome counts as one of so many.
 class SiteScores(Record):
     metrics: dict[str, tuple[float, float]]  # The first run's at this site, each with its variance.
     shares: Floats  # (contrasts, names, 2): its part of the pooled metrics' sums, and of their variances.
+    counts: list[int] = added([])  # Its test rows and events, with a patient's worth of noise, if asked for.
 
 
 class OwnMetrics(RelayStep):
@@ -38,6 +39,7 @@ class OwnMetrics(RelayStep):
     references: list[Shared[Reference]]  # By run.
     contrasts: Floats  # (contrasts, runs)
     alone: bool  # Whether no other site is tested.
+    counted: bool = added(False)  # As where only part of its rows are tested.
 
     def answer(self, rows: Scored, blur: Blur) -> Release:
         if not rows.open:
@@ -52,7 +54,8 @@ class OwnMetrics(RelayStep):
         values, variances = np.array(list(own.values())).T
         least = _least_noise(rows, FIGURES + len(self.contrasts) - 1)
         # An AUC of 1 has no variance, and would give every outcome. So one pair of patients is always in doubt.
-        pair = (np.array(list(own)) == "auc") / max(rows.y.sum() * (1 - rows.y).sum(), 1)
+        sizes = np.bincount(rows.classes)
+        pair = (np.array(list(own)) == "auc") / max((sizes * (len(rows.y) - sizes)).max(), 1)
         values = blur(values, np.maximum(max(METRIC_NOISE, least) * np.sqrt(variances), pair))
         variances = blur(variances, VARIANCE_NOISE * variances)
         sums = blur(sums, max(SHARE_NOISE, least) * np.sqrt(squares))
@@ -61,7 +64,9 @@ class OwnMetrics(RelayStep):
         )  # With the blur's.
         shares = np.stack([sums, squares], axis=2) * given_openly(len(self.contrasts), count)[..., None]
         metrics = dict(zip(own, zip(values.tolist(), variances.tolist(), strict=True), strict=True))
-        return Release(SiteScores(metrics=metrics, shares=shares), rows.patients.count)
+        counts = blur(np.array([len(rows.y), rows.classes.sum()], float), rows.patients.rows_each.max())
+        shown = [max(round(count), rows.floor) for count in counts] * self.counted
+        return Release(SiteScores(metrics=metrics, shares=shares, counts=shown), rows.patients.count)
 
     def _own_pairs(self, rows: Scored, reference: Reference) -> Floats:
         """What the terms miss, where the site's patients are ranked among each other and not in the outline."""

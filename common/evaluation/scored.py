@@ -7,16 +7,35 @@ import numpy as np
 
 from wardround.common.models.predictor import Predictor
 from wardround.common.outcomes.base import OutcomeType
+from wardround.common.outcomes.links import sigmoid
 from wardround.common.privacy.patients import Patients
-from wardround.common.protocol.records import Flags, Floats, Ints, Record, Shared
+from wardround.common.protocol.records import Flags, Floats, Ints, Record, Shared, added
 from wardround.common.protocol.rows import Part
+from wardround.common.study.comparators import ComparatorScale
 
 PREDICTED, ERROR, DISTANCE, OBSERVED = range(4)  # The scores of a regression.
+SUREST = 1e-6  # A published risk of 0 or 1 has no log odds.
 
 
 class FoldModel(Record):
     predictor: Shared[Predictor]
     test: Part | None  # None for all of the site's rows.
+
+
+class Rival(Record):
+    """One of the study's comparators, as a second run on the rows that have it."""
+
+    index: int
+    scale: ComparatorScale
+    centre: float  # These bring a bare score to the range of log odds, and change no order.
+    spread: float
+
+    def predictions(self, values: Floats) -> Floats:
+        """(rows, 1)"""
+        if self.scale == "score":
+            values = 2 * np.arcsinh((values - self.centre) / self.spread) - 1
+        risks = values.clip(SUREST, 1 - SUREST) if self.scale == "risk" else sigmoid(values)
+        return np.asarray(values if self.scale == "value" else risks)[:, None]
 
 
 class Scoring(Record):
@@ -25,6 +44,8 @@ class Scoring(Record):
     runs: list[list[FoldModel]]
     centre: float = 0  # A regression's outcomes and predictions are counted from here,
     unit: float = 1  # in this unit.
+    threshold: float | None = added(None)  # One for all folds, so that its point lies on the pooled curve.
+    rival: Rival | None = added(None)
 
 
 @dataclass
@@ -36,6 +57,7 @@ class Scored:
     thresholds: Floats  # (runs, rows)
     subgroups: Flags  # (subgroups, rows). Each variable's last subgroup has its missing values.
     open: bool  # Whether the site has enough patients, in each class of a binary outcome, for figures of its own.
+    floor: int = 1
 
     @property
     def classes(self) -> Ints:

@@ -60,6 +60,12 @@ def apply(name: str, *parts: Term) -> Term:
     return Term(name, parts[-1].kind, parts, levels=parts[-1].levels, ordered=parts[-1].ordered)
 
 
+def joined(sign: str, parts: list[Term]) -> Term:
+    """In halves, so that a long list of alternatives makes no deep tree."""
+    half = (len(parts) + 1) // 2
+    return apply(sign, joined(sign, parts[:half]), joined(sign, parts[half:])) if parts[1:] else parts[0]
+
+
 def convert(term: Term, kind: Kind) -> Term:
     """A condition counts as 0 or 1, and so do levels that spell no and yes. Levels that are numbers count as those."""
     if term.kind == kind:

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from wardround.common.formulas import kinds
-from wardround.common.formulas.kinds import MISSING, Misfit, apply, convert, nearest
+from wardround.common.formulas.kinds import MISSING, Misfit, apply, convert, joined, nearest
 from wardround.common.formulas.operations import FUNCTIONS
 from wardround.common.formulas.terms import Term
 from wardround.common.study.variables import Column
@@ -116,7 +116,7 @@ class Parser:
                     raise Misfit(f"an exponent may be at most {MAX_EXPONENT}.")
                 return term
             case ast.BoolOp():
-                return _joined(_SIGNS[type(node.op)], terms(*node.values))
+                return joined(_SIGNS[type(node.op)], terms(*node.values))
             case ast.IfExp():
                 return apply("if", *terms(node.test, node.body, node.orelse))
             case ast.Compare(ops=[ast.In() | ast.NotIn() as sign], comparators=[options]):
@@ -133,7 +133,7 @@ class Parser:
                 if len(parts) > 3:
                     raise Misfit("join these comparisons with `and`.")
                 pairs = zip(node.ops, pairwise(parts), strict=True)
-                return _joined("and", [apply(_SIGNS[type(sign)], *pair) for sign, pair in pairs])
+                return joined("and", [apply(_SIGNS[type(sign)], *pair) for sign, pair in pairs])
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 if name not in FUNCTIONS:
                     raise Misfit(
@@ -176,12 +176,6 @@ class Parser:
 
 def _listed(node: ast.expr) -> list[ast.expr]:
     return node.elts if isinstance(node, ast.List | ast.Tuple | ast.Set) else [node]
-
-
-def _joined(sign: str, parts: list[Term]) -> Term:
-    """In halves, so that a long list of alternatives makes no deep tree."""
-    half = (len(parts) + 1) // 2
-    return apply(sign, _joined(sign, parts[:half]), _joined(sign, parts[half:])) if parts[1:] else parts[0]
 
 
 def _call(name: str, parts: list[Term]) -> Term:

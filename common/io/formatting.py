@@ -1,6 +1,7 @@
 """How results are named and written, in the terminal and in the report."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 METRICS = {
     "auc": "AUC",
@@ -53,3 +54,22 @@ def counted(count: int, one: str, several: str = "") -> str:
 def percent(share: float) -> str:
     """Never 0% or 100% for what is only close to it."""
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def event_in_words(outcome: Mapping[str, Any]) -> str:
+    """From the keys of a study's [outcome], as in "status is dead or died"."""
+    name, description = outcome["name"], outcome.get("description")
+    values = outcome.get("positive") or outcome.get("levels")
+    if outcome.get("formula"):
+        detail = outcome["formula"]
+    elif values:
+        detail = f"{name} is {' or '.join(filter(None, [brief(values[:-1], 12), values[-1]]))}"
+    else:
+        detail = (
+            f"{name} is yes"
+            if outcome["type"] == "binary"
+            else f"{name}, in {outcome['unit']}"
+            if outcome.get("unit")
+            else name
+        )
+    return f"{description} ({detail})" if description else str(detail)

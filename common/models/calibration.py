@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wardround.common.models.family import Job
 from wardround.common.privacy.noise import noise_of
 from wardround.common.protocol.moves import Plan, Sum, SumStep, SumTable
 from wardround.common.protocol.records import Flags, Floats, Record
@@ -29,11 +28,11 @@ class Scaling(Record):
     reach: float
 
     @classmethod
-    def of(cls, examples: Floats, job: Job) -> "Scaling":
+    def of(cls, examples: Floats, reach: float) -> "Scaling":
         """`examples` has the parts for `Layout.examples`, as (parts, rows, outputs)."""
         centres = examples.mean(axis=1, keepdims=True)
         spreads = np.sqrt(((examples - centres) ** 2).mean(axis=(1, 2), keepdims=True))
-        return cls(centres=centres, spreads=np.where(spreads > 1e-9, spreads, 1), reach=job.reach)
+        return cls(centres=centres, spreads=np.where(spreads > 1e-9, spreads, 1), reach=reach)
 
     def standardize(self, parts: Floats) -> Floats:
         return (parts - self.centres) / self.spreads

@@ -1,6 +1,6 @@
 """What a model family provides. docs/architecture.md shows how to add one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -10,9 +10,7 @@ from wardround.common.protocol.moves import Plan, Step
 from wardround.common.protocol.records import Floats, Record
 from wardround.common.protocol.rows import View
 from wardround.common.statistics.layout import Layout
-from wardround.common.study.variables import Settings
-
-LEAST_REACH, MOST_REACH = 2, 8  # In standard deviations; see `Job.reach`.
+from wardround.common.study.variables import Outcome, Settings, Variable
 
 
 class ModelSettings(Settings):
@@ -28,6 +26,9 @@ class ModelSettings(Settings):
                 raise ValueError(
                     f"{self.kind} cannot learn a {target.name} outcome. Choose another `model.kind`."
                 )
+
+    def check_variables(self, variables: Mapping[str, Variable]) -> None:
+        """Raise ValueError if a setting does not fit the inputs."""
 
     def check_installed(self) -> None:
         """Raise InputError, with the install command, if training needs a library that is absent."""
@@ -56,12 +57,21 @@ class Job:
     evidence: Floats  # How much each site can teach: its patients outside its commonest class.
     visited: tuple[str, ...]  # The sites that meet their floor, and so may take a turn.
     saved: bool  # Whether this fit becomes the study's model.
+    variables: Mapping[str, Variable]
+    outcome: Outcome
+    floor: int  # For a figure over all sites.
+    open_sites: tuple[
+        str, ...
+    ] = ()  # Those whose own counts meet the floor, in each class of a binary outcome.
+    on_everyone: bool = (
+        False  # Whether it is the saved fit, on all real rows of all sites. Only that may be exact.
+    )
+    repeats: bool = False  # Whether some patients have several rows,
+    clustered: bool = False  # and whether the study itself has named their id.
 
     @property
     def reach(self) -> float:
-        """Up to how many standard deviations a value weighs a residual. More patients can bear more noise."""
-        rarer = self.rows.sum() * (1 - self.layout.outcome.shares.max(initial=0))
-        return float(min(max(rarer**0.5 / self.layout.most_residual / 4, LEAST_REACH), MOST_REACH))
+        return self.layout.reach(self.rows.sum())
 
     @property
     def noise(self) -> float:
@@ -87,6 +97,13 @@ class Fit:
     idle: list[str] = field(default_factory=list)  # Sites that had a turn and could not use it.
     # Where sites teach only on their turn: the patients like it that a level needs at one site, beside the floor.
     least_at_a_site: int | None = None
+    coefficients: list[dict[str, Any]] = field(default_factory=list)  # As docs/run-folder.md has them.
+    contrasts: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[tuple[str, str]] = field(default_factory=list)  # What needs attention, and what to do.
+    rare_levels: list[tuple[int, int]] | None = (
+        None  # By variable and code, if the family knows better than the survey.
+    )
+    parameters: int | None = None  # For each output, if it has a fixed number.
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """model.json: a trained model with all that is needed to read a new table for it."""
 
+import hashlib
 import json
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -11,8 +13,14 @@ from wardround.common.errors import InputError
 from wardround.common.io.files import write_text
 from wardround.common.models.predictor import Predictor
 from wardround.common.protocol.records import PLAIN, Record, added
+from wardround.common.statistics.groups import Groups
+from wardround.common.study.comparators import Comparator
 from wardround.common.study.recipe import Recipe
-from wardround.common.study.variables import Cohort, Outcome, Target, Variable
+from wardround.common.study.variables import About, Cohort, Outcome, Target, Variable
+
+# A model stores a number's 1st, 50th and 99th percentiles. The others are filled in on the normal scale.
+STORED_SCORES = [-2.33, 0, 2.33]
+NORMAL_SCORES = [NormalDist().inv_cdf(i / 100) for i in range(1, 100)]
 
 
 class Model(Record):
@@ -20,15 +28,17 @@ class Model(Record):
 
     Attributes
     ----------
-    name, outcome, variables, sources, cohort, id
+    name, outcome, variables, sources, cohort, id, comparators, subgroups, about, trust_scale
         As in the study.
+    development
+        The patients that it was trained on, as the report describes them. `validate` sets new ones beside them.
     optional, typical, matching, inputs
         How a new table is read for it: which variables may be absent, the numbers' usual values, which suggested
         matches apply, and the variables' order.
     predictor
         Its kind, threshold and fitted arrays.
     format
-        The file's format: 2 if it has formulas, a cohort or ordered levels, and else 1.
+        The file's format.
     """
 
     format: Literal[1, 2]
@@ -43,6 +53,11 @@ class Model(Record):
     sources: dict[str, Variable] = added({})
     cohort: Cohort = added(Cohort())
     id: str | None = added(None)
+    comparators: dict[str, Comparator] = added({})
+    subgroups: dict[str, list[float]] = added({})
+    about: About = added(About())
+    trust_scale: list[str] = added([])
+    development: dict[str, Any] | None = added(None)
 
     @model_validator(mode="before")
     @classmethod
@@ -61,7 +76,21 @@ class Model(Record):
             self.outcome.name: self.outcome,
             **self.sources,
         }
-        return Recipe(columns, self.inputs, self.matching, self.id, self.cohort)
+        return Recipe(
+            columns, self.inputs, self.matching, self.id if self.cohort.one_row else None, self.cohort
+        )
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.predictor.model_dump_json().encode()).hexdigest()
+
+    @property
+    def usual(self) -> dict[str, Groups]:
+        """The rough distribution of each number whose scale tells its unit."""
+        return {
+            name: Groups(means=np.interp(NORMAL_SCORES, STORED_SCORES, percentiles), rows=np.full(99, 100))
+            for name, percentiles in self.typical.items()
+        }
 
     def __repr__(self) -> str:
         return f"<wardround model: {self.predictor.kind} for {self.outcome.name}, {len(self.variables)} variables>"

@@ -7,8 +7,15 @@ from pydantic import SerializeAsAny, ValidationInfo, field_validator
 
 from wardround.common.models.family import Fitted
 from wardround.common.models.registry import family
-from wardround.common.protocol.records import Floats, Record
+from wardround.common.protocol.records import Floats, Record, added
 from wardround.common.statistics.layout import TargetScale
+
+
+class Line(Record):
+    """What a recalibration on other patients makes of the scores."""
+
+    intercept: Floats
+    slope: float
 
 
 class Predictor(Record):
@@ -17,6 +24,7 @@ class Predictor(Record):
     threshold: float | None  # The risk from which a patient is called positive.
     unused: list[int]
     fitted: SerializeAsAny[Fitted]
+    line: Line | None = added(None)
 
     @field_validator("fitted", mode="before")
     @classmethod
@@ -25,7 +33,8 @@ class Predictor(Record):
 
     def scores(self, values: Floats) -> Floats:
         """(rows, outputs): log odds, or the outcome in its own unit."""
-        return self.outcome.mean + self.outcome.spread * self.fitted.scores(self._seen(values))
+        scores = self.outcome.mean + self.outcome.spread * self.fitted.scores(self._seen(values))
+        return self.line.intercept + self.line.slope * scores if self.line else scores
 
     def predict(self, values: Floats) -> Floats:
         """(rows, outputs): the risk, each class's probability, or the value."""
@@ -33,7 +42,11 @@ class Predictor(Record):
 
     def contributions(self, values: Floats) -> Floats:
         """(rows, variables, outputs), on the scale of `scores`."""
-        return self.outcome.spread * self.fitted.contributions(self._seen(values))
+        return (
+            self.outcome.spread
+            * (self.line.slope if self.line else 1)
+            * self.fitted.contributions(self._seen(values))
+        )
 
     def _seen(self, values: Floats) -> Floats:
         if self.unused:

@@ -8,6 +8,7 @@ KINDS = (
     "trees",
     "mart",
     "gatan",
+    "glm",
     "linear",
     "naive_bayes",
 )

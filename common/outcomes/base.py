@@ -32,6 +32,7 @@ class OutcomeType(ABC):
 
     value_type: Literal["number", "binary", "category"]  # How its column is read.
     keys: tuple[str, ...] = ()  # The study's keys that say what its values mean.
+    comparator_scales: tuple[str, ...] = ()  # On which a published score can be set beside the model.
     ordered = True  # Whether a larger value means more of something.
 
     @property

@@ -26,6 +26,7 @@ class Binary(Classification):
     name = lightgbm_objective = value_type = "binary"
     report = BUILT_IN[name]
     keys = "positive", "negative"
+    comparator_scales = "risk", "logit", "score"
     loss_name = "logistic"
     metrics = (
         *("auc", "average_precision", "accuracy", "sensitivity", "specificity", "brier", "log_loss"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardround.common.evaluation.outline import Outline
+from wardround.common.evaluation.outline import Outline, Ranking
 from wardround.common.evaluation.scored import Scored
 from wardround.common.evaluation.terms import Reference, Terms
 from wardround.common.outcomes import register
@@ -62,7 +62,17 @@ class Multiclass(Classification):
         return terms
 
     def site_metrics(self, rows: Scored) -> dict[str, tuple[float, float]]:
-        return {"accuracy": rows.mean(_right(rows))}
+        """The AUC is the mean over the classes that meet the floor here."""
+        metrics, aucs, terms = {"accuracy": rows.mean(_right(rows))}, [], []
+        for k, risk in enumerate(rows.predictions[0].T):
+            case = rows.y == k
+            if min(rows.patients[case].count, rows.patients[~case].count) >= rows.floor:
+                ranking = Ranking.of(risk, 1.0 * ~case, 1.0 * case)
+                aucs.append(ranking.metrics()["auc"])
+                terms.append(ranking.influence()["auc"][case.astype(int), ranking.scores.searchsorted(risk)])
+        return metrics | (
+            {"auc": (float(np.mean(aucs)), rows.variance(np.mean(terms, axis=0)))} if aucs else {}
+        )
 
     def side_bounds(self, layout: Layout) -> Floats:
         return np.full(2, layout.most_rows)

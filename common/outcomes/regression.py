@@ -19,6 +19,7 @@ class Regression(OutcomeType):
     name = lightgbm_objective = "regression"
     report = BUILT_IN[name]
     value_type = "number"
+    comparator_scales = ("value",)
     loss_name = "squared"
     most_curvature = 1
     metrics = "mse", "r2", "explained_variance", "median_absolute_error", "bias"
@@ -57,7 +58,7 @@ class Regression(OutcomeType):
 
     def site_metrics(self, rows: Scored) -> dict[str, tuple[float, float]]:
         errors = rows.predictions[0, :, 0] - rows.y
-        metrics = {"mse": rows.mean(errors**2), "bias": rows.mean(errors)}
+        metrics = {"mse": rows.mean(errors**2), "bias": rows.mean(errors), "mean": rows.mean(rows.y)}
         if np.ptp(rows.y):
             scatter = (rows.y - rows.y.mean()) ** 2
             unexplained = float((errors**2).sum() / scatter.sum())

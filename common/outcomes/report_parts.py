@@ -34,8 +34,8 @@ BUILT_IN = {
         description="{classes} classes",
         headline="auc",
         explanation="This is the mean over the classes. The predicted class is right for {accuracy} of {unit}s.",
-        site_metric="accuracy",
-        subgroup_metrics=("brier",),
+        site_metric="auc",
+        subgroup_metrics=("accuracy", "brier"),
         figure="classes",
         intervals="The AUC is the mean of the AUCs of each class against the rest. For 95% intervals we used "
         "DeLong's method for the AUC, and Wilson's method for the accuracy.",
@@ -47,8 +47,8 @@ BUILT_IN = {
         headline="r2",
         explanation="The model explains {r2} of the variance. Half of its predictions are within "
         "{median_absolute_error} of the observed value.",
-        site_metric="mse",
-        subgroup_metrics=("bias",),
+        site_metric="r2",
+        subgroup_metrics=("mse", "bias"),
         figure="residuals",
         intervals="The 95% intervals are normal approximations, on the log scale for the mean squared error.",
     ),

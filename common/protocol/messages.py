@@ -17,11 +17,13 @@ from wardround.common.evaluation.counts import (
 from wardround.common.evaluation.own import OwnMetrics
 from wardround.common.evaluation.totals import MetricSums
 from wardround.common.models.rare_levels import UntaughtLevels
+from wardround.common.models.recalibration import Recalibration
 from wardround.common.models.registry import family
 from wardround.common.protocol.mask_groups import KeyPart, SealKey
 from wardround.common.protocol.moves import Step
 from wardround.common.protocol.records import Floats, Record, Words
 from wardround.common.protocol.site_steps import CorrelatedPairs, Describe, Greet, MeasureFidelity
+from wardround.common.statistics.by_group import CountLevels, RareByOutcome, SumsByOutcome
 from wardround.common.statistics.characteristics import LevelCounts, RareLevels, RowsUpTo, ValueSums
 from wardround.common.statistics.importance import ContributionSums
 from wardround.common.statistics.selection import CohortDigest, CohortSizes, Exclusions
@@ -71,15 +73,10 @@ class Reply(Record):
 
 def allowed_steps(study: Study) -> dict[str, type[Step]]:
     """Everything that a site answers in this study."""
-    kinds = {
-        study.model.kind,
-        *(arm.study.model.kind for arm in (study.arms() if study.comparison.arms else [])),
-    }
     steps: list[type[Step]] = [Greet, KeyPart, SealKey, Describe, Survey, Histograms]
     steps += [CohortSizes, CohortDigest, Exclusions] if study.recipe.selects else []
-    steps += [RareLevels, LevelCounts, ValueSums, RowsUpTo, CorrelatedPairs, MeasureFidelity]
-    steps += [step for kind in sorted(kinds) for step in family(kind).steps]
-    steps += [
+    steps += [RareLevels, LevelCounts, ValueSums, RowsUpTo, RareByOutcome, SumsByOutcome, CountLevels]
+    judging: list[type[Step]] = [
         RareClasses,
         ClassRows,
         ScoreCounts,
@@ -88,9 +85,14 @@ def allowed_steps(study: Study) -> dict[str, type[Step]]:
         OwnMetrics,
         RareBands,
         BandCounts,
-        ContributionSums,
-        UntaughtLevels,
     ]
+    if study.validation.scheme == "external":
+        steps += [*judging, Recalibration]
+    else:
+        arms = study.arms() if study.comparison.arms else []
+        kinds = sorted({study.model.kind, *(arm.study.model.kind for arm in arms)})
+        steps += [CorrelatedPairs, MeasureFidelity, *(step for kind in kinds for step in family(kind).steps)]
+        steps += [*judging, ContributionSums, UntaughtLevels]
     return {step.name(): step for step in steps}
 
 

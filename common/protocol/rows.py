@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from wardround.common.privacy.patients import Patients
-from wardround.common.protocol.records import Codes, Flags, Floats, Ints, Record, Shared, derive_seed
+from wardround.common.protocol.records import Codes, Flags, Floats, Ints, Record, Shared, added, derive_seed
 from wardround.common.statistics.layout import Layout
 from wardround.common.study.variables import Augmentation
 
@@ -22,6 +22,7 @@ class Part(Record):
     count: int = Field(ge=2, le=20)
     index: int = Field(ge=0)
     seed: int
+    by_time: bool = added(False)  # Then the two parts are the periods of a temporal validation.
 
 
 class Whole(Record):
@@ -29,6 +30,7 @@ class Whole(Record):
 
     without: Part | None = None
     labelled: bool = False  # Whether to leave out the rows that have only auxiliary labels.
+    comparators: bool = added(False)  # Whether to give the comparators in place of the study's columns.
 
 
 class Selection(Record):
@@ -87,6 +89,7 @@ class Rows:
     patients: Patients
     parts: Ints  # Of each row, where the view has them `dealt`.
     secret: int  # Makes the site's random choices its own.
+    site: str = ""
     memo: dict[str, Any] = field(default_factory=dict)  # Only what a step could compute again.
 
     @property

@@ -11,6 +11,7 @@ from wardround.common.statistics.groups import Groups, group_starts
 from wardround.common.study.variables import OutcomeTypeName
 
 MAX_BINS = 63
+LEAST_REACH, MOST_REACH = 2, 8  # In standard deviations; see `Layout.reach`.
 KNOWN_ROOM = 2  # Times the usual number of rows.
 
 
@@ -115,6 +116,17 @@ class Layout(Record):
         """For how many rows one patient counts in a sum of losses, to which the rarer classes add most."""
         return self.most_residual if self.outcome.outcome_type.has_classes else self.most_rows
 
+    def reach(self, rows: float) -> float:
+        """Up to how many standard deviations a value weighs a residual. More rows can bear more noise."""
+        rarer = rows * (1 - self.outcome.shares.max(initial=0))
+        return float(min(max(rarer**0.5 / self.most_residual / 4, LEAST_REACH), MOST_REACH))
+
+    def groups(self, variable: int) -> Groups:
+        """A number's bins, as if of 1,000 patients."""
+        scale = self.scales[variable]
+        held = scale.shares[1:] > 0
+        return Groups(means=scale.centres[1:][held], rows=1000 * scale.shares[1:][held])
+
     def examples(self, count: int = 400) -> Floats:
         """(rows, variables) of made-up patients, on whom the coordinator can see how far a model's scores reach."""
         rng, columns = np.random.default_rng(0), []
@@ -139,6 +151,14 @@ def cut_points(groups: Groups) -> Floats:
         mass = np.minimum(groups.rows, groups.total / MAX_BINS)
         starts = group_starts(mass, mass.sum() / MAX_BINS)
     return np.asarray((groups.means[starts[1:] - 1] + groups.means[starts[1:]]) / 2)
+
+
+def usual_values(groups: Groups) -> tuple[float, float]:
+    """The ends of the group that most patients are in, as with a dose of 0. They are equal if there is none."""
+    if len(groups.means) < 2 or groups.rows.max() < groups.total / 2:
+        return 0.0, 0.0
+    edges = np.r_[-1e300, (groups.means[1:] + groups.means[:-1]) / 2, 1e300]
+    return float(edges[groups.rows.argmax()]), float(edges[groups.rows.argmax() + 1])
 
 
 def moments(groups: Groups) -> tuple[float, float]:

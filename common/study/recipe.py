@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
-from wardround.common.formulas.kinds import nearest
+from wardround.common.formulas import kinds
+from wardround.common.formulas.kinds import apply, joined, nearest
 from wardround.common.formulas.parsing import Parser
 from wardround.common.formulas.terms import Term
 from wardround.common.study.variables import Cohort, Column, Target, Variable
@@ -32,6 +33,9 @@ class Recipe:
     matching: str = "exact"  # Which suggested matches apply.
     id: str | None = None  # The patient column, which is read and never seen.
     cohort: Cohort = Cohort()  # noqa: RUF009  It is frozen.
+    split: tuple[str, float | str] | None = (
+        None  # In a temporal validation: a column, and where its test period starts.
+    )
 
     def check(self) -> None:
         """Raise ValueError for the first mistake."""
@@ -52,7 +56,7 @@ class Recipe:
                 raise ValueError(
                     f"the `window` of `{name}` must start `after` a date. Name one of [sources]."
                 )
-        _ = self.order, self.rules
+        _ = self.order, self.rules, self.later
         if time and any(self.columns[name].take for name in self.behind([time]) if name != time):
             raise ValueError(
                 "`cohort.time` needs a value in each row, so its formula can read no column with a `take`."
@@ -74,9 +78,44 @@ class Recipe:
 
     @cached_property
     def rules(self) -> list[Term]:
-        return [
+        """The study's own, and then the one for complete cases."""
+        rules = [
             self._parse(f"rule {n} of `cohort.include`", rule)
             for n, rule in enumerate(self.cohort.include, 1)
+        ]
+        inputs = [name for name in self.seen if isinstance(self.columns[name], Variable)]
+        known = [
+            apply("known", kinds.column(name, self.columns[name]))
+            for name in inputs
+            if self.cohort.complete_cases
+        ]
+        return [*rules, joined("and", known)] if known else rules
+
+    @cached_property
+    def later(self) -> Term | None:
+        """Whether a row is of the test period."""
+        if self.split is None:
+            return None
+        name, start = self.split
+        if not name:
+            raise ValueError("a temporal validation needs `validation.time`. Name a date of [sources].")
+        try:
+            return apply(
+                ">=", kinds.column(name, self._named(name, "validation.time")), kinds.constant(start)
+            )
+        except kinds.Misfit as misfit:
+            raise ValueError(f"`validation.split` does not fit `{name}`: {misfit}") from None
+
+    @property
+    def criteria(self) -> list[str]:
+        """What the flow of patients calls each rule, and then the one of a temporal validation."""
+        dated = [f"{self.split[0]} is known, and in one period"] if self.split else []
+        return [*self.cohort.include, *["every input is known"] * self.cohort.complete_cases, *dated]
+
+    @property
+    def criteria_in_words(self) -> list[str]:
+        return [rule.words for rule in self.rules[: len(self.cohort.include)]] + self.criteria[
+            len(self.cohort.include) :
         ]
 
     def _parse(self, place: str, text: str, declared: Column | None = None) -> Term:
@@ -131,18 +170,18 @@ class Recipe:
     def only(self, names: Iterable[str]) -> "Recipe":
         """Without the rules, and without any column that these do not need."""
         kept = self.behind([*names, self.cohort.time] if self.cohort.one_row and self.cohort.time else names)
-        cohort = self.cohort.model_copy(update={"include": []})
+        cohort = self.cohort.model_copy(update={"include": [], "complete_cases": False})
         return replace(self, columns={name: self.columns[name] for name in kept}, cohort=cohort)
 
     @property
     def is_plain(self) -> bool:
         """Whether the table's rows and columns are used as they are."""
-        return not (self.formulas or self.cohort.include or self.cohort.one_row)
+        return not (self.formulas or self.criteria or self.cohort.one_row)
 
     @property
     def selects(self) -> bool:
         """Whether a rule or a condition picks patients, and so could be aimed at one."""
-        return bool(self.cohort.include or self.conditions)
+        return bool(self.criteria or self.conditions)
 
     @cached_property
     def conditions(self) -> list[str]:
@@ -168,5 +207,5 @@ class Recipe:
             if words := self.in_words(name):
                 holds = name in self.formulas and self.formulas[name].kind == "condition" and not column.take
                 lines.append(f"{name} is {'whether ' * holds}{words}.")
-        lines += [f"Rule {n}: include only if {rule.words}." for n, rule in enumerate(self.rules, 1)]
+        lines += [f"Rule {n}: include only if {words}." for n, words in enumerate(self.criteria_in_words, 1)]
         return lines + ["A patient for whom a rule is unknown is excluded."] * bool(self.rules)

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Mapping
+from datetime import date, datetime
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -14,10 +15,12 @@ from wardround.common.io.files import explain, read_toml
 from wardround.common.models.family import ModelSettings
 from wardround.common.models.registry import read_settings
 from wardround.common.protocol.records import added
+from wardround.common.study.comparators import MAX_COMPARATORS, Comparator
 from wardround.common.study.overrides import flatten, replace_keys
 from wardround.common.study.recipe import Recipe
 from wardround.common.study.variables import (
     DEFAULT_FLOOR,
+    About,
     Augmentation,
     Cohort,
     Label,
@@ -33,15 +36,31 @@ ARM_KEYS = ("model", "augmentation", "quality", "seed", "without")
 
 
 class Validation(Settings):
-    scheme: Literal["leave-site-out", "holdout", "kfold", "none"] = "leave-site-out"
+    scheme: Literal["leave-site-out", "holdout", "kfold", "temporal", "external", "none"] = "leave-site-out"
     site: Label | list[Label] | None = None
     folds: int | None = Field(None, ge=2, le=10)
     threshold: float | None = Field(None, gt=0, lt=1)
+    time: str | None = added(None)
+    split: float | str | None = added(None)
+    model: str = added(
+        ""
+    )  # In an external validation: the model's hash, so that an approval is for that one.
+
+    @field_validator("split", mode="before")
+    @classmethod
+    def _as_text(cls, split: object) -> object:
+        return split.isoformat() if isinstance(split, date | datetime) else split
 
     @model_validator(mode="after")
     def _holdout_has_a_site(self) -> Self:
         if self.scheme == "holdout" and not self.site:
             raise ValueError("a holdout needs `validation.site`. Name the site to hold out.")
+        if (self.scheme == "temporal") != (self.split is not None):
+            raise ValueError(
+                'scheme = "temporal" and `validation.split`, the first date to test on, need each other.'
+            )
+        if self.scheme == "external" and not self.model:
+            raise ValueError("to test a saved model at new sites, run `wardround validate MODEL`.")
         return self
 
 
@@ -95,6 +114,8 @@ class Study(Settings):
         What to predict, the inputs by name, and further targets that are known only in training.
     sources, cohort
         Further columns that only formulas and rules read, and who is in the study.
+    comparators, about
+        Published scores to compare with, and words on the patients and the event for the report.
     subgroups
         The variables by which the results are also shown, with cut points for a number.
     model, validation, sites, harmonization, quality, augmentation, comparison
@@ -118,6 +139,8 @@ class Study(Settings):
     comparison: Comparison = Comparison()
     sources: dict[str, Variable] = added({}, max_length=MAX_VARIABLES)
     cohort: Cohort = added(Cohort())
+    comparators: dict[str, Comparator] = added({}, max_length=MAX_COMPARATORS)
+    about: About = added(About())
 
     _read_model = field_validator("model", mode="before")(read_settings)
 
@@ -141,6 +164,21 @@ class Study(Settings):
         return self
 
     @model_validator(mode="after")
+    def _comparators_fit_outcome(self) -> Self:
+        scales = self.outcome.outcome_type.comparator_scales
+        for name, comparator in self.comparators.items():
+            if comparator.scale not in scales:
+                cure = f"Its `scale` may be {' or '.join(scales)}." if scales else "Remove it."
+                raise ValueError(
+                    f"a {self.outcome.type} outcome cannot be compared with the {comparator.scale} `{name}`. {cure}"
+                )
+            other = (self.columns | self.sources).get(name)
+            is_itself = isinstance(other, Variable) and other.has_order and other.type != "date"
+            if name == self.id or (other and not (is_itself and comparator.formula.strip() in ("", name))):
+                raise ValueError(f"the comparator `{name}` has the name of another column. Rename it.")
+        return self
+
+    @model_validator(mode="after")
     def _subgroups_are_variables(self) -> Self:
         for name, cuts in self.subgroups.items():
             if name not in self.variables:
@@ -154,6 +192,7 @@ class Study(Settings):
     @model_validator(mode="after")
     def _model_fits_outcome(self) -> Self:
         self.model.check([target.outcome_type for target in (self.outcome, *self.auxiliary.values())])
+        self.model.check_variables(self.variables)
         return self
 
     @model_validator(mode="after")
@@ -192,10 +231,14 @@ class Study(Settings):
 
     @property
     def recipe(self) -> Recipe:
-        columns = self.columns
-        return Recipe(
-            columns | self.sources, list(columns), self.harmonization.matching, self.id, self.cohort
+        columns, validation = self.columns | self.sources, self.validation
+        columns |= {name: each.column for name, each in self.comparators.items() if name not in columns}
+        split = (
+            None
+            if validation.split is None
+            else (validation.time or self.cohort.time or "", validation.split)
         )
+        return Recipe(columns, list(self.columns), self.harmonization.matching, self.id, self.cohort, split)
 
     @property
     def places(self) -> Places:

@@ -80,6 +80,14 @@ class Cohort(Settings):
     one_row: bool = False
     time: str | None = None
     take: Literal["first", "last", "first_row", "last_row"] = "first"
+    complete_cases: bool = False
+
+
+class About(Settings):
+    """The study in its lead's own words, for the report."""
+
+    patients: str = ""
+    event: str = ""
 
 
 class Column(Settings):

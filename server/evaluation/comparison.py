@@ -9,6 +9,7 @@ import numpy as np
 from wardround.common.evaluation.det import det_score, resampled
 from wardround.common.evaluation.intervals import Estimate, interval
 from wardround.common.evaluation.terms import SummedMetric
+from wardround.common.io.formatting import number
 from wardround.common.protocol.records import Floats
 from wardround.common.study.study import Arm
 from wardround.server.evaluation.metrics import estimates
@@ -17,7 +18,7 @@ from wardround.server.results.file import Json
 
 POWER_Z = 0.8416  # For 80% power.
 LOWER_IS_BETTER = {"mse", "brier", "log_loss", "det_score"}
-_NO_DIRECTION = {"bias", "mean_risk", "event_rate"}
+NO_DIRECTION = {"bias", "mean_risk", "event_rate"}
 
 Named = dict[str, Estimate]
 
@@ -34,7 +35,7 @@ def compare(evaluation: Evaluation, arms: list[Arm], repeats: int) -> Json:
                 continue
             first, values = (np.array([run[name][:2] for run in each]).T for each in (by_run[:repeats], own))
             entry["metrics"][name] = mean._replace(variance=mean.variance + _of_seeds(*values)).interval()
-            if i and name not in _NO_DIRECTION:
+            if i and name not in NO_DIRECTION:
                 difference = Estimate(mean.value - means[0][name].value, paired[i - 1][name].variance)
                 of_seeds = _of_seeds(values[0] - first[0], values[1] + first[1])
                 entry["differences"][name] = _difference(name, difference, of_seeds, repeats, len(arms) - 1)
@@ -129,26 +130,33 @@ def _difference(name: str, paired: Estimate, of_seeds: float, repeats: int, comp
     variance = paired.variance + of_seeds
     degrees = (repeats - 1) * (variance / of_seeds) ** 2 if of_seeds > 1e-20 else 1e6  # Satterthwaite
     critical = stdtrit(min(degrees, 1e6), 1 - 0.025 / comparisons)  # Bonferroni
-    reach, gain = critical * np.sqrt(variance), -paired.value if name in LOWER_IS_BETTER else paired.value
-    verdict = "no detectable difference" if abs(gain) <= reach + 1e-9 else "better" if gain > 0 else "worse"
-    paired = paired._replace(value=round(paired.value, 12))  # Equal arms differ by exactly 0.
+    reach = critical * np.sqrt(variance)
+    value = round(paired.value, 12)  # Equal arms differ by exactly 0.
+    found = interval(value, value - reach, value + reach)
     return {
-        **interval(paired.value, paired.value - reach, paired.value + reach),
+        **found,
         "detectable": float((critical + POWER_Z) * np.sqrt(variance)),
-        "verdict": verdict,
+        "verdict": verdict_on(name, found),
     }
+
+
+def verdict_on(metric: str, difference: Json) -> str:
+    if difference["low"] <= 1e-9 and difference["high"] >= -1e-9:
+        return "no detectable difference"
+    return "better" if (difference["value"] > 0) != (metric in LOWER_IS_BETTER) else "worse"
 
 
 def _verdict(arm: str, reference: str, metric: str, difference: Json | None) -> dict[str, str]:
     if difference is None:
         return {"verdict": "not judged", "sentence": f"{arm} against {reference}: too few events to judge."}
-    style = ".3g" if metric == "mse" else ".3f"
-    value, low, high = (format(difference[key], f"+z{style}") for key in ("value", "low", "high"))
+    value, low, high = (
+        "+" * (difference[key] > 0) + number(difference[key]) for key in ("value", "low", "high")
+    )
     sentence = (
         f"{arm} against {reference}: {difference['verdict']} ({metric.upper()} {value}, {low} to {high})."
     )
     if difference["detectable"]:
-        sentence += f" This study could have seen a difference of {difference['detectable']:{style}}."
+        sentence += f" This study could have seen a difference of {number(difference['detectable'])}."
     else:
         sentence += " Both arms made the same predictions."
     return {"verdict": difference["verdict"], "sentence": sentence}

@@ -1,30 +1,36 @@
 """How performance varies between sites: a DerSimonian-Laird random-effects summary."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from wardround.common.evaluation.intervals import Estimate, Z, interval
+from wardround.common.protocol.records import Floats
+
+Scale = Callable[[Floats], Floats]
 
 
 def summarize(metric: str, sites: list[Estimate]) -> dict[str, Any] | None:
-    """On the log odds of an AUC or an accuracy, and on the logarithm of a squared error."""
+    """On the log odds of an AUC, the logarithm of a ratio or of 1 - R², and a mean error as it is."""
     from scipy.special import expit, logit, stdtrit
 
-    usable = [site if metric == "mse" else _off_the_ends(site) for site in sites]
-    usable = [site for site in usable if site.variance > 1e-12 and site.value > 0]
-    if len(usable) < 2:
+    scales: dict[str, tuple[Scale, Scale, Scale]] = {  # There, its slope, and back.
+        "auc": (logit, lambda x: 1 / (x * (1 - x)), expit),
+        "ratio": (np.log, lambda x: 1 / x, np.exp),
+        "r2": (lambda x: -np.log(1 - x), lambda x: 1 / (1 - x), lambda y: 1 - np.exp(-y)),
+        "bias": (lambda x: x, np.ones_like, lambda y: y),
+    }
+    there, slope, back = scales[metric]
+    usable = [_off_the_ends(site) if metric == "auc" else site for site in sites]
+    values, variances = np.reshape([site[:2] for site in usable], (-1, 2)).T
+    with np.errstate(all="ignore"):
+        effects, variances = there(values), variances * slope(values) ** 2
+    known = np.isfinite(effects) & (variances > 1e-12)
+    effects, variances = effects[known], variances[known]
+    if len(effects) < 2:
         return None
-    values, variances = np.array([site[:2] for site in usable], dtype=float).T
-    if metric == "mse":
-        effects = np.log(values)
-        variances = variances / values**2
-        back = np.exp
-    else:
-        effects = logit(values)
-        variances = variances / (values * (1 - values)) ** 2
-        back = expit
-    weights, degrees = 1 / variances, len(usable) - 1
+    weights, degrees = 1 / variances, len(effects) - 1
     q = weights @ (effects - np.average(effects, weights=weights)) ** 2
     tau2 = max(0, (q - degrees) / (weights.sum() - weights @ weights / weights.sum()))
     weights = 1 / (variances + tau2)
@@ -34,7 +40,7 @@ def summarize(metric: str, sites: list[Estimate]) -> dict[str, Any] | None:
     reach = stdtrit(degrees - 1, 0.975) * np.sqrt(tau2 + error**2) if degrees > 1 else None
     return {
         "metric": metric,
-        "sites": len(usable),
+        "sites": len(effects),
         "summary": interval(*back(mean + signs * Z * error)),
         "new_site": interval(*back(mean + signs * reach)) if reach else interval(),
         "tau2": float(tau2),

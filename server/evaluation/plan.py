@@ -95,12 +95,15 @@ def _count_classes(setup: EvaluationSetup) -> Plan[Evaluation]:
     classes = len(layout.outcome.shares) or 1
     bounds = layout.outcome.outcome_type.class_bounds(layout)
     by_class = RareClasses(floor=setup.floor, size=groups * classes, tells_none=False, classes=classes)
-    in_all = RareClasses(floor=setup.floor, size=groups, tells_none=True, classes=1)
+    in_all = RareClasses(
+        floor=setup.floor, size=groups, tells_none=setup.tells_none and not setup.partial, classes=1
+    )
     steps = by_class, in_all, ClassRows(subgroups=groups - 1, bounds=bounds)
     (tested,), (sized,), (counts,) = yield [Sum(step, setup.views, tuple(setup.views)) for step in steps]
     enough, sizes = (by_class.read(tested) == Size.ENOUGH).reshape(groups, classes), in_all.read(sized)
 
     rows, counted = sum(setup.rows.values()), max(counts[0, 0].sum(), 1)
+    rows = counted if setup.partial else rows
     uplift = (
         rows / counted if rows - counted > SURE * noise_of(len(setup.views)) * np.linalg.norm(bounds) else 1
     )
@@ -118,7 +121,7 @@ def _count_classes(setup: EvaluationSetup) -> Plan[Evaluation]:
             own[own > 0] = share_out(own[own > 0], total)
 
     fit((0, slice(None)), round(rows))
-    if setup.classes is not None:
+    if setup.classes is not None and not setup.partial:
         counts[0, 0] = setup.classes
     for end, size in zip(np.cumsum(setup.subgroups) + 1, setup.subgroups, strict=True):
         for k in range(classes):

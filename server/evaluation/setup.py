@@ -15,7 +15,7 @@ from wardround.server.study.training import Trained
 EXAMPLE_FOLDS, EXAMPLES = 2, 250  # So many folds' models each score so many made-up patients.
 
 
-@dataclass(frozen=True)
+@dataclass
 class EvaluationSetup:
     """What is to be evaluated, and what is known about its test rows already."""
 
@@ -28,10 +28,15 @@ class EvaluationSetup:
     subgroups: tuple[int, ...] = ()  # How many each variable has, with one for its missing values.
     runs: tuple[int, ...] = (0,)  # For each arm and repeat, its place in the views. Equal models share one.
     arms: int = 1
+    paired: bool = False  # Whether the two runs are the model and a comparator.
+    partial: bool = False  # Whether only some of those rows are tested, so that their number is not known.
+    tells_none: bool = True  # Whether an empty subgroup may be told from a tiny one.
 
     @property
     def contrasts(self) -> Floats:
         """The first run; each other run less that; each arm's mean; and each later arm less the first."""
+        if self.paired:
+            return np.array([[1.0, 0], [0, 1], [1, -1]])
         runs = np.eye(max(self.runs) + 1)[list(self.runs)]
         if len(runs) == 1:
             return runs
@@ -53,7 +58,8 @@ def set_up(
             by_run.setdefault(each.run, []).append(each)
     models = [tuple(each.predictor.encoded.digest for each in own) for own in by_run.values()]
     distinct = dict(zip(models, by_run.values(), strict=True))
-    layout = next(each.layout for each in trained if each.fold.saved)
+    saved = next(each for each in trained if each.fold.saved)
+    layout, threshold = saved.layout, saved.predictor.threshold
     centre, unit = layout.outcome.mean, layout.outcome.spread
 
     tests: dict[str, list[list[FoldModel]]] = {site: [[] for _ in distinct] for site in design.tested}
@@ -70,12 +76,15 @@ def set_up(
         y=np.zeros(count),
         patients=Patients(np.arange(count), False),
         predictions=(predictions - centre) / unit,
-        thresholds=np.repeat([[each.threshold or 0 for each in own] for own in predictors], EXAMPLES, axis=1),
+        thresholds=np.full(predictions.shape[:2], threshold or 0),
         subgroups=np.empty((0, count), bool),
         open=False,
     )
     return EvaluationSetup(
-        views={site: Scoring(runs=own, centre=centre, unit=unit) for site, own in tests.items()},
+        views={
+            site: Scoring(runs=own, centre=centre, unit=unit, threshold=threshold)
+            for site, own in tests.items()
+        },
         layout=layout,
         examples=examples,
         floor=design.floor,
@@ -84,4 +93,6 @@ def set_up(
         subgroups=tuple(len(levels) + 1 for levels in study.subgroup_levels().values()),
         runs=tuple(map(list(distinct).index, models)),
         arms=arms,
+        partial=design.scheme == "temporal",
+        tells_none=not study.recipe.selects,
     )

@@ -30,7 +30,10 @@ def add_up(
     bounds *= setup.layout.most_losses * uplift
     step = MetricSums(references=references, contrasts=contrasts, bounds=bounds)
     own = OwnMetrics(
-        references=list(filter(None, references[:runs])), contrasts=contrasts, alone=len(views) == 1
+        references=list(filter(None, references[:runs])),
+        contrasts=contrasts,
+        alone=len(views) == 1,
+        counted=setup.partial and not setup.paired,
     )
     (sums, rest), *replies = yield [
         Sum(step, views, tuple(views)),

@@ -15,6 +15,7 @@ from wardround.common.io.formatting import brief
 from wardround.server.coordinator import Assignment, Finished, Progress, coordinate
 from wardround.server.remote.link import Link, coordinator_kit
 from wardround.server.remote.transport import RemoteTransport
+from wardround.server.results.note import Note
 
 LONGEST_WAIT = 86400  # Seconds: one day.
 
@@ -49,7 +50,9 @@ def run_remote(
             ) from None
     if without:
         text = f"The study lead chose to run without these sites: {brief(sorted(set(without)))}."
-        finished.results["attention"].insert(0, {"topic": "sites", "text": text})
+        finished.results["attention"].insert(
+            0, Note("sites", text, "Report this, with the reason.").as_json()
+        )
     return finished
 
 

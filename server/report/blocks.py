@@ -13,7 +13,13 @@ Cell = str | int | float | IntervalJson | Mark
 Header = Sequence[str | Axis]
 
 
+class Precise(float):
+    """Written with five digits, so that a reader can compute with it."""
+
+
 def cell_text(cell: Cell) -> str:
+    if isinstance(cell, Precise):
+        return f"{cell:.5g}".replace("-", "−")
     if isinstance(cell, Mark):
         return ""
     if isinstance(cell, str):
@@ -36,7 +42,6 @@ class ReportTable:
     note: str = ""
     totals: Sequence[Sequence[Cell]] = ()
     words: Sequence[int] = (0,)  # The columns that hold words, not numbers.
-    minor: Sequence[int] = ()  # The columns that a phone leaves out.
     grouped: bool = False  # Whether a first cell that repeats the one above is left blank.
     most: int = 500  # Rows in the page. The export has all.
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from wardround.server.report.blocks import Figure, ReportTable, Section
 from wardround.server.report.sections import arms, methods, performance, record
+from wardround.server.report.sections.coefficients import coefficients
+from wardround.server.report.sections.comparators import comparators
 from wardround.server.report.sections.harmonization import harmonization
 from wardround.server.report.sections.model import model
 from wardround.server.report.sections.patients import patients
@@ -15,10 +17,12 @@ SECTIONS = [
     ("patients", "Patients", patients),
     ("harmonization", "Harmonization", harmonization),
     ("performance", "Performance", performance.performance),
+    ("comparators", "Against published scores", comparators),
     ("by-site", "Site by site", performance.by_site),
     ("subgroups", "Subgroups", performance.subgroups),
     ("comparison", "Comparison", arms.comparison),
     ("virtual", "Virtual patients", arms.virtual_patients),
+    ("regression", "Effects of the variables", coefficients),
     ("model", "The model", model),
     ("privacy", "What left the sites", record.privacy),
     ("methods", "Methods", methods.methods),
@@ -37,11 +41,11 @@ def outline(results: Json) -> Contents:
         Section(key, title, blocks) for key, title, fill in SECTIONS if (blocks := list(fill(results)))
     ]
     places = {section.key: section.title for section in sections} | _numbers(sections)
-    if results["heterogeneity"]:
-        places["heterogeneity"] = places["forest"]
+    if not results["heterogeneity"]:
+        places.pop("forest", None)
     if not results["curves"]:
         places.pop("metrics", None)
-    sections.insert(-1, Section("tripod", "TRIPOD+AI", list(tripod(places))))
+    sections.insert(-1, Section("tripod", "TRIPOD+AI", list(tripod(places, results))))
     return Contents(sections, _numbers(sections))
 
 

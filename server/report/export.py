@@ -1,4 +1,4 @@
-"""Figures as SVG files and tables as CSV files, for a manuscript."""
+"""Figures as SVG files and tables as CSV and Word files, for a manuscript."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,6 +13,7 @@ from wardround.server.report.drawing import svg
 from wardround.server.report.drawing.row_plots import HEIGHT, Mark, ruler, strip
 from wardround.server.report.drawing.svg import Axis, Drawing, element, label, printable, text_width
 from wardround.server.report.sections.harmonization import every_column
+from wardround.server.report.word import write_word
 from wardround.server.results.file import Json
 
 # In pixels.
@@ -24,7 +25,8 @@ BOLD = 1.08  # How much wider bold text is.
 def export(results: Json, folder: Path) -> list[Path]:
     """Each file is named for its key, never for a user's text."""
     written = []
-    blocks = [block for section in outline(results).sections for block in section.blocks]
+    contents, study = outline(results), results["study"]["name"]
+    blocks = [block for section in contents.sections for block in section.blocks]
     for block in (*blocks, every_column(results)):
         drawings = []
         if isinstance(block, Figure):
@@ -32,10 +34,16 @@ def export(results: Json, folder: Path) -> list[Path]:
         elif isinstance(block, ReportTable):
             written.append(folder / f"{block.key}.csv")
             write_csv(pd.concat(_columns(block), axis=1), written[-1])
+            written.append(folder / f"{block.key}.docx")
+            write_word([block], contents.numbers, study, written[-1])
             drawings = [(block.key, block.title, _forest(block, block.axis))] if block.axis else []
         for key, title, drawing in drawings:
             written.append(folder / f"{key}.svg")
-            write_text(written[-1], _document(drawing, title, results["study"]["name"]))
+            write_text(written[-1], _document(drawing, title, study))
+    written.append(folder / "tables.docx")
+    write_word(
+        [block for block in blocks if isinstance(block, ReportTable)], contents.numbers, study, written[-1]
+    )
     return written
 
 

@@ -17,8 +17,7 @@ from wardround.server.results.file import Json
 def _styles(table: ReportTable) -> list[str]:
     """Each column's CSS classes."""
     return [
-        ("strip" if column is table.axis else "w" if i in table.words else "n")
-        + " minor" * (i in table.minor)
+        "strip" if column is table.axis else "w" if i in table.words else "n"
         for i, column in enumerate(table.columns)
     ]
 
@@ -29,7 +28,9 @@ def _render(name: str, results: Json, **more: object) -> str:
     figure = curves(results)
     text = template.render(
         name=results["study"]["name"],
+        about=summary.about(results),
         facts=summary.facts(results),
+        is_external=results["validation"]["scheme"] == "external",
         answers=summary.answers(results),
         attention=results["attention"],
         floor=" to ".join(map(str, sorted({results["privacy"][key] for key in ("floor", "pooled_floor")}))),

@@ -6,19 +6,21 @@ from importlib.metadata import version
 import numpy as np
 
 from wardround import __version__
-from wardround.common.evaluation.curves import curves
+from wardround.common.evaluation.curves import curves, through
 from wardround.common.privacy.floor import Size
 from wardround.common.protocol.messages import allowed_steps
 from wardround.common.statistics.fidelity import pool
+from wardround.server.evaluation.comparators import comparator_results
 from wardround.server.evaluation.comparison import compare
 from wardround.server.evaluation.metrics import class_auc, estimates, pooled_metrics
 from wardround.server.evaluation.plan import Evaluation
 from wardround.server.protocol.transport import Traffic
 from wardround.server.results.file import FORMAT, Json
+from wardround.server.results.sample_size import sample_size
 from wardround.server.results.site_results import site_results
+from wardround.server.results.table_one import summary, table_one
 from wardround.server.results.warnings import attention
-from wardround.server.study.characteristics import ColumnSummary
-from wardround.server.study.plan import Findings
+from wardround.server.study.findings import Findings
 
 
 def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: str) -> Json:
@@ -46,6 +48,10 @@ def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: s
             "progress": {"title": saved.fit.progress_title, "points": saved.fit.progress},
         },
         "definitions": study.recipe.cohort_in_words(),
+        "coefficients": saved.fit.coefficients,
+        "contrasts": saved.fit.contrasts,
+        "recalibration": _recalibration(found),
+        "comparators": {},
         "metrics": {},
         "tested": None,
         "curves": {},
@@ -69,7 +75,18 @@ def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: s
     }
     if found.evaluation:
         content |= _evaluated(found, found.evaluation)
+    content |= {"table_one": table_one(found, content), "sample_size": sample_size(found, content)}
     return content | {"attention": attention(found, content)}
+
+
+def _recalibration(found: Findings) -> Json | None:
+    """The new score is the intercept plus the slope times that of the model as it was given."""
+    if not (found.model and found.updated and (new := found.updated.line)):
+        return None
+    old = found.model.predictor.line
+    slope = new.slope / old.slope if old else new.slope
+    intercept = (new.intercept - slope * old.intercept if old else new.intercept).tolist()
+    return {"intercept": intercept if intercept[1:] else intercept[0], "slope": slope}
 
 
 def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
@@ -84,10 +101,14 @@ def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
             "approximate": _is_approximate(found, found.design.tested),
         },
         "subgroups": _subgroups(found, evaluation),
+        "comparators": {},
     }
     if judged:
         content["curves"] = {"calibration": evaluation.bands[0]}
         content["curves"] |= evaluation.outcome.outcome_type.curves(evaluation.outlines[0])
+        if "roc" in content["curves"]:
+            hits = (content["metrics"][name]["value"] for name in ("sensitivity", "specificity"))
+            content["curves"]["roc"] = through(content["curves"]["roc"], *hits)
         if found.study.outcome.levels:
             labels, outputs = found.study.outcome.labels, evaluation.references[0].outputs
             content["tested"]["classes"] = {
@@ -100,11 +121,21 @@ def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
             ]
     if len(found.arms) > 1:
         content["comparison"] = compare(evaluation, found.arms, found.repeats)
+        if "roc" in content["curves"]:
+            content["comparison"]["arms"][0]["curves"]["roc"] = content["curves"]["roc"]
+    rough = found.design.scheme == "temporal"
+    for name, own in found.judged.comparators.items():
+        if entry := comparator_results(name, found.judged.sighted[name], own, evaluation, rough):
+            if entry["complete"] and entry["model_curves"]:
+                entry["model_curves"]["roc"] = content["curves"]["roc"]
+            content["comparators"][name] = entry
     return content
 
 
 def _is_approximate(found: Findings, sites: tuple[str, ...]) -> bool:
     """Whether these sites' rows and events together may be off by a few."""
+    if found.design.scheme == "temporal":
+        return True
     if found.study.outcome.levels:
         return sites != found.design.sites or bool(found.characteristics.columns[-1].approximate)
     counts = [found.counts[site] for site in sites]
@@ -114,44 +145,19 @@ def _is_approximate(found: Findings, sites: tuple[str, ...]) -> bool:
 
 def _variables(found: Findings) -> list[Json]:
     """The table of patient characteristics, in rows."""
-    table, entries = found.characteristics, []
-    for j, ((name, variable), column) in enumerate(
-        zip(found.study.variables.items(), table.columns, strict=False)
-    ):
-        missing, *known = column.counts
-        codes = ["missing", *(variable.labels or ["rows"])]
-        entry: Json = {
-            "name": name,
-            "overlap": found.profile.overlap(name, found.design.sites),
-            "used": j not in found.saved.layout.unused,
-            "rows": _known_rows(table.rows, column),
-            "missing": missing,
-            "approximate": [codes[code] for code in column.approximate] + ["mean"] * column.rough_mean,
-        }
-        if variable.labels:
-            entry["levels"] = dict(zip(variable.labels, known, strict=True))
-        elif column.mean is not None:
-            entry |= {"mean": column.mean, "quartiles": column.quartiles}
-        entries.append(entry)
-    return entries
-
-
-def _known_rows(rows: int, column: ColumnSummary) -> int | None:
-    missing, *known = column.counts
-    if not any(known):
-        return None if None in known else 0
-    if missing is not None:
-        return rows - missing
-    # What is left of the total is shared among the hidden counts.
-    left = rows - sum(filter(None, known))
-    return rows - max(left // column.counts.count(None), 1)
+    table, unused = found.characteristics, found.saved.predictor.unused
+    return [
+        {"name": name, "overlap": found.profile.overlap(name, found.design.sites), "used": j not in unused}
+        | summary(variable, table.columns[j], table.rows)
+        for j, (name, variable) in enumerate(found.study.variables.items())
+    ]
 
 
 def _subgroups(found: Findings, evaluation: Evaluation) -> list[Json]:
     entries = []
     group = 0
     has_events = evaluation.outcome.outcome_type.has_events
-    everyone = found.design.tested == found.design.sites
+    everyone = found.design.tested == found.design.sites and found.design.scheme != "temporal"
     for name, levels in found.study.subgroup_levels().items():
         column = found.characteristics.columns[list(found.study.variables).index(name)]
         for code, level in enumerate(levels, 1):

@@ -43,7 +43,12 @@ def _with_later_keys(results: Json) -> Json:
     unit = "patient" if flow["analysed"]["rows"] == flow["analysed"]["patients"] else "row"
     count = flow["analysed"]["rows"] + flow["excluded"]["rows"] + flow["excluded"]["without_outcome"]
     assessed = {"count": count, "unit": unit, "approximate": bool(flow["excluded"]["sites_with_few"])}
-    return {"definitions": []} | results | {"flow": {"assessed": assessed, "criteria": []} | flow}
+    for site in results["sites"]:
+        counts = {key: site[key] for key in ("rows", "patients", "events", "approximate")}
+        site.setdefault("tested", counts if site["metrics"] or site["metrics_hidden"] else None)
+    later: Json = {"definitions": [], "coefficients": [], "contrasts": [], "comparators": {}, "table_one": {}}
+    later |= dict.fromkeys(["calibration_by_site", "recalibration", "sample_size"])
+    return later | results | {"flow": {"assessed": assessed, "criteria": []} | flow}
 
 
 def _from_format_1(results: Json) -> Json:

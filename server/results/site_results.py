@@ -5,12 +5,13 @@ from wardround.server.evaluation.heterogeneity import summarize
 from wardround.server.evaluation.metrics import estimate, estimates
 from wardround.server.protocol.transport import Traffic
 from wardround.server.results.file import Json
-from wardround.server.study.plan import Findings
+from wardround.server.results.site_calibration import calibration_by_site
+from wardround.server.study.findings import Findings
 from wardround.server.study.site_counts import SiteCount, totals_at
 
 
 def site_results(found: Findings, traffic: dict[str, Traffic]) -> Json:
-    """The keys `sites` (in visiting order, then those left out), `flow` and `heterogeneity`."""
+    """The keys `sites` (in visiting order, then those left out), `flow`, `heterogeneity` and `calibration_by_site`."""
     metrics = {name: _metrics(found, name) for name in found.design.tested}
     sites = []
     for name in dict.fromkeys([*found.design.sites, *sorted(found.greetings)]):
@@ -28,6 +29,7 @@ def site_results(found: Findings, traffic: dict[str, Traffic]) -> Json:
             {
                 "name": name,
                 "role": role,
+                "tested": _tested(found, name) if name in metrics else None,
                 "floor": greeting.floor,
                 **vars(counts),
                 "without_outcome": greeting.without_outcome,
@@ -41,7 +43,40 @@ def site_results(found: Findings, traffic: dict[str, Traffic]) -> Json:
         )
     main = found.study.outcome.outcome_type.report.site_metric
     heterogeneity = summarize(main, [own[main] for own in metrics.values() if main in own])
-    return {"sites": sites, "flow": _flow(found, sites), "heterogeneity": heterogeneity}
+    calibration = calibration_by_site(sites, metrics, _mean_outcomes(found))
+    return {
+        "sites": sites,
+        "flow": _flow(found, sites),
+        "heterogeneity": heterogeneity,
+        "calibration_by_site": calibration,
+    }
+
+
+def _tested(found: Findings, site: str) -> Json:
+    """The site's counts among the test rows. In a temporal validation, those are only the later ones."""
+    counts = found.counts[site]
+    if found.design.scheme != "temporal":
+        return dict(vars(counts))
+    own = found.evaluation.sites.get(site) if found.evaluation else None
+    if not (own and counts.rows and counts.patients):
+        return vars(SiteCount(None, None, None))
+    rows, events = min(own.counts[0], counts.rows), min(own.counts[1], own.counts[0] - found.floor)
+    has_events = found.study.outcome.outcome_type.has_events
+    patients = max(round(rows * counts.patients / counts.rows), 1)
+    return vars(
+        SiteCount(rows, patients, max(events, 1) if has_events else None, ["rows", "patients", "events"])
+    )
+
+
+def _mean_outcomes(found: Findings) -> dict[str, float]:
+    """Of a number, at each site that gave figures of its own."""
+    if not found.evaluation or found.study.outcome.labels:
+        return {}
+    scale = found.evaluation.outcome
+    return {
+        site: scale.mean + scale.spread * own.metrics.get("mean", (0, 0))[0]
+        for site, own in found.evaluation.sites.items()
+    }
 
 
 def _metrics(found: Findings, site: str) -> dict[str, Estimate]:
@@ -51,7 +86,11 @@ def _metrics(found: Findings, site: str) -> dict[str, Estimate]:
     rows = counts.rows or 0
     fewest = min(counts.events, rows - counts.events) if counts.events else rows
     own = evaluation.sites[site].metrics
-    metrics = {name: estimate(name, *pair, evaluation.outcome, fewest) for name, pair in own.items()}
+    metrics = {
+        name: estimate(name, *pair, evaluation.outcome, fewest)
+        for name, pair in own.items()
+        if name != "mean"
+    }
     if len(found.design.tested) == 1:  # The same patients must not have two slightly different figures.
         pooled = estimates(evaluation.contrasts[0], evaluation.outcome, evaluation.counts[0])
         return {name: pooled.get(name, each) for name, each in metrics.items()}
@@ -67,6 +106,9 @@ def _flow(found: Findings, sites: list[Json]) -> Json:
     small = [name for name, each in found.counts.items() if each.patients is None]
     rest = (table.patients - sum(each.patients or 0 for each in found.counts.values())) / (len(small) or 1)
     patients = sum(rest if name in small else found.counts[name].patients or 0 for name in held)
+    if found.design.scheme == "temporal" and found.evaluation:
+        rows = {"later": min(found.evaluation.counts[0].sum(), table.rows)}
+        patients = rows["later"] * table.patients / table.rows
     left_out = [site for site in sites if site["role"] == "left out"]
     unlabelled = [site["without_outcome"] for site in sites]
     return {

@@ -1,11 +1,12 @@
 """How the counts in the results are written, in the notes, the terminal and the report."""
 
-from wardround.common.io.formatting import counted
+from wardround.common.io.formatting import counted, event_in_words
 from wardround.server.results.file import Json
 
 APPROXIMATE = (
     "A count with ≈ may be off by a few patients, so that a hidden count cannot be found by subtraction."
 )
+AUC_GAP = 0.05  # From this gap, a pooled AUC is clearly below the AUC within sites.
 
 
 def unit_of_count(results: Json) -> str:
@@ -49,7 +50,35 @@ def site_count(site: Json, name: str, results: Json) -> int | str:
 def split_is_approximate(results: Json) -> bool:
     """Whether the numbers of those who trained and those held out are known only roughly. Their total is exact."""
     held = [site for site in results["sites"] if site["role"] == "held out"]
-    return any(site["rows"] is None or "rows" in site["approximate"] for site in held)
+    rough = any(site["rows"] is None or "rows" in site["approximate"] for site in held)
+    scheme = results["validation"]["scheme"]
+    return scheme == "temporal" or (rough and scheme != "external")
+
+
+def role(site: Json) -> str:
+    if site["role"] == "held out":
+        return "tested only"
+    return "trained and tested" if site["role"] == "trained" and site["tested"] else str(site["role"])
+
+
+def within_sites(results: Json) -> Json | None:
+    """The AUC within sites, if it is clearly above the pooled one. Then risks do not carry between the sites."""
+    spread, pooled = results["heterogeneity"], results["metrics"].get("auc", {}).get("value")
+    if (
+        not spread
+        or spread["metric"] != "auc"
+        or pooled is None
+        or results["validation"]["scheme"] == "kfold"
+    ):
+        return None
+    within: Json = spread["summary"]
+    return within if pooled < min(within["value"] - AUC_GAP, within["low"]) and within["low"] > 0.5 else None
+
+
+def event(results: Json) -> str:
+    """What counts as the event, or what is predicted."""
+    outcome, told = results["study"]["outcome"], results["study"].get("about", {}).get("event")
+    return str(told or event_in_words(outcome))
 
 
 def tested_size(results: Json, adjective: str = "") -> str:

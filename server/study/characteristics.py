@@ -15,7 +15,7 @@ from wardround.common.statistics.groups import Groups
 from wardround.common.statistics.layout import moments
 from wardround.common.statistics.survey import code_counts
 from wardround.common.study.study import Study
-from wardround.server.study.quartiles import find_quartiles
+from wardround.server.study.quartiles import TURNS, find_quartiles
 from wardround.server.study.shielding import shielding_count
 from wardround.server.study.survey import Surveyed
 
@@ -30,6 +30,12 @@ class ColumnSummary:
     mean: float | None = None
     quartiles: list[float] | None = None
     rough_mean: bool = False
+    sd: float | None = None
+
+    def add_spread(self, squares: float, centre: float) -> None:
+        """From the sum of squares about `centre`."""
+        if self.mean is not None and (rows := self.counts[1] or 0) > 1:
+            self.sd = (max(squares - rows * (self.mean - centre) ** 2, 0) / (rows - 1)) ** 0.5
 
 
 @dataclass
@@ -71,6 +77,7 @@ def characteristics(
     sizes: list[Ints],
     surveyed: Surveyed,
     pointed: Collection[str] = (),
+    turns: int = TURNS,
 ) -> Plan[Characteristics]:
     """Every figure of a `pointed` column carries noise."""
     levels = _levels(study)
@@ -97,7 +104,7 @@ def characteristics(
 
     located = [j for j in numbers if surveyed.columns[j].total]
     (counts, totals, sums), quartiles = yield from both(
-        count(), find_quartiles(located, surveyed, ANALYSED, sites)
+        count(), find_quartiles(located, surveyed, ANALYSED, sites, turns)
     )
     found = Characteristics(round(totals[0]), round(totals[1]))
     for own, size, asked in zip(
@@ -115,11 +122,15 @@ def characteristics(
 def _how(sizes: Ints, surveyed: Surveyed, column: int, levels: int) -> Ints:
     how = np.where(sizes == Size.FEW, SKIP, EXACT)
     if Size.FEW in sizes and Size.ENOUGH in sizes:
-        groups, missing = surveyed.columns[column], surveyed.missing[column]
-        known = np.bincount(groups.means.astype(int), groups.rows, levels) if levels else np.ones(1)
-        shares = np.append(missing, (1 - missing) * known / (known.sum() or 1))
-        how[np.where(sizes == Size.ENOUGH, shares, -1).argmax()] = NOISY
+        how[np.where(sizes == Size.ENOUGH, code_shares(surveyed, column, levels), -1).argmax()] = NOISY
     return how
+
+
+def code_shares(surveyed: Surveyed, column: int, levels: int) -> Floats:
+    """Roughly: of missing values, and then of each level or of the known ones."""
+    groups, missing = surveyed.columns[column], surveyed.missing[column]
+    known = np.bincount(groups.means.astype(int), groups.rows, levels) if levels else np.ones(1)
+    return np.append(missing, (1 - missing) * known / (known.sum() or 1))
 
 
 def _column(counts: Floats, sizes: Ints, how: Ints, rows: int, floor: int) -> ColumnSummary:

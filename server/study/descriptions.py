@@ -102,7 +102,7 @@ class Descriptions:
 
     def typical(self, fold: Fold) -> dict[str, tuple[float, float, float]]:
         """For the numbers whose scale tells their unit, so that `predict` can notice another."""
-        found, columns = {}, self.surveyed(fold.train).columns
+        found, columns = {}, self.surveyed(fold.train, fold.part).columns
         for (name, variable), groups in zip(self.study.variables.items(), columns, strict=False):
             if variable.labels or name in self.study.harmonization.trust_scale:
                 continue

@@ -11,6 +11,7 @@ from wardround.common.protocol.rows import Whole
 from wardround.common.statistics.importance import ContributionSums
 from wardround.common.statistics.layout import Grid, Layout
 from wardround.common.study.study import Study
+from wardround.server.study.folds import Fold
 
 MOST_ROWS = 10_000  # Of all sites together; more would not change the picture.
 MOST_CELLS = 2_000_000  # Rows times variables.
@@ -21,9 +22,10 @@ SPARE = 2  # Standard deviations of noise by which a point must clear the floor.
 
 
 def explain(
-    study: Study, predictor: Predictor, layout: Layout, sites: tuple[str, ...], floor: int
+    study: Study, predictor: Predictor, layout: Layout, fold: Fold, floor: int
 ) -> Plan[list[dict[str, Any]]]:
     """The variables, most important first, with an effect shape for the leading ones."""
+    sites = fold.train
     edges = [edges[len(edges) // POINTS // 2 :: len(edges) // POINTS + 1] for edges in layout.grid.edges]
     rows = min(MOST_ROWS, MOST_CELLS // len(edges)) // len(sites)
     levels = [len(variable.labels) for variable in study.variables.values()]  # Ordered ones too, one by one.
@@ -35,7 +37,7 @@ def explain(
     step = ContributionSums(
         predictor=predictor, grid=grid, reach=reach, most_rows=max(rows, 200), rows_each=layout.most_rows
     )
-    [(totals, by_code)] = yield [Sum(step, Whole(), sites)]
+    [(totals, by_code)] = yield [Sum(step, Whole(without=fold.part), sites)]
     totals, by_code = totals.ravel(), by_code.reshape(len(edges), -1, 2)
     sizes = reach * np.maximum(totals[:-1], 0) * (largest > 0) / max(totals[-1], 1)
     least = floor + SPARE * noise_of(len(sites)) * layout.most_rows

@@ -23,7 +23,7 @@ class Fold:
     name: str
     train: tuple[str, ...]
     test: tuple[str, ...] = ()
-    part: Part | None = None  # In k-fold, the part of every site that is tested.
+    part: Part | None = None  # In k-fold and temporal validation, the part of every site that is tested.
     saved: bool = False
 
 
@@ -80,11 +80,17 @@ def design(study: Study, members: Mapping[str, SiteSize]) -> Design:
             [holdout],
             floor,
         )
+    tested = _summed(list(sizes), members)
+    if scheme == "external":
+        return Design(scheme, tested, [Fold(scheme, (), tested, saved=True)], floor)
+    if scheme == "temporal":
+        later = Part(count=2, index=1, seed=0, by_time=True)
+        return Design(scheme, sites, [Fold(scheme, sites, tested, later, saved=True)], floor)
     small = sum(members[name].patients is None for name in sizes)
     groups = len(sizes) - small + small // floor  # A fold is not spent on a handful of patients.
     if scheme == "leave-site-out" and groups < 3:
         scheme = "kfold"
-    folds, tested = [Fold("final", sites, saved=True)], _summed(list(sizes), members)
+    folds = [Fold("final", sites, saved=True)]
     if scheme == "kfold":
         count, seed = count or DEFAULT_KFOLD, derive_seed(study.seed, "kfold")
         parts = [Part(count=count, index=i, seed=seed) for i in range(count)]

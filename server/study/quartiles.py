@@ -17,11 +17,11 @@ EVERYONE = 1e300  # A limit above every value.
 
 
 def find_quartiles(
-    columns: list[int], surveyed: Surveyed, view: Whole, sites: tuple[str, ...]
+    columns: list[int], surveyed: Surveyed, view: Whole, sites: tuple[str, ...], turns: int = TURNS
 ) -> Plan[dict[int, list[float]]]:
     """To about one rank. The survey's groups only say where to start, since they count patients and not rows."""
     searches = [_Search(surveyed, j, noise_of(len(sites))) for j in columns]
-    for turn in range(TURNS):
+    for turn in range(turns):
         if not (asking := [each for each in searches if len(each.wanted)]):
             break
         step = RowsUpTo(

@@ -29,7 +29,7 @@ def check_cohort(
     recipe = study.recipe
     if not recipe.selects:
         return set(), None
-    counts = len(COUNTS) * len(recipe.rules) + 1
+    counts = len(COUNTS) * len(recipe.criteria) + 1
     step = CohortSizes(floor=floor, size=1 + counts + 2 * len(recipe.conditions), tells_none=False)
     (totals,), (digest,) = yield [Sum(each, Whole(labelled=True), sites) for each in (step, CohortDigest())]
     (remain,), excluded, sides = np.split(step.read(totals) == Size.ENOUGH, [1, 1 + counts])
@@ -50,12 +50,16 @@ def check_cohort(
                 "event, or without it, at all sites together. Check the formula."
             )
     pointed = (
-        {name for name in study.variables if set(narrow).intersection(recipe.behind([name]))}
+        {
+            name
+            for name in (*study.variables, *study.comparators)
+            if set(narrow).intersection(recipe.behind([name]))
+        }
         if narrow
         else set()
     )
     asked = Exclusions(asked=np.flatnonzero(excluded).tolist(), digest=round(digest.item()))
-    return pointed, asked if recipe.rules else None
+    return pointed, asked if recipe.criteria else None
 
 
 def count_exclusions(
@@ -67,8 +71,8 @@ def count_exclusions(
     counts = {
         place: max(round(total), floor) for place, total in zip(step.asked, totals.ravel(), strict=True)
     }
-    found = Selected(without_outcome=counts.get(len(COUNTS) * len(study.cohort.include)))
-    for i, rule in enumerate(study.cohort.include):
+    found = Selected(without_outcome=counts.get(len(COUNTS) * len(study.recipe.criteria)))
+    for i, rule in enumerate(study.recipe.criteria):
         excluded, unknown, partly = (counts.get(len(COUNTS) * i + j) for j in range(len(COUNTS)))
         unknown = unknown and min(unknown, excluded or floor)
         found.criteria.append({"rule": rule, "excluded": excluded, "unknown": unknown, "partly": partly})

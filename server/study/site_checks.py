@@ -9,10 +9,11 @@ import numpy as np
 
 from wardround.common.errors import InputError
 from wardround.common.io.formatting import brief
+from wardround.common.models.model_file import Model
 from wardround.common.protocol.records import Floats
 from wardround.common.protocol.site_steps import Description
 from wardround.common.statistics.groups import Groups
-from wardround.common.statistics.unit_check import ODD_FACTOR, doubt_about
+from wardround.common.statistics.unit_check import ODD_FACTOR, Doubt, doubt_about
 from wardround.common.study.study import Study
 
 ALIKE_FACTOR = 1.5  # Between the medians of sites that share a unit.
@@ -22,10 +23,11 @@ TELLING, AGAINST, SURELY_AGAINST = 3.5, 2.5, 3
 MIRRORED, LEAST_SLOPE = -0.7, -0.4
 # How far a swapped flag's share is from the usual one, and from its opposite.
 SHARE_GAP, SHARE_MIRROR = 0.4, 0.1
+UNIT_CURE = "If so, declare `unit` or `factor` in the site's TOML."
 
 
-def check_across_sites(study: Study, described: dict[str, Description]) -> list[str]:
-    """Raises InputError for a sure fault, and returns notes on the doubtful ones."""
+def check_across_sites(study: Study, described: dict[str, Description]) -> list[tuple[str, str]]:
+    """Raises InputError for a sure fault, and returns notes on the doubtful ones, each with what to do."""
     odd: list[str] = []
     for j, (name, column) in enumerate(study.columns.items()):
         if not column.labels and name not in study.harmonization.trust_scale:
@@ -44,16 +46,48 @@ def check_across_sites(study: Study, described: dict[str, Description]) -> list[
         )
         if site not in (*reversed_sites, *study.harmonization.trust_outcome)
     ]
-    notes = {
-        "A unit may differ. If so, declare `unit` or `factor` in the site's TOML": "; ".join(odd[:6])
-        + f"; and {len(odd) - 6} more" * (len(odd) > 6),
-        "The outcome may be coded the other way round, since the inputs relate to it in the opposite way at": brief(
-            reversed_sites
+    levels = "If so, ask the site to give the `levels` in its TOML."
+    notes = [
+        ("A unit may differ", _some(odd), UNIT_CURE),
+        (
+            "The outcome may be coded the other way round, since the inputs relate to it in the opposite way at",
+            brief(reversed_sites),
+            levels,
         ),
-        "Codes may be swapped, since these variables are the opposite of the other sites'. If so, give their "
-        "`levels` in the site's TOML": brief(swapped),
-    }
-    return [f"{title}: {places}." for title, places in notes.items() if places]
+        (
+            "Codes may be swapped, since these variables are the opposite of the other sites'",
+            brief(swapped),
+            levels,
+        ),
+    ]
+    return [(f"{title}: {places}.", cure) for title, places, cure in notes if places]
+
+
+def check_against_model(
+    study: Study, model: Model, described: dict[str, Description]
+) -> list[tuple[str, str]]:
+    """The same for new sites, which may all share a unit that the model's training sites did not have."""
+    odd = []
+    for name, usual in model.usual.items():
+        for site, own in described.items() if name not in study.harmonization.trust_scale else ():
+            if doubt := doubt_about(own.columns[model.inputs.index(name)], usual, "the training sites had"):
+                odd.append(_unless_sure(doubt, site, name, []))
+    return [(f"A unit may differ from the model's: {_some(odd)}.", UNIT_CURE)] if odd else []
+
+
+def _some(places: list[str]) -> str:
+    return "; ".join(places[:6]) + f"; and {len(places) - 6} more" * (len(places) > 6)
+
+
+def _unless_sure(doubt: Doubt, site: str, name: str, made_from: list[str]) -> str:
+    if doubt.sure:
+        unit = f"the unit of {' or '.join(made_from)}" if made_from else "its unit"
+        raise InputError(
+            f"At site {site}, `{name}` {doubt.text}. If {unit} differs, declare `unit` or `factor` under "
+            f"[columns.{'NAME' if made_from else name}] in that site's TOML. If the difference is real, add "
+            f'"{name}" to `harmonization.trust_scale` in the study.'
+        )
+    return f"at {site}, `{name}` {doubt.text}"
 
 
 def _odd_scales(name: str, made_from: list[str], by_site: dict[str, Groups]) -> Iterator[str]:
@@ -73,16 +107,8 @@ def _odd_scales(name: str, made_from: list[str], by_site: dict[str, Groups]) -> 
     centre = np.median(logs[usual], axis=0) if usual.sum() > 2 else logs[usual]
     for site in sites[np.abs(logs[:, None] - centre).max(axis=(1, 2)) > np.log(ODD_FACTOR) * 0.9].tolist():
         others = Groups.pool([by_site[other] for other in sites[usual] if other != site])
-        if not (doubt := doubt_about(by_site[site], others, "other sites have", agreed)):
-            continue
-        if doubt.sure:
-            unit = f"the unit of {' or '.join(made_from)}" if made_from else "its unit"
-            raise InputError(
-                f"At site {site}, `{name}` {doubt.text}. If {unit} differs, declare `unit` or `factor` under "
-                f"[columns.{'NAME' if made_from else name}] in that site's TOML. If the difference is real, add "
-                f'"{name}" to `harmonization.trust_scale` in the study.'
-            )
-        yield f"at {site}, `{name}` {doubt.text}"
+        if doubt := doubt_about(by_site[site], others, "other sites have", agreed):
+            yield _unless_sure(doubt, site, name, made_from)
 
 
 def _elsewhere(links: Floats, rows: Floats) -> tuple[Floats, Floats]:

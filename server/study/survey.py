@@ -36,7 +36,10 @@ class Surveyed:
     usual_rarer_rows: float  # That most of the patients who have such rows have.
 
 
-def survey(levels: list[int], view: Whole, sites: tuple[str, ...], floor: int) -> Plan[Surveyed]:
+def survey(
+    levels: list[int], view: Whole, sites: tuple[str, ...], floor: int, turns: int = MOST_TURNS
+) -> Plan[Surveyed]:
+    """`turns` is the most rounds after the first. With none, a number is known only in wide bands."""
     noise, least = noise_of(len(sites)), max(floor, DEFAULT_FLOOR)  # Noise drowns fewer.
     [(by_level, bands, finer, more_rows)] = yield [Sum(Survey(levels=levels), view, sites)]
     columns = []
@@ -55,9 +58,11 @@ def survey(levels: list[int], view: Whole, sites: tuple[str, ...], floor: int) -
     pending = {}
     for j, counts, uneven in zip(numbers, bands[0], finer[0], strict=True):
         steps[j] = next((step for step, count in zip(STEPS, uneven, strict=True) if count < SURE * noise), 0)
-        if columns[j].total:
+        if columns[j].total and not turns:
+            columns[j] = _groups(COARSE_EDGES, counts * occupied(counts, noise), noise)
+        elif columns[j].total:
             pending[j] = _divide(COARSE_EDGES, counts, noise, steps[j], known[j])
-    for turn in range(1, MOST_TURNS + 1):
+    for turn in range(1, turns + 1):
         if not pending:
             break
         asked, pending = pending, {}
@@ -65,7 +70,7 @@ def survey(levels: list[int], view: Whole, sites: tuple[str, ...], floor: int) -
         ends = np.cumsum([len(edges) + 1 for edges in asked.values()])
         for (j, edges), counts in zip(asked.items(), np.split(totals.ravel(), ends[:-1]), strict=True):
             columns[j] = _groups(edges, without_thin_tails(counts, noise), noise)
-            if turn < MOST_TURNS and _crowded(edges, counts, noise, steps[j]):
+            if turn < turns and _crowded(edges, counts, noise, steps[j]):
                 pending[j] = _divide(edges, counts, noise, steps[j], known[j])
 
     more, rarer = more_rows[0]

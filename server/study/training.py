@@ -40,6 +40,9 @@ def jobs(
     chosen: Design, surveyed: Descriptions, described: dict[str, Description], arms: list[Arm], repeats: int
 ) -> list[Planned]:
     planned = []
+    repeated = any(
+        surveyed.greetings[site].rows != surveyed.greetings[site].patients for site in chosen.sites
+    )
     for fold in chosen.folds:
         layouts: dict[object, Layout] = {}
         visited = tuple(site for site in fold.train if site in described)
@@ -55,7 +58,21 @@ def jobs(
                 remove_outliers=arm.study.quality.outliers == "remove",
                 augmentation=arm.study.augmentation,
             )
-            job = Job(view, fold.train, *_sizes(fold, surveyed, described, view.layout), visited, fold.saved)
+            is_whole = fold.train == chosen.sites and not fold.part and not view.remove_outliers
+            job = Job(
+                view,
+                fold.train,
+                *_sizes(fold, surveyed, described, view.layout),
+                visited,
+                saved=fold.saved,
+                variables=arm.study.variables,
+                outcome=arm.study.outcome,
+                floor=chosen.floor,
+                open_sites=tuple(site for site in visited if surveyed.greetings[site].rare_class is None),
+                on_everyone=fold.saved and is_whole and view.augmentation.train_on == "real",
+                repeats=repeated,
+                clustered=repeated and bool(arm.study.id),
+            )
             planned.append(Planned(run, fold, arm.study, job))
     return planned
 
@@ -69,6 +86,9 @@ def _sizes(
         [(g.patients, g.rows) if g.patients is not None else (A_FEW,) * 2 for g in greetings]
     ).T
     teaching = 1 - 1 / fold.part.count if fold.part else 1
+    if fold.part and fold.part.by_time:
+        outcomes = surveyed.surveyed(fold.train, fold.part).columns[surveyed.study.places.predicted]
+        teaching = min(outcomes.total / patients.sum(), 1)
     evidence = np.zeros(len(patients))
     # In kfold, a site's event rate would give its test rows a say.
     if layout.outcome.outcome_type.has_events and not fold.part:

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from wardround.api.splitting import split as split
     from wardround.api.studies import compare as compare
     from wardround.api.studies import run as run
+    from wardround.api.validate import validate as validate
     from wardround.common.errors import InputError as InputError
     from wardround.common.models.model_file import Model as Model
     from wardround.common.study.study import Study as Study
@@ -49,6 +50,7 @@ _NAMES = {
     "api.checking": ["check"],
     "api.matching": ["match"],
     "api.studies": ["run", "compare"],
+    "api.validate": ["validate"],
     "api.predict": ["predict"],
     "api.report": ["report"],
     "api.augment": ["augment"],

@@ -63,7 +63,7 @@ def test_a_class_name_stays_text_in_a_spreadsheet(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "complaint"),
     [
-        (lambda model: model.update(format=2), "newer format"),
+        (lambda model: model.update(format=3), "newer format"),
         (lambda model: model["predictor"].update(kind="os"), "damaged"),
         (lambda model: model["predictor"]["fitted"]["grid"]["levels"].pop(), "damaged"),
         (lambda model: model.clear(), "not a wardround model"),

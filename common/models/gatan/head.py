@@ -69,7 +69,7 @@ def fit_head(
         return recalibrate(
             ask,
             job.layout.outcome,
-            Scaling.of(examples @ mixes, job),
+            Scaling.of(examples @ mixes, job.reach),
             slopes,
             ridge_strength,
             CALIBRATION_ROUNDS,

@@ -6,6 +6,7 @@ of every site's patients. So every patient teaches, and recalibration and the li
 
 import numpy as np
 
+from wardround.common.io.formatting import counted
 from wardround.common.models.dense import Encoding, require_enough_patients
 from wardround.common.models.family import Fit, Job
 from wardround.common.models.gatan.architecture import Architecture
@@ -106,11 +107,12 @@ def _method(
     model = f"a perceptron with hidden layers of {units} sigmoid units and no auxiliary task (MLP-4)"
     if others:
         model = (
-            f"a generalized auxiliary-task augmented network (GATAN) with {others} auxiliary task(s) at "
+            f"a generalized auxiliary-task augmented network (GATAN) with {counted(others, 'auxiliary task')} at "
             f"ω = {settings.omega:g}, and towers of {units} sigmoid units"
         )
     training = (
-        f"It was trained at one site after another in {settings.laps} lap(s) of {schedule.epochs} epoch(s), by "
+        f"It was trained at one site after another in {counted(settings.laps, 'lap')} of "
+        f"{counted(schedule.epochs, 'epoch')}, by "
         f"{'AdamW' if settings.optimizer == 'adam' else 'plain gradient descent'}"
         if relayed
         else "The sites were too small to pass on weights without showing a patient, so it was trained by "
@@ -119,7 +121,8 @@ def _method(
     link = ""
     if head.linked:
         link = (
-            f" They showed a gain from giving {len(head.linked)} auxiliary prediction(s) to the primary head."
+            " They showed a gain from giving "
+            f"{counted(len(head.linked), 'auxiliary prediction')} to the primary head."
         )
     elif others and settings.link:
         link = " They showed no gain from giving the auxiliary predictions to the primary head."

@@ -6,6 +6,7 @@ from math import ceil
 
 import numpy as np
 
+from wardround.common.io.formatting import counted
 from wardround.common.models.calibration import Guesses, Scaling, recalibrate
 from wardround.common.models.dense import Encoding, require_enough_patients
 from wardround.common.models.family import Fit, Job
@@ -89,7 +90,7 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     examples = (encoding.encode(job.layout.examples()) @ weights[:-1])[None]
     ridge_strength, tries = FIXED_SLOPE if natural else FREE_SLOPE
     calibration = yield from recalibrate(
-        ask, outcome, Scaling.of(examples, job), [1], ridge_strength, CALIBRATION_ROUNDS, tries=tries
+        ask, outcome, Scaling.of(examples, job.reach), [1], ridge_strength, CALIBRATION_ROUNDS, tries=tries
     )
     fitted = Linear(
         encoding=encoding, weights=calibration.slopes[0] * weights[:-1], intercept=calibration.intercept
@@ -98,7 +99,8 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     method = (
         f"The model is linear in standardized inputs, with the {loss} loss and an {settings.penalty.upper()} "
         f"penalty (α = {strength}). It was fitted by stochastic gradient descent at one site after another in "
-        f"{settings.laps} lap(s), then by {settings.closing_rounds} step(s) on all sites' masked gradient. "
+        f"{counted(settings.laps, 'lap')}, then by {counted(settings.closing_rounds, 'step')} on all "
+        "sites' masked gradient. "
         f"Its {'intercept was set' if natural else 'scores were recalibrated'} on the real training patients."
     )
     least = None if settings.closing_rounds else 0

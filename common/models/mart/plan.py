@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from wardround.common.io.formatting import counted
 from wardround.common.models.boosting.ensemble import Ensemble
 from wardround.common.models.boosting.forest import Forest
 from wardround.common.models.calibration import Guesses, Scaling, recalibrate
@@ -47,7 +48,7 @@ def plan(settings: MartSettings, job: Job) -> Plan[Fit]:
     calibration = yield from recalibrate(
         ask,
         outcome,
-        Scaling.of(examples[None], job),
+        Scaling.of(examples[None], job.reach),
         [slope],
         SLOPE_RIDGE / slope**2,
         CALIBRATION_ROUNDS,
@@ -77,6 +78,6 @@ def _method(settings: MartSettings, job: Job, forest: Forest) -> str:
     }[settings.balance]
     return (
         f"The model is {len(forest.shapes)} additive regression trees of up to {settings.leaves} leaves, grown "
-        f"at one site after another in {settings.laps} lap(s) with the {loss} loss and a dropout rate of "
+        f"at one site after another in {counted(settings.laps, 'lap')} with the {loss} loss and a dropout rate of "
         f"{settings.dropout:g}.{balance} Its scores were recalibrated on the real training patients."
     )

@@ -69,7 +69,13 @@ def plan(settings: NaiveBayesSettings, job: Job) -> Plan[Fit]:
 
         examples = evidence.scores(job.layout.examples())[None]
         calibration = yield from recalibrate(
-            ask, outcome, Scaling.of(examples, job), [1], SLOPE_RIDGE, CALIBRATION_ROUNDS, tries=SLOPES_TRIED
+            ask,
+            outcome,
+            Scaling.of(examples, job.reach),
+            [1],
+            SLOPE_RIDGE,
+            CALIBRATION_ROUNDS,
+            tries=SLOPES_TRIED,
         )
         slope, intercept = calibration.slopes[0], calibration.intercept
         method += " Its scores were recalibrated on the real training patients."

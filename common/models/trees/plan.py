@@ -124,7 +124,7 @@ def _calibrate(members: list[EnsembleMember], real: View, job: Job) -> Plan[Cali
     def ask(guesses: Guesses) -> list[Sum]:
         return [Sum(HeldOutCalibration(drafts=drafts, guesses=guesses), real, job.sites)]
 
-    scaling = Scaling.of(members[0].draft.parts_of(job.layout.grid.encode(job.layout.examples())), job)
+    scaling = Scaling.of(members[0].draft.parts_of(job.layout.grid.encode(job.layout.examples())), job.reach)
     fitting = recalibrate(
         ask, job.layout.outcome, scaling, USUAL_SLOPES, RIDGE_STRENGTH, CALIBRATION_ROUNDS, tries=(1, 1.5)
     )

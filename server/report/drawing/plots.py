@@ -72,7 +72,10 @@ def plot(x: Axis, y: Axis, series: Sequence[Series], width: float = 300, height:
         needs = 36 + text_width(each.name)
         if not i or at + needs > width + 10:
             at, line = left, line + LEGEND_LINE
-        shapes.append(element("path", d=f"M{at:.1f} {line}h20", **each.stroke))
+        sample = element("path", d=f"M{at:.1f} {line}h20", **each.stroke)
+        shapes.append(
+            sample if len(each.x) != 1 else element("circle", cx=at + 16, cy=line, r=2.8, fill=each.colour)
+        )
         shapes.append(label(each.name, at + 25, line, room=width - left - 25, fill=INK))
         at += needs
     return Drawing(width, line + 10, shapes)

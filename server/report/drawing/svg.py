@@ -141,10 +141,21 @@ class Axis:
         ticks = (0.01, 0.03, 0.1, 0.3, 1) if smallest > 0.002 else (0.001, 0.01, 0.1, 1)
         return cls(title, ticks[0], 1, [(tick, f"{tick:g}") for tick in ticks], log=True)
 
+    @classmethod
+    def ratios(cls, title: str, values: Sequence[float], widest: float) -> Self:
+        """A log scale around 1, which reaches no further than `widest` either way."""
+        low, high = max(min([0.9, *values]), 1 / widest), min(max([1.1, *values]), widest)
+        for steps in ((1, 1.25, 1.5, 2, 3, 4, 5, 6.7, 8), (1, 2, 5), (1, 3), (1,)):
+            ticks = [step * 10.0**power for power in range(-2, 3) for step in steps]
+            first, last = max(t for t in ticks if t <= low), min(t for t in ticks if t >= high)
+            if len(ticks := [tick for tick in ticks if first <= tick <= last]) <= 7:
+                break
+        return cls(title, first, last, [(tick, f"{tick:g}") for tick in ticks], log=True, reference=1)
+
     def share(self, value: float) -> float:
         """How far along the axis a value lies, from 0 to 1."""
         if self.log:
-            return math.log(value / self.low) / math.log(self.high / self.low)
+            return math.log(max(value, 1e-300) / self.low) / math.log(self.high / self.low)
         return (value - self.low) / (self.high - self.low)
 
 

@@ -39,7 +39,7 @@ def comparison(results: Json) -> Iterator[Block]:
     )
     header: Header = ["Arm", axis, "Difference (95% interval)", "Verdict"]
     title = f"Paired differences in {METRICS[metric]}"
-    yield ReportTable("differences", title, header, rows, note, words=(0, 3), minor=(3,))
+    yield ReportTable("differences", title, header, rows, note, words=(0, 3))
 
     rows = []
     for name in (name for name in arms[0]["metrics"] if name != "event_rate"):  # Arms share their patients.
@@ -78,6 +78,10 @@ def virtual_patients(results: Json) -> Iterator[Block]:
         f" its {score} on held-out real patients. A number based on fewer patients than the floor is withheld."
     )
     note += " Numbers of rows are rounded to the nearest ten." * results["privacy"]["noise"]
+    if results["study"]["outcome"]["levels"]:
+        note += (
+            " A class of which a site has fewer than ten patients, or none, gets no virtual patients there."
+        )
     yield table("fidelity", "How closely virtual patients follow real ones", note, FIDELITY)
     columns = {"copies": "Share of copies"}
     # Results of format 1 hold one test, by distance.

@@ -36,7 +36,13 @@ def curves(results: Json) -> Figure | None:
         panels = [_calibration(arms, "Predicted risk", "Observed share with the outcome")] if banded else []
         note = f"For calibration, {unit}s are grouped in up to ten bands of risk." if banded else ""
         if "roc" in results["curves"]:
-            panels = [_roc(arms), *panels, _net_benefit(arms), _precision_recall(arms, results), _det(arms)]
+            panels = [
+                roc(arms, _threshold(results)),
+                *panels,
+                net_benefit(arms),
+                _precision_recall(arms, results),
+                _det(arms),
+            ]
             note += " The model is useful at the thresholds where its net benefit is above both grey lines."
     if not panels:
         return None
@@ -82,8 +88,17 @@ def _roc_panel(series: list[Series]) -> Panel:
     return Panel("roc", "ROC", drawing)
 
 
-def _roc(arms: Arms) -> Panel:
-    return _roc_panel(_lines(arms, "roc", "fpr", "tpr"))
+def roc(arms: Arms, *points: Series) -> Panel:
+    return _roc_panel([*_lines(arms, "roc", "fpr", "tpr"), *points])
+
+
+def _threshold(results: Json) -> Series:
+    """Results of earlier versions had a threshold for each fold, and so no one point on the curve."""
+    sensitivity, specificity = (results["metrics"][name]["value"] for name in ("sensitivity", "specificity"))
+    if not results["table_one"] or results["comparison"]:
+        return Series("", [], [])
+    name = f"threshold {number(results['model']['threshold'])}"
+    return Series(name, [1 - specificity], [sensitivity], 1, dots=True)
 
 
 def _classes(classes: list[Json]) -> list[Panel]:
@@ -115,7 +130,7 @@ def _precision_recall(arms: Arms, results: Json) -> Panel:
     return Panel("precision-recall", "Precision and recall", drawing)
 
 
-def _net_benefit(arms: Arms) -> Panel:
+def net_benefit(arms: Arms) -> Panel:
     series = _lines(arms, "net_benefit", "threshold", "model")
     first = next(iter(arms.values()))["net_benefit"]
     x = Axis.around("Risk threshold", [0, *first["threshold"]])

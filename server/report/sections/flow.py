@@ -37,8 +37,9 @@ def flow(results: Json) -> Iterator[Block]:
         _size(parts["trained"], results, rough),
     )
     tested = _tested(results)
-    note = wording.APPROXIMATE if any("≈" in line for line in (count, *trained, *tested)) else ""
-    drawing = _chart(start, exclusions, analysed, trained, tested)
+    ends = [trained, tested] if results["model"]["sites"] else [tested]
+    note = wording.APPROXIMATE if any("≈" in line for line in (count, *ends[0], *tested)) else ""
+    drawing = _chart(start, exclusions, analysed, ends)
     yield Figure(
         "flow",
         "Flow of sites and patients",
@@ -84,7 +85,7 @@ def _tested(results: Json) -> Box:
     return title, sites, f"{rows}, {events}" if events else rows
 
 
-def _chart(start: Box, exclusions: list[Box], analysed: Box, trained: Box, tested: Box) -> Drawing:
+def _chart(start: Box, exclusions: list[Box], analysed: Box, ends: list[Box]) -> Drawing:
     """Those who stay go down the left side, and each exclusion branches to the right."""
     centre, side = 1 + WIDTH / 2, 1 + WIDTH + GAP
     shapes = _box(start, 1, 1, WIDTH)
@@ -97,10 +98,12 @@ def _chart(start: Box, exclusions: list[Box], analysed: Box, trained: Box, teste
     y += GAP // 2
     last = y + _height(analysed) + GAP
     arrows += f"M{centre} {top}V{y - 2}{_DOWN}M{centre} {last - GAP}V{last - 2}{_DOWN}"
-    arrows += f"M{1 + WIDTH} {y + _height(analysed) / 2}H{side + WIDTH / 2}V{last - 2}{_DOWN}"
-    shapes += _box(analysed, 1, y, WIDTH) + _box(trained, 1, last, WIDTH) + _box(tested, side, last, WIDTH)
+    shapes += _box(analysed, 1, y, WIDTH) + _box(ends[0], 1, last, WIDTH)
+    for box in ends[1:]:
+        arrows += f"M{1 + WIDTH} {y + _height(analysed) / 2}H{side + WIDTH / 2}V{last - 2}{_DOWN}"
+        shapes += _box(box, side, last, WIDTH)
     path = element("path", d=arrows, stroke=GUIDE, fill="none")
-    return Drawing(side + SIDE_WIDTH + 1, last + _height(trained) + 1, [path, *shapes])
+    return Drawing(side + SIDE_WIDTH + 1, last + _height(ends[0]) + 1, [path, *shapes])
 
 
 def _height(box: Box) -> int:
@@ -121,9 +124,7 @@ def _box(box: Box, x: float, y: float, width: int, fill: str = "#eef5fa") -> lis
 
 def _criteria(results: Json) -> ReportTable:
     keys = {"excluded": "Patients excluded", "unknown": "Of those, with the rule unknown"}
-    if not results["study"]["cohort"]["one_row"] and any(
-        each["partly"] for each in results["flow"]["criteria"]
-    ):
+    if any(each["partly"] for each in results["flow"]["criteria"]):
         keys["partly"] = "Patients who lost only some rows"
     rows: list[list[Cell]] = [
         [f"{number}. {each['rule']}", *(_noisy(each[key], results) for key in keys)]

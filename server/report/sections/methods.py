@@ -6,7 +6,7 @@ from wardround.common.io.formatting import METRICS, brief, counted, number
 from wardround.common.outcomes import report_parts
 from wardround.server.report.blocks import Block, Text
 from wardround.server.results.file import Json
-from wardround.server.results.wording import split_is_approximate, tested_size
+from wardround.server.results.wording import event, split_is_approximate, tested_size
 
 
 def methods(results: Json) -> Iterator[Block]:
@@ -20,14 +20,18 @@ def _data(results: Json) -> Iterator[str]:
     outcome = results["study"]["outcome"]
     used = sum(variable["used"] for variable in results["variables"])
     kind = report_parts(results["task"]).description.format(classes=len(outcome["levels"]))
-    event = f"; values counted as an event: {brief(outcome['positive'])}" if outcome["positive"] else ""
     rough = "about " * split_is_approximate(results)
+    external = results["validation"]["scheme"] == "external"
+    part = flow["analysed" if external else "trained"]
     yield (
-        f"We developed a model to predict “{outcome['description'] or outcome['name']}” ({kind}{event})"
-        f" from {counted(used, 'variable')}, with {rough}{counted(flow['trained']['patients'], 'patient')} at"
-        f" {counted(flow['trained']['sites'], 'site')}. We used federated learning in wardround"
-        f" {versions['wardround']} on Flower {versions['flwr']}."
+        f"We {'externally validated' if external else 'developed'} a model to predict"
+        f" “{outcome['description'] or outcome['name']}” ({kind}) from {counted(used, 'variable')}, with"
+        f" {rough}{counted(part['patients'], 'patient')} at {counted(part['sites'], 'site')}. We used federated"
+        f" {'analysis' if external else 'learning'} in wardround {versions['wardround']} on Flower {versions['flwr']}."
     )
+    yield f"The {'event' if report_parts(results['task']).has_events else 'outcome'} was: {event(results).rstrip('.')}."
+    if patients := results["study"].get("about", {}).get("patients"):
+        yield f"The patients were: {patients.rstrip('.')}."
     if results["engine"] != "remote":
         yield "The federation was simulated on one machine, with a table for each site."
     yield "Each site mapped its own table to the study's variables, units and levels."
@@ -62,7 +66,19 @@ def _data(results: Json) -> Iterator[str]:
 def _training(results: Json) -> Iterator[str]:
     study = results["study"]
     model = results["model"]
+    if not model["sites"]:
+        yield f"The model ({model['kind']}) was applied as it was saved, with no training."
+        if results["recalibration"]:
+            yield "Afterwards its intercept and slope were fitted again on the same patients."
+        yield from _output(results)
+        return
     yield model["method"]
+    if (
+        report_parts(results["task"]).has_classes
+        and study["model"].get("balance", "none") == "none"
+        and not model["augmentation"]["rare_share"]
+    ):
+        yield "Classes were not balanced."
     if study["quality"]["outliers"] == "remove":
         yield "Each site removed outlying rows from its training data, and none from its test data."
     if study["quality"]["correlated"] == "drop":
@@ -79,10 +95,24 @@ def _training(results: Json) -> Iterator[str]:
         yield f"Each site added {ratio:g} resampled rows for each real training row."
     if train_on != "real" and (share := model["augmentation"]["rare_share"]):
         yield f"The smallest class was raised to {share:.0%} of the new rows."
-    if model["threshold"] is not None:
-        source = "set in the study" if study["validation"]["threshold"] else "the event rate in training"
-        yield f"The model gives a risk. A risk of {number(model['threshold'])} ({source}) or more counts as positive."
+    yield from _output(results)
     yield f"The seed was {study['seed']}."
+    if size := results["sample_size"]:
+        yield f"Riley's criteria ask for about {counted(size['needed'], 'patient')}."
+
+
+def _output(results: Json) -> Iterator[str]:
+    if (threshold := results["model"]["threshold"]) is not None:
+        source = (
+            "set in the study"
+            if results["study"]["validation"]["threshold"]
+            else "the event rate in training"
+        )
+        yield f"The model gives a risk. A risk of {number(threshold)} ({source}) or more counts as positive."
+    elif report_parts(results["task"]).has_classes:
+        yield "The model gives a probability for each class, and predicts the most probable one."
+    else:
+        yield "The model gives the expected value of the outcome."
 
 
 def _validation(results: Json) -> Iterator[str]:
@@ -93,12 +123,18 @@ def _validation(results: Json) -> Iterator[str]:
     folds = results["validation"]["folds"]
     if scheme == "holdout":
         yield f"We left {brief(folds[0])} out of training, and tested the saved model there."
+    elif scheme == "temporal":
+        validation = results["study"]["validation"]
+        time = validation.get("time") or results["study"]["cohort"]["time"]
+        yield f"We trained on the patients with {time} before {validation['split']}, and tested on the later ones."
+    elif scheme == "external":
+        yield "All sites were tested."
     elif scheme == "kfold":
         yield f"We used {len(folds)}-fold cross-validation within the sites, so no site was new to the model."
     else:
         left = "each site" if len(folds) == tested["sites"] else f"each of {len(folds)} groups of sites"
         yield f"We validated by leaving out {left} in turn (internal-external cross-validation)."
-    if scheme != "holdout":
+    if scheme in ("kfold", "leave-site-out"):
         yield "Training was repeated in full for each fold, and the saved model was trained on all sites."
     yield f"Metrics were pooled over {tested_size(results, 'real test')}, not averaged over sites."
     resampled = "the DET score" if results["privacy"]["noise"] else "average precision and the DET score"
@@ -109,6 +145,10 @@ def _validation(results: Json) -> Iterator[str]:
             f"The sites' own values ({METRICS[spread['metric']]}) were combined by DerSimonian and"
             f" Laird's random-effects method{extra}."
         )
+    if (results["calibration_by_site"] or {}).get("summary"):
+        yield "So was each site's calibration, as its observed against its expected outcomes."
+    if names := brief(results["comparators"]):
+        yield f"We compared the model with {names}, as published, by paired differences on the patients who had both."
     if results["subgroups"]:
         yield f"The study declared subgroups by {brief(results['study']['subgroups'])}."
 

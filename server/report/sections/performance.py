@@ -9,17 +9,20 @@ from wardround.server.report.blocks import (
     Cell,
     Header,
     IntervalJson,
+    Precise,
     ReportTable,
     Text,
     forest_axis,
     mark,
 )
+from wardround.server.report.drawing.svg import Axis
 from wardround.server.report.sections.curves import curves, missing_bands
 from wardround.server.results import wording
 from wardround.server.results.file import Json
 
 FEW_SITES = 15  # With more, those without an estimate are counted and not listed.
-CHANCE = {"auc": 0.5}
+CHANCE = {"auc": 0.5, "r2": 0}
+WIDEST_RATIO = 10
 MEANINGS = {
     "auc": "Ranking of patients: 0.5 is chance and 1 is perfect",
     "average_precision": "Area under the precision-recall curve; chance is the event rate",
@@ -55,17 +58,44 @@ def performance(results: Json) -> Iterator[Block]:
     ]
     note = f"On {wording.tested_size(results)}. Each was scored by a model that was not trained on it."
     if report_parts(results["task"]).has_events:
-        given = results["study"]["validation"]["threshold"]
-        threshold = f"{given:g}" if given else "the event rate in each model's training data"
-        note += f" The threshold is {threshold}."
+        is_one = (
+            results["table_one"] or results["study"]["validation"]["threshold"]
+        )  # Earlier versions had several.
+        threshold = (
+            number(results["model"]["threshold"])
+            if is_one
+            else "the event rate in each model's training data"
+        )
+        note += f" The threshold is {threshold}. To choose another, set validation.threshold."
     if results["privacy"]["noise"] and results["curves"]:
         note += " The metrics include a little noise, and so do their intervals."
     if comparison := results["comparison"]:
         note += f" They are from the arm “{comparison['reference']}” with its first seed."
     header = ["Metric", "Value (95% interval)", "How to read it"]
-    yield ReportTable("metrics", "Pooled metrics", header, rows, note, words=(0, 2), minor=(2,))
+    yield ReportTable("metrics", "Pooled metrics", header, rows, note, words=(0, 2))
     if results["baselines"]:
         yield _baselines(results)
+    if line := results["recalibration"]:
+        yield _recalibration(line, results)
+
+
+def _recalibration(line: Json, results: Json) -> ReportTable:
+    labels = results["study"]["outcome"]["levels"]
+    intercepts = (
+        zip((f"Intercept, {label}" for label in labels), line["intercept"], strict=True)
+        if labels
+        else [("Intercept", line["intercept"])]
+    )
+    rows: list[list[Cell]] = [
+        [name, Precise(value)] for name, value in (*intercepts, ("Slope", line["slope"]))
+    ]
+    note = (
+        "The updated score is the intercept plus the slope times the old one. "
+        "This run's model.json is the updated model."
+        " It was fitted on these patients, so it has not been validated. "
+        "All other results are of the model as it was given."
+    )
+    return ReportTable("recalibration", "Recalibration", ["Term", "Value"], rows, note)
 
 
 def _baselines(results: Json) -> ReportTable:
@@ -82,12 +112,16 @@ def _baselines(results: Json) -> ReportTable:
         " A site alone is scored on the folds in which it trains, so its test rows can differ."
     )
     header: Header = ["Model", "Test rows", axis, *(METRICS[name] for name in names)]
-    return ReportTable("baselines", "Baselines", header, rows, note, minor=(1,))
+    return ReportTable("baselines", "Baselines", header, rows, note)
 
 
 def new_site_name(results: Json) -> str:
     """In k-fold every tested site also trained, so its interval says nothing about a new hospital."""
-    return "A further site that trains" if results["validation"]["scheme"] == "kfold" else "A new hospital"
+    return (
+        "A further site that trains"
+        if results["validation"]["scheme"] in ("kfold", "temporal")
+        else "A new hospital"
+    )
 
 
 def _too_few(results: Json) -> str:
@@ -96,7 +130,58 @@ def _too_few(results: Json) -> str:
 
 
 def by_site(results: Json) -> Iterator[Block]:
-    metric = report_parts(results["task"]).site_metric
+    yield from _forest(results)
+    if results["calibration_by_site"]:
+        yield _site_calibration(results, results["calibration_by_site"])
+
+
+def _site_calibration(results: Json, found: Json) -> ReportTable:
+    measure = found["measure"]
+    is_ratio = measure == "ratio"
+    name, write = ("Observed / expected", percent) if is_ratio else ("Predicted − observed", number)
+    rows: list[list[Cell]] = [
+        [site["name"], write(site["observed"]), write(site["expected"]), mark(site[measure]), site[measure]]
+        for site in found["sites"]
+    ]
+    note = "Over 1, a site had more events than predicted." if is_ratio else "The mean error at each site."
+    totals: list[list[Cell]] = []
+    if spread := found["summary"]:
+        totals.append(
+            ["Random-effects summary", "", "", mark(spread["summary"], "diamond"), spread["summary"]]
+        )
+        note += f" The summary combines {spread['sites']} sites, with an I² of {percent(spread['i2'])}."
+        if (new := spread["new_site"])["value"] is not None:
+            totals.append([new_site_name(results), "", "", mark(new, "range"), new])
+            note += " The last row is a 95% prediction interval."
+    intervals = [row[-1] for row in (*rows, *totals) if isinstance(row[-1], dict)]
+    ends = [end for interval in intervals for end in interval.values()]
+    axis = Axis.ratios(name, ends, WIDEST_RATIO) if is_ratio else forest_axis(name, intervals, 0)
+    header: Header = [
+        "Site",
+        "Observed",
+        "Expected" if is_ratio else "Predicted",
+        axis,
+        f"{name} (95% interval)",
+    ]
+    return ReportTable(
+        "site-calibration",
+        "Calibration by site",
+        header,
+        rows,
+        note + " The values include a little noise.",
+        totals,
+    )
+
+
+def _site_metric(results: Json) -> str:
+    """Results of earlier versions summarized another."""
+    if results["table_one"]:
+        return report_parts(results["task"]).site_metric
+    return {"regression": "mse", "multiclass": "accuracy"}.get(results["task"], "auc")
+
+
+def _forest(results: Json) -> Iterator[Block]:
+    metric = _site_metric(results)
     tested = [site for site in results["sites"] if site["metrics"] or site["metrics_hidden"]]
     known = [site for site in tested if metric in site["metrics"]]
     listed = tested if len(tested) <= FEW_SITES else sorted(known, key=lambda site: -site["rows"])
@@ -106,7 +191,9 @@ def by_site(results: Json) -> Iterator[Block]:
     for site in listed:
         own = site["metrics"].get(metric)
         value = own or ("hidden" if site["metrics_hidden"] else "undefined")
-        rows.append([site["name"], wording.site_count(site, "rows", results), mark(own), value])
+        size = wording.site_count(site | site["tested"], "rows", results)
+        size = "hidden" if site["tested"]["rows"] is None and site["rows"] else size
+        rows.append([site["name"], size, mark(own), value])
     pooled: IntervalJson = results["metrics"][metric]
     size = wording.about(results["tested"]["rows"], wording.split_is_approximate(results))
     totals: list[list[Cell]] = [["All patients pooled", size, mark(pooled, "diamond"), pooled]]
@@ -114,7 +201,7 @@ def by_site(results: Json) -> Iterator[Block]:
     note += " The values include a little noise." * (results["privacy"]["noise"] and bool(known))
     if spread := results["heterogeneity"]:
         totals.append(["Random-effects summary", "", mark(spread["summary"], "diamond"), spread["summary"]])
-        scale = "log" if metric == "mse" else "log odds"
+        scale = {"mse": "log", "r2": "log(1 − R²)"}.get(metric, "log odds")
         note += (
             f" The summary combines {spread['sites']} sites: I² is {percent(spread['i2'])}, and τ² is"
             f" {number(spread['tau2'])} on the {scale} scale."
@@ -127,19 +214,19 @@ def by_site(results: Json) -> Iterator[Block]:
     if hidden := sum(site["metrics_hidden"] for site in tested):
         note += f" Results are hidden for {counted(hidden, 'site')} with {_too_few(results)}."
     if undefined := len(tested) - len(known) - hidden:
-        note += f" Results are undefined for {counted(undefined, 'site')} with only one class."
+        note += f" Results are undefined for {counted(undefined, 'site')} where outcomes hardly differ."
     intervals = [row[3] for row in (*rows, *totals) if isinstance(row[3], dict)]
     axis = forest_axis(METRICS[metric], intervals, CHANCE.get(metric))
     header: Header = ["Site", wording.count_heading(results), axis, f"{METRICS[metric]} (95% interval)"]
     totals = totals if results["curves"] else []
-    yield ReportTable("forest", f"{METRICS[metric]} by site", header, rows, note, totals, minor=(1,))
+    yield ReportTable("forest", f"{METRICS[metric]} by site", header, rows, note, totals)
 
 
 def subgroups(results: Json) -> Iterator[Block]:
     if not (groups := results["subgroups"]):
         return
-    metric = report_parts(results["task"]).site_metric
-    extra = report_parts(results["task"]).subgroup_metrics
+    metric = _site_metric(results)
+    extra = [name for name in report_parts(results["task"]).subgroup_metrics if name != metric]
     overall = results["metrics"][metric]
     axis = forest_axis(METRICS[metric], [g["metrics"].get(metric, {}) for g in groups], overall["value"])
     forest: list[list[Cell]] = []
@@ -159,7 +246,7 @@ def subgroups(results: Json) -> Iterator[Block]:
     value = f"{METRICS[metric]} (95% interval)"
     header: Header = ["Variable", "Subgroup", wording.count_heading(results), axis, value]
     title = f"{METRICS[metric]} by subgroup"
-    yield ReportTable("subgroup-forest", title, header, forest, note, words=(0, 1), minor=(2,), grouped=True)
+    yield ReportTable("subgroup-forest", title, header, forest, note, words=(0, 1), grouped=True)
     header = ["Variable", "Subgroup", *(METRICS[name] for name in extra)]
     title = "Other metrics by subgroup, with 95% intervals"
     yield ReportTable("subgroup-metrics", title, header, details, words=(0, 1), grouped=True)

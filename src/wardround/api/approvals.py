@@ -86,6 +86,7 @@ def review(
     chosen = _load(study, site, overrides)
     table = prepare(site.name, site.data, chosen)
     roles = dict.fromkeys(chosen.variables, "input") | {chosen.outcome.name: "outcome"}
+    roles = dict.fromkeys(chosen.comparators, "published score, for comparison") | roles
     roles |= dict.fromkeys(chosen.sources, "source, which never leaves")
     variables = [
         (

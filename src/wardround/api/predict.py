@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -24,10 +23,7 @@ from wardround.common.protocol.site_steps import DOUBT
 from wardround.common.statistics.groups import Groups
 from wardround.common.statistics.unit_check import doubt_about
 
-# A model stores a number's 1st, 50th and 99th percentiles. The others are filled in on the normal scale.
-STORED_SCORES = [-2.33, 0, 2.33]
 MOST_COMPARED = 10_000  # The rows that the check of units reads. More would only take longer.
-NORMAL_SCORES = [NormalDist().inv_cdf(i / 100) for i in range(1, 100)]
 
 
 def predict(
@@ -162,9 +158,8 @@ def _needed(model: Model, harmonized: Harmonized) -> list[str]:
 
 def _check_scales(model: Model, harmonized: Harmonized, source: str) -> Iterator[str]:
     """Refuses a number that is surely in another unit, and gives a note for one that may be."""
-    for name, percentiles in model.typical.items():
+    for name, usual in model.usual.items():
         values = harmonized.values[name].iloc[:MOST_COMPARED].dropna().to_numpy()
-        usual = Groups(means=np.interp(NORMAL_SCORES, STORED_SCORES, percentiles), rows=np.full(99, 100))
         if not (doubt := doubt_about(Groups.exact(values), usual, "the training sites had")):
             continue
         cure = f"If its unit differs, convert it, or give its `unit` or `factor` {_in_settings(name)}."

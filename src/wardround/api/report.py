@@ -16,7 +16,7 @@ def report(run: str | Path, export: str | Path | None = None) -> list[Path]:
     run : path
         The folder of a finished run, or its `results.json`.
     export : path, optional
-        A new or empty folder. It gets the figures as SVG and the tables as CSV.
+        A new or empty folder. It gets the figures as SVG and the tables as CSV and Word files.
 
     Returns
     -------

@@ -1,4 +1,4 @@
-"""What `run` and `compare` return."""
+"""What `run`, `compare` and `validate` return."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +50,11 @@ class Result:
     def importance(self) -> "pd.Series[float]":
         """A Series with each variable's mean absolute contribution to the score."""
         return pd.Series({entry["variable"]: entry["importance"] for entry in self.results["importance"]})
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """A DataFrame of `glm`'s estimates, standard errors and intervals, on the scale of the link. Else empty."""
+        return pd.DataFrame(self.results["coefficients"])
 
     @property
     def differences(self) -> pd.DataFrame:

@@ -82,10 +82,23 @@ def _conduct(
     study = study.changed(overrides) if overrides else study
     assignment = Assignment(study=study, compare=compares, engine=engine, folder=folder)
     chosen = Engine(engine, processes, ray_address, kit, wait, tuple(without))
+    return carry_out(assignment, chosen, sites, resume, keep_journal, baselines, progress)
+
+
+def carry_out(
+    assignment: Assignment,
+    chosen: Engine,
+    sites: Tables | None,
+    resume: bool,
+    keep_journal: bool,
+    baselines: bool,
+    progress: Progress | None,
+) -> Result:
+    study, folder = assignment.study, assignment.folder
     chosen.check(simulated=sites is not None or baselines)
     assignment.arms()
     with run_folder(folder, resume, assignment.identity):
-        tables = [] if engine == "remote" else prepare_sites(sites, study)
+        tables = [] if chosen.name == "remote" else prepare_sites(sites, study)
         model, results = finished = chosen.run(assignment, tables, progress or (lambda *_: None))
         by_site = results["validation"]["scheme"] in ("leave-site-out", "holdout")
         results["attention"] += overlaps(tables, by_site)

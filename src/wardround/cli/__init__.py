@@ -15,7 +15,7 @@ from wardround.cli.checking import check
 from wardround.cli.deploy import coordinator, keys, provision, site, status
 from wardround.cli.matching import match
 from wardround.cli.report import BareExport, report
-from wardround.cli.studies import demo, predict, run_or_compare
+from wardround.cli.studies import demo, predict, run_or_compare, validate
 from wardround.cli.tables import init, split
 from wardround.cli.terminal import say
 from wardround.common.errors import InputError, StudyStopped
@@ -41,6 +41,7 @@ for command in (demo, init, split, check):
     app.command()(command)
 app.command("run", help="Train a model across sites, and validate it.")(run_or_compare)
 app.command("compare", help="Compare real with virtual patients, or the study's own arms.")(run_or_compare)
+app.command()(validate)
 app.command(cls=BareExport)(report)
 for command in (predict, augment, match, provision, keys, coordinator, site, status, approve, audit):
     app.command()(command)

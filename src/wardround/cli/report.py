@@ -22,7 +22,8 @@ def report(
     export: Annotated[
         str | None,
         Option(
-            metavar="[DIR]", help="Also write figures as SVG and tables as CSV, by default to RUN/export."
+            metavar="[DIR]",
+            help="Also write figures as SVG and tables as CSV and Word, by default to RUN/export.",
         ),
     ] = None,
 ) -> None:

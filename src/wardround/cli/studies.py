@@ -1,4 +1,4 @@
-"""The commands `run`, `compare`, `predict` and `demo`."""
+"""The commands `run`, `compare`, `validate`, `predict` and `demo`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -44,11 +44,41 @@ def run_or_compare(
     wait: Wait = None,
     without: Without = None,
 ) -> None:
+    _conduct(context)
+
+
+def validate(
+    context: Context,
+    model: Annotated[Path, Argument(metavar="MODEL", help="The model.json of a run.")],
+    out: RunFolder,
+    sites: SitesFolder = None,
+    recalibrate: Annotated[
+        bool, Option("--recalibrate", help="Also save the model with a new intercept and slope.")
+    ] = False,
+    engine: EngineOption = "local",
+    overrides: Overrides = None,
+    resume: Resume = False,
+    keep_journal: KeepJournal = False,
+    processes: Processes = None,
+    ray_address: RayAddress = None,
+    kit: CoordinatorKit = None,
+    wait: Wait = None,
+    without: Without = None,
+) -> None:
+    """Test a saved model at new sites, with no training."""
+    _conduct(context)
+
+
+def _conduct(context: Context) -> None:
     """The options go by name to the Python function that has the command's name."""
     from wardround.cli.summary import progress_bar, show_result
     from wardround.common.study.overrides import parse_overrides
 
-    options = context.params | {"overrides": parse_overrides(overrides or []), "without": without or []}
+    given = context.params
+    options = given | {
+        "overrides": parse_overrides(given["overrides"] or []),
+        "without": given["without"] or [],
+    }
     show_news()
     with progress_bar() as progress:
         result = getattr(wardround, str(context.info_name))(**options, progress=progress)

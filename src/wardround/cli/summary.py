@@ -8,7 +8,7 @@ from wardround.api.result import Result
 from wardround.cli.terminal import say, show, show_table
 from wardround.common.io.formatting import METRICS, number, with_interval
 from wardround.common.outcomes import report_parts
-from wardround.server.coordinator import REPORT, Progress
+from wardround.server.coordinator import MODEL, REPORT, Progress
 from wardround.server.results import wording
 from wardround.server.results.file import Json
 
@@ -34,13 +34,16 @@ def progress_bar() -> Iterator[Progress]:
 def show_result(result: Result) -> None:
     results = result.results
     model = results["model"]
-    show(
-        f"{results['study']['name']}: {model['kind']}, {len(model['sites'])} sites, {results['rounds']} rounds"
-    )
+    sites = len(model["sites"]) or results["tested"]["sites"]
+    show(f"{results['study']['name']}: {model['kind']}, {sites} sites, {results['rounds']} rounds")
     if results["tested"]:
-        show(
-            f"Validated by {results['validation']['scheme']} on {wording.tested_size(results)}, pooled over sites."
+        scheme = results["validation"]["scheme"]
+        how = (
+            f"{scheme.capitalize()} validation"
+            if scheme in ("external", "temporal")
+            else f"Validated by {scheme}"
         )
+        show(f"{how} on {wording.tested_size(results)}, pooled over sites.")
         metrics = [(METRICS[name], with_interval(metric)) for name, metric in results["metrics"].items()]
         show_table(["Metric", "Value (95% interval)"], metrics)
     _show_sites(results)
@@ -50,6 +53,12 @@ def show_result(result: Result) -> None:
             (b["name"], f"{b['rows']:,}", *(number(b["metrics"][name]) for name in names)) for b in baselines
         ]
         show_table(["Baseline", "Test rows", *(METRICS[name] for name in names)], rows)
+    for own in results["comparators"].values():
+        show(own["sentence"])
+    if results["recalibration"] and result.folder:
+        show(
+            f"The metrics are those of the model as it was given. The recalibrated one is {result.folder / MODEL}."
+        )
     for note in results["attention"]:
         show(f"Note: {note['text']}")
     if result.folder and (result.folder / REPORT).exists():
@@ -66,7 +75,7 @@ def _show_sites(results: Json) -> None:
         sites = sorted(sites, key=lambda site: -(site["patients"] or 0))[:MOST_SITES]
     columns = {
         "Site": [site["name"] for site in sites],
-        "Role": [site["role"] for site in sites],
+        "Role": [wording.role(site) for site in sites],
         "Patients": [wording.site_count(site, "patients", results) for site in sites],
     }
     if wording.unit_of_count(results) == "row":

@@ -185,7 +185,7 @@ def test_a_rare_level_is_hidden_and_one_count_shields_it(finished, pooled):
 
 def test_a_hidden_site_among_those_held_out_makes_both_parts_approximate(finished):
     text = source(finished("small held out"))
-    analysed, trained, tested = re.findall(r"(≈?\d+) patients", words(part(text, "flow")))
+    _, analysed, trained, tested = re.findall(r"(≈?\d+) patients", words(part(text, "flow")))
     assert (analysed, trained[0], tested[0]) == ("754", "≈", "≈")
     assert count(trained) + count(tested) == 754 and abs(count(tested) - 304) <= 3
     assert rows(text, "forest")["All patients pooled"][0] == tested

@@ -1,0 +1,106 @@
+"""The coordinator's side of `glm`, and what it says of the fit."""
+
+from collections.abc import Iterator
+
+from wardround.common.io.formatting import brief
+from wardround.common.models.family import Fit, Job
+from wardround.common.models.glm.coefficients import coefficients, contrasts, fitted
+from wardround.common.models.glm.estimate import Estimate, is_robust
+from wardround.common.models.glm.exact_fit import OTHER_ROUNDS, USUAL_STEPS, fit_exact
+from wardround.common.models.glm.noisy_fit import fit_noisy, strides
+from wardround.common.models.glm.settings import GlmSettings
+from wardround.common.protocol.moves import Plan
+
+
+def rounds(settings: GlmSettings, job: Job) -> int:
+    return (OTHER_ROUNDS + USUAL_STEPS if job.on_everyone else len(strides(job))) + is_robust(settings, job)
+
+
+def plan(settings: GlmSettings, job: Job) -> Plan[Fit]:
+    found = yield from (fit_exact if job.on_everyone else fit_noisy)(settings, job)
+    if not job.saved:
+        return Fit(fitted(found, job), "")
+    real = job.view.augmentation.train_on == "real"
+    return Fit(
+        fitted(found, job),
+        " ".join(_method(settings, job, found)),
+        coefficients=coefficients(found, job, real),
+        contrasts=contrasts(found, job, real),
+        notes=list(_notes(settings, job, found)),
+        rare_levels=found.chosen.rare,
+        parameters=(len(found.weights) - 1 - len(found.dropped)),
+    )
+
+
+def _method(settings: GlmSettings, job: Job, found: Estimate) -> Iterator[str]:
+    outcome, names, working = job.layout.outcome, list(job.variables), found.chosen.working
+    kind = (
+        "multinomial logistic"
+        if outcome.outputs > 1
+        else "logistic"
+        if outcome.outcome_type.has_classes
+        else "linear"
+    )
+    penalty = {
+        "none": "",
+        "ridge": f" with a ridge penalty of {settings.strength:g} on standardized numbers and on levels",
+        "firth": " with Firth's penalty" * job.on_everyone,
+    }[settings.penalty]
+    yield f"The model is a {kind} regression{penalty}, fitted by Newton's method on all training sites' masked sums."
+    if job.on_everyone:
+        yield "The gradient was exact, so the estimates are those of a fit on the pooled rows."
+    else:
+        yield (
+            "It was fitted on part of the patients, so its sums included noise, and a weak ridge held its coefficients."
+            " The intervals include that noise."
+        )
+    for name, knots in zip(names, working.design.knots, strict=True):
+        if len(knots):
+            yield f"For {name} we used a restricted cubic spline with knots at {brief(f'{knot:g}' for knot in knots)}."
+    if settings.interactions:
+        yield f"It has interactions of {brief((' with '.join(pair) for pair in settings.interactions), 20)}."
+    if ranked := [name for name, each in job.variables.items() if each.labels and not each.unordered_levels]:
+        yield f"The ordered levels of {brief(ranked, 20)} entered as their rank."
+    if working.sites:
+        yield "Each site had its own intercept. Predictions use the average one."
+    if is_robust(settings, job):
+        yield "Standard errors are robust (sandwich) ones, with each patient as a cluster."
+    yield "The 95% intervals of the coefficients are Wald intervals."
+    flagged = [names[j] for i, j in _flags(found) if i not in found.dropped]
+    yield (
+        "A missing number was replaced by its mean, or by the value that most patients have, "
+        "and a missing level by a common one."
+    )
+    if flagged:
+        yield f"For {brief(flagged, 20)}, being missing was also a term of its own (the missing-indicator method)."
+
+
+def _flags(found: Estimate) -> list[tuple[int, int]]:
+    """Each flag of missing values, by column and variable."""
+    terms = found.chosen.working.design.terms
+    return [(i, term[0].variable) for i, term in enumerate(terms, 1) if term[0].kind == "missing"]
+
+
+def _notes(settings: GlmSettings, job: Job, found: Estimate) -> Iterator[tuple[str, str]]:
+    names = list(job.variables)
+    if idle := [names[j] for j in found.chosen.idle]:
+        yield (
+            f"glm has no term for {brief(idle)}: too few patients differ from the others.",
+            "Remove it, or add sites.",
+        )
+    if flagged := [names[j] for _, j in _flags(found)]:
+        shared = [names[j] for i, j in _flags(found) if i in found.dropped]
+        text = f"glm filled in missing values of {brief(flagged)}, and gave being missing a term."
+        text += f" For {brief(shared)}, another term already stands for the same patients." * bool(shared)
+        yield (
+            text,
+            "That suits prediction, but can bias an effect. Compare with complete_cases = true under [cohort].",
+        )
+    if job.repeats and not is_robust(settings, job):
+        text = "Some patients have several rows, but glm's standard errors take each row as another patient."
+        yield text, 'Set model.standard_errors = "robust", or one_row = true under [cohort].'
+    if job.view.augmentation.train_on != "real":
+        yield (
+            "glm was trained on rows that are not real, so its coefficients have no intervals.",
+            "Train on real rows to get them.",
+        )

@@ -1,0 +1,62 @@
+"""Observed against expected at each site, with a random-effects summary (Debray et al. 2017)."""
+
+from math import log, sqrt
+from statistics import NormalDist
+
+from wardround.common.evaluation.intervals import Estimate
+from wardround.server.evaluation.heterogeneity import summarize
+from wardround.server.results.file import Json
+
+# A site's predictions are called too high or too low from here: in log odds, or as a share of its typical error.
+LOG_ODDS_MARGIN, ERROR_MARGIN = 0.3, 0.25
+
+
+def calibration_by_site(
+    sites: list[Json], metrics: dict[str, dict[str, Estimate]], observed: dict[str, float]
+) -> Json | None:
+    """`observed` is each site's mean outcome, where that is a number."""
+    known = [site for site in sites if metrics.get(site["name"])]
+    sure = NormalDist().inv_cdf(1 - 0.025 / max(len(known), 1))  # Bonferroni
+    found = {}
+    for site in known:
+        own = metrics[site["name"]]
+        if "mean_risk" in own and site["tested"]["events"]:
+            found[site["name"]] = _ratio(site["tested"], own["mean_risk"].value, sure)
+        elif "bias" in own:
+            found[site["name"]] = _mean_error(own["bias"], own["mse"].value, observed[site["name"]], sure)
+    if not found:
+        return None
+    measure = "bias" if observed else "ratio"
+    return {
+        "measure": measure,
+        "sites": [
+            {"name": name, **entry, measure: estimate.interval()} for name, (estimate, entry) in found.items()
+        ],
+        "summary": summarize(measure, [estimate for estimate, _ in found.values()]),
+    }
+
+
+def _ratio(tested: Json, risk: float, sure: float) -> tuple[Estimate, Json]:
+    """The interval takes each patient once, however many rows they have."""
+    rate, risk = min(tested["events"] / tested["rows"], 0.999), min(max(risk, 1e-4), 1 - 1e-4)
+    variance = rate * (1 - rate) / tested["patients"]
+    gap = log(risk / (1 - risk)) - log(rate / (1 - rate))
+    is_off = abs(gap) > LOG_ODDS_MARGIN and abs(risk - rate) > sure * sqrt(
+        risk * (1 - risk) / tested["patients"]
+    )
+    entry = {"observed": rate, "expected": risk, "verdict": _verdict(gap) if is_off else None}
+    return Estimate(rate / risk, variance / risk**2, "positive"), entry
+
+
+def _mean_error(bias: Estimate, mse: float, observed: float, sure: float) -> tuple[Estimate, Json]:
+    is_off = abs(bias.value) > max(ERROR_MARGIN * sqrt(mse), sure * sqrt(bias.variance))
+    entry = {
+        "observed": observed,
+        "expected": observed + bias.value,
+        "verdict": _verdict(bias.value) if is_off else None,
+    }
+    return bias, entry
+
+
+def _verdict(excess: float) -> str:
+    return "too high" if excess > 0 else "too low"
