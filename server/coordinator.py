@@ -84,7 +84,7 @@ class _Meter:
         self.expected = rounds
 
     def tick(self, done: int) -> None:
-        self.report(done, self.expected)
+        self.report(done, self.expected and max(self.expected, done))
 
 
 def coordinate(assignment: Assignment, grid: Grid, transport: Transport, progress: Progress) -> Finished:

@@ -77,9 +77,8 @@ def test_every_key_of_the_study_file_is_documented():
     schemas = [Study, Outcome, *(section for section in sections if issubclass(section, Settings))]
     assert {key for schema in schemas for key in schema.model_fields} <= documented("docs/study-file.md")
     for kind in KINDS:
-        assert set(family(kind).settings.model_fields) <= documented("docs/study-file.md") | documented(
-            "docs/learners.md"
-        )
+        pages = (f"docs/{name}.md" for name in ("study-file", "learners", "glm"))
+        assert set(family(kind).settings.model_fields) <= set().union(*map(documented, pages))
 
 
 def test_the_documented_and_example_studies_load():

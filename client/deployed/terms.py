@@ -24,8 +24,9 @@ def terms(table: Prepared) -> list[str]:
         _partners(table.min_partners),
         f"A readable reply, and each published count, is based on at least {floor} patient{'s' * (floor > 1)} "
         "(the floor, or minimum cell size).",
-        "The patient characteristics of all sites together are exact. So are this site's numbers of patients and "
-        "events. Like any published table, they can be subtracted from those of a run on changed data.",
+        "The patient characteristics of all sites together are exact, also by outcome, and so is the final fit of "
+        "a glm. So are this site's numbers of patients and events. "
+        "Like any published table, they can be subtracted from those of a run on changed data.",
         "This is disclosure control, not differential privacy. The coordinator is trusted to follow the protocol.",
     ]
     if floor < DEFAULT_FLOOR:

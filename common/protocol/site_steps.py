@@ -61,7 +61,7 @@ class Description(Record):
 
 
 class Describe(RelayStep):
-    """Its rows, patients and events. With noise: each variable's rough distribution and link to the outcome."""
+    """Its rows, patients and outcomes. With noise: each variable's rough distribution and link to the outcome."""
 
     sees: ClassVar = Whole
     reply: ClassVar = Description

@@ -121,18 +121,19 @@ def comparator_results(
         "differences": differences,
         "curves": {key: curve for key, curve in curves[1].items() if key == "roc" or not by_order},
         "model_curves": {key: curve for key, curve in curves[0].items() if key == "roc" or not by_order},
-        "sentence": _sentence(name, METRICS[main], theirs.get(main), differences.get(main)),
+        "sentence": _sentence(name, METRICS[main], theirs.get(main), differences.get(main), same),
     }
 
 
-def _sentence(name: str, metric: str, theirs: Estimate | None, difference: Json | None) -> str:
+def _sentence(name: str, metric: str, theirs: Estimate | None, difference: Json | None, same: bool) -> str:
     if not theirs or not difference:
         return f"The model could not be compared with {name}."
     verdict = {"better": "better than", "worse": "worse than"}.get(
         difference["verdict"], "not clearly different from"
     )
-    value, low, high = (number(difference[end]) for end in ("value", "low", "high"))
+    value, low, high = (number(difference[end]).replace("-", "−") for end in ("value", "low", "high"))
+    who = "The" if same else "In the patients who have both, the"
     return (
-        f"The model is {verdict} {name}, whose {metric} is {number(theirs.value)}. "
+        f"{who} model is {verdict} {name}, whose {metric} is {number(theirs.value)}. "
         f"The difference is {value} ({low} to {high})."
     )

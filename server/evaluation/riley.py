@@ -19,7 +19,7 @@ ASSUMED_SHARE = 0.15  # Of the highest possible R², where nothing better is kno
 RESIDUAL_ROWS = 234  # For the residual standard deviation to within 10%.
 # The standard errors for intervals of width 0.2 and 0.1.
 RATIO_ERROR = SLOPE_ERROR = 0.051
-AUC_ERROR = R2_ERROR = 0.0255
+AUC_ERROR = R2_ERROR = MARGIN / 1.96
 LARGEST = 10**9
 
 OVERFITTING, APPARENT_FIT = "Overfitting of at most 10%", "Apparent R² within 0.05 of the true one"

@@ -121,7 +121,7 @@ def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
             ]
     if len(found.arms) > 1:
         content["comparison"] = compare(evaluation, found.arms, found.repeats)
-        if "roc" in content["curves"]:
+        if "roc" in content.get("curves", {}):
             content["comparison"]["arms"][0]["curves"]["roc"] = content["curves"]["roc"]
     rough = found.design.scheme == "temporal"
     for name, own in found.judged.comparators.items():

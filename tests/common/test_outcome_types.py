@@ -18,6 +18,7 @@ class Robust(Regression):
     report = Regression.report._replace(
         description="robust",
         headline="median_absolute_error",
+        site_metric="mse",
         explanation="Half of its guesses are within {median_absolute_error}.",
     )
 

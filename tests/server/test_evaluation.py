@@ -188,7 +188,7 @@ def test_multiclass_metrics_match_scikit_learn():
     assert found.auc > 0.68
 
 
-def test_subgroups_bands_and_characteristics_match_pooled_rows():
+def test_subgroups_bands_and_characteristics_match_pooled_rows(noiseless):
     result, test = held_out("binary", subgroups={"smoker": [], "age": [60]})
     risk = risks(result, test)
     masks = [test.smoker == "no", test.smoker == "yes", test.age < 60, test.age >= 60]

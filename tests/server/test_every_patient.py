@@ -40,7 +40,7 @@ def test_a_factor_that_is_rare_at_each_site_is_learned_and_counted(kind):
 @pytest.mark.parametrize(("each", "named"), [(4, True), (30, False)])
 def test_a_kind_that_only_relays_names_the_factor_that_it_cannot_learn(each, named):
     said = notes(wardround.run(factor_study("mart"), with_carriers(0, each)))
-    assert ("some value of: factor." in said and "trees and linear" in said) == named
+    assert ("some value of: factor." in said and "trees, glm or linear" in said) == named
 
 
 def test_tiny_sites_lose_next_to_nothing():

@@ -265,7 +265,7 @@ def test_suspicious_tables_are_pointed_out():
     tables |= {"copy": tables["s0"], "blank": table(200, 5).assign(y=lambda f: f.y.where(f.y == 1))}
     said = notes(wardround.run(study(), tables))
     assert "copy = s0" in said
-    assert "neither cases nor controls: blank" in said
+    assert "Many patients have no outcome, and are not analysed: blank" in said
     assert "has the event at: blank" in said
 
 

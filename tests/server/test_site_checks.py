@@ -138,7 +138,7 @@ def test_swapped_codes_are_named_with_their_site():
         frame["y"] |= (frame.smoker == "yes") & (frame.noise > 0)
     assert "swapped" not in notes(run(tables))
     tables["s2"]["smoker"] = tables["s2"].smoker.map({"yes": "no", "no": "yes"})
-    assert "TOML: `smoker` at s2." in notes(run(tables))
+    assert "other sites': `smoker` at s2." in notes(run(tables))
 
 
 @pytest.mark.parametrize("seed", range(5))

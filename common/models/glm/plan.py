@@ -3,24 +3,31 @@
 from collections.abc import Iterator
 
 from wardround.common.io.formatting import brief
+from wardround.common.models.calibration import Guesses, Scaling, recalibrate
 from wardround.common.models.family import Fit, Job
 from wardround.common.models.glm.coefficients import coefficients, contrasts, fitted
 from wardround.common.models.glm.estimate import Estimate, is_robust
 from wardround.common.models.glm.exact_fit import OTHER_ROUNDS, USUAL_STEPS, fit_exact
 from wardround.common.models.glm.noisy_fit import fit_noisy, strides
 from wardround.common.models.glm.settings import GlmSettings
-from wardround.common.protocol.moves import Plan
+from wardround.common.models.glm.steps import GlmCalibration
+from wardround.common.protocol.moves import Plan, Sum
+from wardround.common.protocol.records import Floats
+
+CALIBRATION_ROUNDS, FIXED_SLOPE = 2, 1e12
 
 
 def rounds(settings: GlmSettings, job: Job) -> int:
-    return (OTHER_ROUNDS + USUAL_STEPS if job.on_everyone else len(strides(job))) + is_robust(settings, job)
+    steps = OTHER_ROUNDS + USUAL_STEPS if job.on_everyone else len(strides(job))
+    return steps + is_robust(settings, job) + CALIBRATION_ROUNDS * (job.view.augmentation.train_on != "real")
 
 
 def plan(settings: GlmSettings, job: Job) -> Plan[Fit]:
     found = yield from (fit_exact if job.on_everyone else fit_noisy)(settings, job)
+    if not (real := job.view.augmentation.train_on == "real"):
+        found.weights[0] += yield from _shift_to_real_rows(found, job)
     if not job.saved:
         return Fit(fitted(found, job), "")
-    real = job.view.augmentation.train_on == "real"
     return Fit(
         fitted(found, job),
         " ".join(_method(settings, job, found)),
@@ -30,6 +37,18 @@ def plan(settings: GlmSettings, job: Job) -> Plan[Fit]:
         rare_levels=found.chosen.rare,
         parameters=(len(found.weights) - 1 - len(found.dropped)),
     )
+
+
+def _shift_to_real_rows(found: Estimate, job: Job) -> Plan[Floats]:
+    """Added rows may hold more events than the real ones, which only the intercept should answer for."""
+    model, view = fitted(found, job), job.view.replace(binned=False)
+
+    def ask(guesses: Guesses) -> list[Sum]:
+        return [Sum(GlmCalibration(model=model, guesses=guesses), view, job.sites)]
+
+    scaling = Scaling.of(model.scores(job.layout.examples())[None], job.reach)
+    line = yield from recalibrate(ask, job.layout.outcome, scaling, [1], FIXED_SLOPE, CALIBRATION_ROUNDS)
+    return line.intercept[1:] - line.intercept[0] if len(line.intercept) > 1 else line.intercept
 
 
 def _method(settings: GlmSettings, job: Job, found: Estimate) -> Iterator[str]:

@@ -4,13 +4,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from wardround.common.models.glm.design import Design
+from wardround.common.models.calibration import CalibrationSums
+from wardround.common.models.glm.design import Design, Regression
 from wardround.common.models.glm.groups import Group, as_grouped, members
 from wardround.common.models.glm.working import Working
 from wardround.common.outcomes.base import OutcomeType
 from wardround.common.privacy.floor import FloorTest
 from wardround.common.protocol.moves import SumStep, SumTable
-from wardround.common.protocol.records import Codes, Floats, Record, Shared
+from wardround.common.protocol.records import Codes, Flags, Floats, Record, Shared
 from wardround.common.protocol.rows import Rows, View
 from wardround.common.statistics.layout import Layout
 
@@ -163,6 +164,15 @@ class NoisyNewton(_OnColumns):
             np.fill_diagonal(matrix, np.einsum("ni,nkk->ki", near * far, curvature).ravel())
         squares = np.array([counts @ residuals[:, 0] ** 2, counts.sum()]) * (not outcome_type.has_classes)
         return [(near.T @ limited)[None], _upper(matrix)[None, None], squares[None, None]]
+
+
+class GlmCalibration(CalibrationSums):
+    """The derivatives of the loss on real training rows, to set the intercept after training on added rows."""
+
+    model: Regression
+
+    def parts(self, rows: Rows) -> tuple[Floats, Flags]:
+        return self.model.scores(rows.values)[None], rows.real
 
 
 def free_outputs(layout: Layout) -> int:

@@ -62,7 +62,7 @@ def _noisy(count: int | None, results: Json) -> str:
 
 def _rule(number: int, rule: Json, results: Json) -> Box:
     unknown = f", {_noisy(rule['unknown'], results)} of them unknown" if rule["unknown"] else ""
-    text = textwrap.wrap(rule["rule"], LETTERS, max_lines=MOST_LINES, placeholder=" …")
+    text = textwrap.wrap(f"Not met: {rule['rule']}", LETTERS, max_lines=MOST_LINES, placeholder=" …")
     return f"Excluded by rule {number}", *text, f"{_noisy(rule['excluded'], results)} patients{unknown}"
 
 

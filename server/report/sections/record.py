@@ -24,7 +24,7 @@ def privacy(results: Json) -> Iterator[Block]:
         limits += (
             " Sums over several sites were sent with masks (secure aggregation). Sums included noise of at least one"
             " patient's contribution, except those for the pooled patient characteristics. A site's own numbers"
-            " of rows, patients and events are also exact, unless marked with ≈. Anything that a site sent without a"
+            " of rows, patients and outcomes are also exact, unless marked with ≈. Anything that a site sent without a"
             f" mask is based on at least {floor} (the floor, or minimum cell size)."
         )
     else:

@@ -108,13 +108,15 @@ def _discrimination(found: Findings, results: Json) -> Iterator[Note]:
 
 def _calibration(results: Json) -> Iterator[Note]:
     metrics, by_site = results["metrics"], results["calibration_by_site"]
-    if _clearly_outside(slope := metrics.get("calibration_slope", {}), 1):
+    if _clearly_outside(slope := metrics.get("calibration_slope", {}), 1) and not within_sites(results):
         way = "close to the average" if slope["value"] > 1 else "extreme"
         fault = (
             f"Predicted risks are too {way}" if slope["value"] > 0 else "Higher risks do not mean more events"
         )
         text = f"{fault}: the calibration slope is {number(slope['value'])}, and should be 1."
-        yield Note("calibration", text, RECALIBRATE)
+        overfitted = 0 < slope["value"] < 1 and results["validation"]["scheme"] != "external"
+        cure = "The model may be overfitted. Add patients, or use fewer variables or a penalty."
+        yield Note("calibration", text, cure if overfitted else RECALIBRATE)
     off: dict[str, list[str]] = {}
     for site in by_site["sites"] if by_site and len(by_site["sites"]) > 1 else []:
         if site["verdict"]:
@@ -132,7 +134,7 @@ def _calibration(results: Json) -> Iterator[Note]:
         risk, rate = (metrics.get(name, {}).get("value") for name in ("mean_risk", "event_rate"))
         if risk and rate:
             text += f" The model predicts {percent(risk)} on average, and {percent(rate)} had the outcome."
-        yield Note("calibration", text, RECALIBRATE)
+        yield Note("calibration", text, "Recalibration corrects this too." if off else RECALIBRATE)
 
 
 def _clearly_outside(metric: Json, ideal: float) -> bool:

@@ -27,7 +27,7 @@ def _sizes(found: Findings, results: Json) -> Iterator[Note]:
     title = f"These sites have {few}, so they count only in sums with other sites"
     yield from listing("sites", title, small, "If you expected more patients there, ask their stewards.")
 
-    title = "These sites have too few patients or events to train the model on their turn"
+    title = "These sites have too few patients, in all or with some outcome, to train the model on their turn"
     yield from listing(
         "sites", title, found.saved.fit.idle, "To learn more from them, use the model kind trees."
     )

@@ -43,10 +43,12 @@ def validate(
     recalibrate : bool
         Also fit the model's intercept and slope to the new patients, and give that model. The metrics are still
         those of the model as it was saved.
-    engine, resume, keep_journal, processes, ray_address, kit, wait, without, progress
+    engine : str
         As for `run`.
     overrides : dict, optional
         Keys of the model's study to replace, as in `{"cohort.include": [], "validation.threshold": 0.2}`.
+    resume, keep_journal, processes, ray_address, kit, wait, without, progress
+        As for `run`.
 
     Returns
     -------

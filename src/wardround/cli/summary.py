@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from wardround.api.result import Result
 from wardround.cli.terminal import say, show, show_table
-from wardround.common.io.formatting import METRICS, number, with_interval
+from wardround.common.io.formatting import METRICS, counted, number, with_interval
 from wardround.common.outcomes import report_parts
 from wardround.server.coordinator import MODEL, REPORT, Progress
 from wardround.server.results import wording
@@ -35,7 +35,7 @@ def show_result(result: Result) -> None:
     results = result.results
     model = results["model"]
     sites = len(model["sites"]) or results["tested"]["sites"]
-    show(f"{results['study']['name']}: {model['kind']}, {sites} sites, {results['rounds']} rounds")
+    show(f"{results['study']['name']}: {model['kind']}, {counted(sites, 'site')}, {results['rounds']} rounds")
     if results["tested"]:
         scheme = results["validation"]["scheme"]
         how = (

@@ -61,8 +61,8 @@ def test_journalled_sums_are_noise_that_adds_up_to_the_unmasked_total(tmp_path, 
     wardround.run(content, sites(), tmp_path / "plain", keep_journal=True)
 
     def by_site(name):
-        # From the fourth round on, sums are amounts, and no longer words made with the sites' own keys.
-        lines = [line for line in journal_lines(tmp_path / name) if 3 < line["round"] < 12]
+        # From the sixth round on, sums are amounts, and no longer words made with the sites' own keys.
+        lines = [line for line in journal_lines(tmp_path / name) if 5 < line["round"] < 12]
         return np.array(
             [
                 np.concatenate(

@@ -22,6 +22,7 @@ MODELS = {
     "mart": {"trees": 6},
     "linear": {"laps": 1, "closing_rounds": 2},
     "naive_bayes": {},
+    "glm": {},
     "gatan": {"hidden": [6, 4], "laps": 2, "epochs": 1},
 }
 PAIRS = [
@@ -174,7 +175,9 @@ def test_every_sum_of_a_run_has_noise_but_the_patient_characteristics(kind, monk
                 bound = np.broadcast_to(cells.bound, cells.shape)
                 assert move.step.exact or not sum(own)[bound == 0].any()
                 noise[move.step.name()].extend((total - sum(own))[bound > 0] / bound[bound > 0])
-    assert {name for name, found in noise.items() if not found} == {"LevelCounts", "ValueSums"}
+    exact_steps = {"LevelCounts", "ValueSums", "SumsByOutcome"}
+    exact_steps |= {"CrossProducts", "ExactNewton"} if kind == "glm" else set()
+    assert {name for name, found in noise.items() if not found} == exact_steps
     for name, found in noise.items():
         assert not found or np.abs(found).max() > 0.3, name
     assert np.concatenate(list(noise.values())).std() == pytest.approx(1.5**0.5, rel=0.1)

@@ -15,6 +15,7 @@ from wardround.common.study.study import Study
 STORED = Path(__file__).parents[2] / "stored/format1/interrupted/study.toml"
 HASH = "b329480452c2f16b15e91f5b5da8b1bcb69bbad25ef1f9626d66a988efb8cc82"  # As release 873a3ac gave it.
 KINDS = ("trees", "mart", "gatan", "linear", "naive_bayes")
+LATER_STEPS = ("RareByOutcome", "SumsByOutcome", "CountLevels")
 KEYS = ("cdefd824", "0df8119e", "16f162d0", "19e1ca21", "dafc01cf")
 
 
@@ -58,6 +59,6 @@ def always_written(kind, seen):
 def test_no_key_was_added_in_another_way(kind, keys):
     """If this fails for a new key, declare it by `added`. A new step changes no old request: leave it out here."""
     loaded, seen = Study.load(study(model={"kind": kind})), set()
-    steps = allowed_steps(loaded).values()
+    steps = [step for name, step in allowed_steps(loaded).items() if name not in LATER_STEPS]
     records = [Study, type(loaded.model), *steps, *(step.sees for step in steps)]
     assert digest(repr([key for each in records for key in always_written(each, seen)]).encode())[:8] == keys

@@ -65,6 +65,7 @@ FAULTS = [
     ("Boost", MART, lambda record: filled("variable", 5)(record["batch"]["shapes"]), "variable"),
     ("Descend", {"kind": "linear"}, put("weights", array([[1.0]])), "do not fit"),
     ("TrainNetwork", GATAN, put("weights", array([1.0])), "not fit"),
+    ("CountLevels", MART, put("rows", []), "other levels"),
     ("OwnMetrics", MART, put("shares", array([[[1.0, 1.0]]])), "other metrics"),
 ]
 

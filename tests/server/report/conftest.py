@@ -105,6 +105,13 @@ def few_events(count):
 
 
 TWO_ARMS = {"repeats": 2, "arms": {"all": {}, "no marker": {"without": ["marker"]}}}
+GLM = {"kind": "glm", "splines": {"age": 3}, "interactions": ["sex:smoker"]}
+OLD, POINTS = (
+    {"scale": "logit", "formula": "(age - 65) / 10"},
+    {"scale": "score", "formula": "marker + smoker"},
+)
+GUESS = {"guess": {"scale": "value", "formula": "(age - 60) / 10"}}
+THREE_CLASSES = {"outcome": {"name": "y", "type": "multiclass", "levels": [0, 1, 2]}}
 STUDIES = {
     "binary": lambda: (study(), hospitals()),
     "multiclass": rare_class,
@@ -124,6 +131,11 @@ STUDIES = {
     "two test events": lambda: few_events(2),
     "no test events": lambda: few_events(0),
     "hostile": hostile,
+    "glm": lambda: (study(model=GLM, comparators={"old": OLD, "points": POINTS}), hospitals()),
+    "glm multiclass": lambda: (study("multiclass", model=GLM) | THREE_CLASSES, hospitals("multiclass")),
+    "glm regression": lambda: (study("regression", model=GLM, comparators=GUESS), hospitals("regression")),
+    "temporal": lambda: (study(validation={"scheme": "temporal", "time": "age", "split": 62}), hospitals()),
+    "external": lambda: (None, {"d": hospital(8), "e": hospital(9)}),
 }
 
 
@@ -134,6 +146,10 @@ def finished(tmp_path_factory):
     @cache
     def run(name):
         content, sites = STUDIES[name]()
+        if name == "external":
+            return wardround.validate(
+                run("glm").model, sites, tmp_path_factory.mktemp("run"), recalibrate=True
+            )
         command = wardround.compare if "comparison" in content else wardround.run
         return command(content, sites, tmp_path_factory.mktemp("run"), baselines=name == "binary")
 

@@ -6,6 +6,7 @@ import shutil
 import sys
 from xml.etree import ElementTree
 
+import docx
 import pandas as pd
 import pytest
 
@@ -55,6 +56,8 @@ def test_exported_files_are_well_formed_and_run_nothing(each_result, tmp_path):
             tags = {node.tag.partition("}")[2] for node in ElementTree.parse(path).iter()}
             assert "text" in tags
             assert not tags & {"script", "b", "i"}
+        elif path.suffix == ".docx":
+            assert docx.Document(path).tables
         else:
             lines = list(csv.reader(path.read_text("utf-8").splitlines()))
             assert len(set(map(len, lines))) == 1

@@ -9,6 +9,7 @@ import tomllib
 import numpy as np
 import pandas as pd
 import pytest
+from pages import part, rows, source, words
 from simulated import on_disk
 
 import wardround
@@ -16,27 +17,6 @@ from wardround.cli.summary import show_result
 from wardround.common.io.formatting import with_interval
 from wardround.server.report import page, render_page
 from wardround.server.report.drawing.svg import Axis, shorten, text_width
-
-
-def source(result):
-    return (result.folder / "report.html").read_text("utf-8")
-
-
-def part(text, key):
-    return re.search(rf'<(figure|section) id="{key}".*?</\1>', text, re.S)[0]
-
-
-def words(markup):
-    return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]+>", " ", markup, flags=re.S)).split())
-
-
-def rows(text, key):
-    """A table's cells, by the first of each row."""
-    found = [
-        [words(cell) for cell in re.findall(r"<td.*?</td>", row, re.S)]
-        for row in re.findall(r"<tr.*?</tr>", part(text, key), re.S)
-    ]
-    return {cells[0]: cells[1:] for cells in found if cells}
 
 
 def test_every_run_writes_the_report_that_its_results_give(each_result):
@@ -62,7 +42,7 @@ def test_the_study_shown_is_the_study_that_ran(each_result):
         ("two sites", "says nothing about other hospitals", "never saw"),
         ("unvalidated", "No patient was used to test it", "AUC"),
         ("two test events", "Not known", "AUC 0"),
-        ("comparison", "Did augmentation help?", "Not tested"),
+        ("comparison", "Did virtual patients help?", "Not tested"),
         ("regression arms", "Was any arm better than “all”?", "augmentation"),
     ],
 )
@@ -72,7 +52,10 @@ def test_the_first_screen_claims_only_what_was_tested(finished, name, says, deni
     assert says in summary
     assert denies not in summary
     assert summary in words(source(result))
-    assert all(note["text"] in summary for note in result.results["attention"])
+    plain = summary.replace(" .", ".").replace(" ,", ",")
+    assert all(
+        note["text"].replace("`", "") in plain.replace("`", "") for note in result.results["attention"]
+    )
 
 
 def test_kfold_promises_nothing_for_a_new_hospital(finished):
@@ -87,7 +70,7 @@ def test_kfold_promises_nothing_for_a_new_hospital(finished):
     [
         (["better", "worse", "no detectable difference"], "1 arm of 3 did better"),
         (["worse", "worse", "no detectable difference"], "No detectable gain"),
-        (["worse"] * 3, "Did augmentation help? No Worse"),
+        (["worse"] * 3, "Did virtual patients help? No Worse"),
     ],
 )
 def test_the_verdict_follows_the_arms(finished, verdicts, headline):
@@ -138,7 +121,7 @@ def count(cell):
 def test_small_cells_stay_hidden_and_count_in_the_totals(finished, pooled):
     text, table = source(finished("small cells")), pooled("small cells").dropna(subset="y")
     sites, forest = rows(text, "sites"), rows(text, "forest")
-    assert sites["tiny"] == ["trained", "0", "<5", "hidden"]
+    assert sites["tiny"] == ["trained and tested", "0", "<5", "hidden"]
     assert sites["a"][1] == "<5"
     assert sites["few"][-1] == sites["none"][-1] == forest["few"][-1] == forest["none"][-1] == "hidden"
     for column, truth in ((-2, table.y.groupby(level=0).size()), (-1, table.y.groupby(level=0).sum())):
@@ -180,7 +163,7 @@ def test_a_rare_level_is_hidden_and_one_count_shields_it(finished, pooled):
     assert sorted("≈" in shown[level] for level in "fm") == [False, True]
     assert all(abs(count(shown[k]) - (truth == k).sum()) <= 3 * ("≈" in shown[k]) for k in "fm")
     assert "A count with ≈ may be off" in text
-    assert "≈" not in source(finished("binary")).partition('id="harmonization"')[0]
+    assert "≈" not in source(finished("binary")).partition('id="characteristics-by-site"')[0]
 
 
 def test_a_hidden_site_among_those_held_out_makes_both_parts_approximate(finished):
@@ -220,7 +203,7 @@ def test_the_terminal_marks_counts_as_the_report_does(finished, capsys):
     show_result(finished("long and small"))
     shown = capsys.readouterr().out
     assert "on 462 rows" in shown and "A count with ≈ may be off" in shown
-    assert re.search(r"tiny +trained +<5 +<5 patients +hidden", shown)
+    assert re.search(r"tiny +trained and tested +<5 +<5 patients +hidden", shown)
 
 
 @pytest.mark.parametrize("name", ["binary", "multiclass", "regression", "comparison", "regression arms"])
@@ -281,6 +264,10 @@ def test_a_large_study_stays_under_three_megabytes(finished):
     names = [f"variable {i}" for i in range(1000)]
     results["study"]["variables"] |= dict.fromkeys(names, results["study"]["variables"]["age"])
     results["variables"] += [results["variables"][0] | {"name": name} for name in names]
+    for table in filter(None, results["table_one"].values()):
+        table["smd"] |= dict.fromkeys(names, 0.1)
+        for group in table["groups"]:
+            group["variables"] |= dict.fromkeys(names, group["variables"]["age"])
     site = results["sites"][0]
     site["columns"] |= dict.fromkeys(names, site["columns"]["age"] | {"status": "alias"})
     site["missing"] |= dict.fromkeys(names, 0.25)
