@@ -17,7 +17,7 @@ def summarize(metric: str, sites: list[Estimate]) -> dict[str, Any] | None:
 
     scales: dict[str, tuple[Scale, Scale, Scale]] = {  # There, its slope, and back.
         "auc": (logit, lambda x: 1 / (x * (1 - x)), expit),
-        "ratio": (np.log, lambda x: 1 / x, np.exp),
+        **dict.fromkeys(("ratio", "mse"), (np.log, lambda x: 1 / x, np.exp)),
         "r2": (lambda x: -np.log(1 - x), lambda x: 1 / (1 - x), lambda y: 1 - np.exp(-y)),
         "bias": (lambda x: x, np.ones_like, lambda y: y),
     }
