@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-faults test-containers test-postgres lint
+.PHONY: demo test test-slow test-faults test-containers test-postgres lint lock
 
 demo: $(VENV)/.plain
 	$(BIN)/wardround demo --out runs/demo-$$(date +%Y%m%d-%H%M%S)
@@ -26,6 +26,11 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The image's dependencies, with their hashes. Flower brings uv.
+lock: $(VENV)/.plain
+	$(BIN)/uv pip compile pyproject.toml deploy/build-requirements.in --quiet --generate-hashes --no-header --no-annotate \
+	  --extra postgresql --python-version 3.11 --python-platform linux --output-file deploy/requirements.lock
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

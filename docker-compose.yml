@@ -12,7 +12,11 @@ x-wardround: &wardround
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  tmpfs: [/tmp]
+  tmpfs: ["/tmp:size=256m"]
+  mem_limit: 2g
+  logging:
+    driver: json-file
+    options: { max-size: 10m, max-file: "5" }
 
 x-service: &service
   <<: *wardround

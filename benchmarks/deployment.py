@@ -1,114 +1,84 @@
-"""A validated default study on three deployed sites, against Flower's FedXgbCyclic on the same deployment.
+"""The demo's validated study on three deployed sites over TLS: on loopback, over a slow link, and in another release.
 
-python benchmarks/deployment.py [PEER_TREES]
+python benchmarks/deployment.py [OTHER_SRC]
 
-Both run over the same SuperLink, nginx and kind of SuperNode, with TLS, on three simulated hospitals. The peer grows
-PEER_TREES trees (by default 12), and its time is scaled to 150. Needs nginx and xgboost.
+OTHER_SRC is the `src` folder of another checkout, such as that of `git worktree add ../old 873a3ac`. The slow link
+gives each site a round trip of 150 ms, and 5 Mbit/s each way. Needs nginx.
 """
 
-import os
+import json
+import shutil
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-import numpy as np
+from wardround.common.deployment.processes import LOOPBACK, free_port
+from wardround.simulations.demo import write_demo
 
-import wardround
-from wardround.common.deployment import bundle
-from wardround.common.deployment.processes import child, python, running
+sys.path.remove(str(Path(__file__).parent.resolve()))  # This file has the name of the tests' package.
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from deployment.harness import Deployment, send_to, until
+from deployment.network import Cable
 
-HERE, HOSPITALS = Path(__file__).parent.absolute(), ["alder", "birch", "cedar"]
-PEER_FILES = bundle.FILES | {
-    "wardround_bundle.py": b"""import os
-import flower_trees
-
-def client_for(message, context):
-    context.node_config["partition-id"] = int(os.environ["PEER_SITE"])
-    return flower_trees.client(message, context)
-
-from flwr.clientapp import ClientApp
-client = ClientApp()
-client.train()(client_for)
-client.evaluate()(client_for)
-"""
-}
+HOSPITALS = ["alder", "birch", "cedar"]
+ROUND_TRIP, BITS = 0.15, 5_000_000
 
 
-def peer_node():
-    """A site that has installed the peer in place of wardround, and starts its processes just as quickly."""
-    from wardround.client.deployed import node
+def time_study(folder, source=None, slow=False):
+    """Everything goes through the commands, which every release has."""
+    write_demo(folder)
+    (folder / "tables").mkdir()
+    for path in (folder / "sites").iterdir():
+        if path.stem in HOSPITALS:
+            path.rename(folder / "tables" / path.name)
+    variables = {"PYTHONPATH": source} if source else {}
+    with Deployment(folder, folder / "study.toml", HOSPITALS) as deployment, ExitStack() as stack:
 
-    bundle.FILES = PEER_FILES
-    node._PRELOAD.append("flower_trees")
-    node.main()
+        def start(label, *arguments):
+            return deployment.command(label, *arguments, **variables)
 
+        def complete(label, *arguments):
+            assert start(label, *arguments).wait() == 0, deployment.log(label)
 
-def time_peer(deployment, trees):
-    from flwr.app import ArrayRecord
-    from flwr.serverapp.strategy import FedXgbCyclic
+        shutil.move(folder / "kits", folder / "ours")
+        sites = [f"--site={name}" for name in HOSPITALS]
+        complete("provision", "provision", folder / "kits", "--address", deployment.address, *sites)
+        start("coordinator", "coordinator", "--kit", deployment.kit)
+        until((deployment.kit / "state/scratch/nginx.pid").exists)
+        for name, kit in deployment.sites.items():
+            shutil.copytree(folder / "ours/sites" / name / "data", kit / "data", dirs_exist_ok=True)
+            if slow:
+                near, far = f"{LOOPBACK}:{free_port()}", int(deployment.address.rpartition(":")[2])
+                stack.enter_context(closing(Cable(near, far, ROUND_TRIP, BITS)))
+                send_to(kit, near)
+            complete("approve", "approve", deployment.study, "--kit", kit, "--yes")
+            start(name, "site", "--kit", kit)
+        until(lambda: all("is online" in deployment.log(name) for name in HOSPITALS))
+        time.sleep(5)  # So that no release is timed while it starts.
 
-    from wardround.server.remote.link import Link
-    from wardround.simulations.tables import prepare_sites
-
-    study, folder = wardround.Study.load(deployment.study), deployment.folder / "peer"
-    (folder / "sites").mkdir(parents=True)
-    for site in prepare_sites(deployment.tables, study):
-        inputs = site.values[site.labelled, study.places.inputs]
-        np.savez(folder / "sites" / site.name, x=inputs, y=site.y[site.labelled])
-    path = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
-    with ExitStack() as stack:
-        for number, kit in enumerate(deployment.sites.values()):
-            variables = {"WARDROUND_KIT": str(kit), "WARDROUND_TABLE": "", "PYTHONPATH": path}
-            variables |= {"PEER_FOLDER": str(folder), "PEER_SCHEME": "cyclic", "PEER_SITE": str(number)}
-            scratch = stack.enter_context(running(kit))
-            stack.enter_context(child(python("deployment", "peer_node"), scratch, **variables))
-        deployment.await_online(HOSPITALS)
-        grid = stack.enter_context(
-            stack.enter_context(Link.open(deployment.kit)).grid(bundle.build(PEER_FILES))
-        )
-        strategy, empty = FedXgbCyclic(min_available_nodes=3), ArrayRecord([np.frombuffer(b"", np.uint8)])
-        strategy.start(grid, empty, num_rounds=3)  # So that no start-up cost is scaled up.
-        began = time.perf_counter()
-        result = strategy.start(grid, empty, num_rounds=trees)
+        began, out = time.perf_counter(), folder / "run"
+        complete("run", "run", deployment.study, "--engine=remote", "--kit", deployment.kit, "--out", out)
         seconds = time.perf_counter() - began
-    assert len(result.evaluate_metrics_clientapp) == trees, "Some of the peer's rounds failed."
+        if not source:
+            deployment.assert_as_local(out)
+    results = json.loads((out / "results.json").read_text())
+    rounds, traffic = results["rounds"], results["sites"][0]["traffic"]
+    sizes = [traffic[way] / rounds / 1000 for way in ("received_bytes", "sent_bytes")]
+    print(f"{folder.name}: {seconds:.1f} s for {rounds} rounds.", end=" ")
+    print(f"At one site, a request has {sizes[0]:.0f} KB and a reply {sizes[1]:.0f} KB.")
     return seconds
 
 
-def main(trees):
-    sys.path.append(str(HERE.parent / "tests" / "deployment"))
-    from flower_trees import TREES
-    from harness import Deployment
-
-    from wardround.simulations.demo import write_demo
-
+def main(other=None):
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_demo(folder)
-        (folder / "tables").mkdir()
-        for path in (folder / "sites").iterdir():
-            if path.stem in HOSPITALS:
-                path.rename(folder / "tables" / path.name)
-        with Deployment(folder, folder / "study.toml", HOSPITALS) as deployment:
-            deployment.approve()
-            deployment.start()
-            began = time.perf_counter()
-            assert deployment.begin(folder / "run").wait() == 0, deployment.log("run")
-            ours = time.perf_counter() - began
-            deployment.assert_as_local(folder / "run")
-            print(
-                f"wardround: {ours:.0f} s. {deployment.log('run').partition(' rounds')[0].split()[-1]} rounds."
-            )
-            for site in HOSPITALS:
-                deployment.stop(site)
-            peer = time_peer(deployment, trees)
-    scaled = peer * TREES / trees
-    print(
-        f"FedXgbCyclic: {peer:.0f} s for {trees} trees, or {scaled:.0f} s for {TREES}. Ratio: {ours / scaled:.2f}"
-    )
+        ours = time_study(Path(name, "loopback"))
+        print(f"Slow link against loopback: {time_study(Path(name, 'slow link'), slow=True) / ours:.2f}")
+        if other:
+            theirs = time_study(Path(name, "other release"), str(Path(other).absolute()))
+            print(f"Loopback against the other release: {ours / theirs:.2f}")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 12)
+    main(*sys.argv[1:])

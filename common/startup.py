@@ -6,6 +6,13 @@ import sys
 from importlib import import_module
 from types import ModuleType
 
+from wardround.common.errors import Refusal
+
+_OPENMP = {
+    "linux": "Install it with `apt install libgomp1`, or `dnf install libgomp`.",
+    "darwin": "Install it with `brew install libomp`.",
+    "win32": "Install Microsoft's Visual C++ Redistributable, which has it.",
+}
 _USUAL_THRESHOLDS = gc.get_threshold()
 _owned = False
 
@@ -31,9 +38,13 @@ def import_lightgbm() -> None:
     It does without them if that import fails, and an entry of None makes it fail.
     """
     modules: dict[str, ModuleType | None] = sys.modules  # type: ignore[assignment]
-    if _owned and not modules.keys() & {"lightgbm", "sklearn"}:
+    if hidden := _owned and not modules.keys() & {"lightgbm", "sklearn"}:
         modules["sklearn"] = None
-        try:
-            import_module("lightgbm")
-        finally:
+    try:
+        import_module("lightgbm")
+    except OSError as error:  # Its wheels leave the OpenMP runtime to the system.
+        cure = _OPENMP.get(sys.platform, _OPENMP["linux"])
+        raise Refusal(f"LightGBM cannot be loaded, most likely because OpenMP is missing. {cure}") from error
+    finally:
+        if hidden:
             del modules["sklearn"]

@@ -21,7 +21,7 @@ def set_up(work: Path) -> None:
     for name, kit in kits.sites.items():
         for path in (work / "sites").glob(f"{name}*"):
             shutil.copy(path, kit / "data")
-        wardround.approve(study, kit)
+        wardround.approve(study, kit, by="The demo's steward")
         shutil.move(kit / "state" / "log.jsonl", VOLUMES / f"{name}-state")
         shutil.copytree(kit, VOLUMES / name, dirs_exist_ok=True)
     shutil.copytree(kits.coordinator, VOLUMES / "coordinator", dirs_exist_ok=True)

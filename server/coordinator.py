@@ -109,10 +109,11 @@ def coordinate(assignment: Assignment, grid: Grid, transport: Transport, progres
     return Finished(model, json.loads(json.dumps(content, allow_nan=False)))
 
 
-def save(finished: Finished, folder: Path) -> None:
+def save(finished: Finished, folder: Path, *, report: bool = True) -> None:
     """results.json follows the model, since it marks the run as finished. The report can be redrawn from it."""
     finished.model.save(folder / MODEL, overwrite=True)
     write_text(
         folder / RESULTS, json.dumps(finished.results, indent=1, allow_nan=False) + "\n", overwrite=True
     )
-    write_after_run(finished.results, folder / REPORT)
+    if report:
+        write_after_run(finished.results, folder / REPORT)

@@ -165,3 +165,47 @@ def test_an_interrupted_run_of_the_default_model_is_finished_too(tmp_path):
     assert cli("run", study, "--sites", sites, "--out", run, "--resume").returncode == 0
     assert (run / "journal-format1.jsonl").read_bytes() == before
     assert Model.load(run).to_json() == wardround.run(study, sites).model.to_json()
+
+
+@pytest.fixture
+def second(tmp_path):
+    """A federation with a remote and a local run under way, as release 66a7a59 left them. The keys are throwaways."""
+    folder = shutil.copytree(STORED.with_name("format2"), tmp_path / "format2")
+    for key in folder.rglob("*.key"):
+        key.chmod(0o600)
+    return folder
+
+
+def test_an_approval_that_bound_only_a_hash_is_to_confirm_and_its_log_opens_whole(second):
+    kits, study = sorted(second.glob("kits/sites/*")), wardround.Study.load(second / "study.toml")
+    found = wardround.audit(kits[0])
+    assert (found.faults, found.seal) == (
+        [],
+        "d099fe6b0284f6d71bb1fb49ddd5c5787b859d0aab54498ba19485d622e32989",
+    )
+    assert wardround.approvals(kits[0]).state.tolist() == ["to confirm"]
+    with pytest.raises(InputError, match="must confirm it once"):
+        without_network(study, kits)
+    for kit in kits:
+        wardround.approve(study.digest, kit)
+    assert (
+        without_network(study, kits).model.to_json()
+        == wardround.run(study, second / "tables").model.to_json()
+    )
+
+
+@pytest.mark.parametrize("replies", [9, 8])
+def test_a_local_run_of_format_2_resumes(second, replies):
+    journal, study, sites = second / "local-run/journal.jsonl", second / "study.toml", second / "tables"
+    journal.write_bytes(before := b"".join(journal.read_bytes().splitlines(keepends=True)[: 1 + replies]))
+    resumed = wardround.run(study, sites, journal.parent, resume=True, keep_journal=True)
+    assert journal.read_bytes().startswith(before)
+    assert resumed.model.to_json() == wardround.run(study, sites).model.to_json()
+
+
+def test_a_stored_kit_gets_todays_compose_file_and_keeps_its_own(kits, second):
+    for kit in (kits[0], second / "kits/coordinator"):
+        before = (kit / "docker-compose.yml").read_bytes()
+        assert kit / "docker-compose.yml.old" in wardround.upgrade(kit)
+        assert (kit / "docker-compose.yml.old").read_bytes() == before
+        assert "mem_limit" in (kit / "docker-compose.yml").read_text() and wardround.upgrade(kit) == []

@@ -32,6 +32,7 @@ def greet(data: Prepared, key: MaskingKey) -> Release:
         floor=data.floor,
         min_partners=data.min_partners,
         key=key.public,
+        signature=key.signature,
         fingerprint=key.fingerprint(data.digest),
         empty=data.empty,
         rows=rows,

@@ -1,1 +1,1 @@
-"""A site in a real deployment: its kit, its approvals, its log and its Flower SuperNode."""
+"""A site in a real deployment: its kit, its approvals, its log and its connection."""

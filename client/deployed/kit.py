@@ -4,8 +4,15 @@ from functools import cached_property
 from pathlib import Path
 
 from wardround.client.deployed.log import SiteLog
-from wardround.client.privacy.masks import MaskingKey
-from wardround.common.deployment.federation import FEDERATION, SERVER_CERTIFICATE, Federation
+from wardround.common.deployment.certificates import expiry
+from wardround.common.deployment.checks import Check, check_expiry
+from wardround.common.deployment.federation import (
+    AUTHORITY,
+    FEDERATION,
+    Federation,
+    PublicKeys,
+    is_coordinator,
+)
 from wardround.common.deployment.keys import PrivateKeys
 from wardround.common.deployment.processes import scratch_of
 from wardround.common.errors import InputError
@@ -15,7 +22,7 @@ class SiteKit:
     def __init__(self, folder: Path | str, data: Path | str | None = None) -> None:
         self.folder = Path(folder).absolute()
         self.federation = Federation.of_kit(self.folder)
-        if (self.folder / SERVER_CERTIFICATE).exists():
+        if is_coordinator(self.folder):
             raise InputError(f"{self.folder} is the coordinator's kit. Name a site's kit with --kit.")
         self.data = Path(data).absolute() if data else self.folder / "data"
         self.state = self.folder / "state"
@@ -23,22 +30,26 @@ class SiteKit:
         self.heartbeat = self.scratch / "heartbeat"  # Touched whenever the coordinator answers one.
 
     @cached_property
-    def _keys(self) -> PrivateKeys:
+    def keys(self) -> PrivateKeys:
         return PrivateKeys.read(self.folder)
 
     @cached_property
     def name(self) -> str:
         """A site is whoever the federation lists with its keys."""
         for name, public in self.federation.sites.items():
-            if public == self._keys.public:
+            if public == self.keys.public:
                 return name
         raise InputError(
             f"{self.folder / FEDERATION} does not list this site's keys. Ask the coordinator for the current file."
         )
 
-    def masking_key(self) -> MaskingKey:
-        pinned = {name: public.masking_key for name, public in self.federation.sites.items()}
-        return MaskingKey(self._keys.masking, pinned)
+    @property
+    def partners(self) -> dict[str, PublicKeys]:
+        return {name: keys for name, keys in self.federation.sites.items() if name != self.name}
+
+    def check_authority(self) -> Check:
+        path = self.folder / AUTHORITY
+        return check_expiry("authority", str(path), expiry(path), "Ask the coordinator for the renewed file.")
 
     def log(self) -> SiteLog:
         return SiteLog(self.state)

@@ -1,109 +1,112 @@
-"""The process of a site's SuperNode: Flower's own, with the filter put in.
+"""What a site does with each message: it admits only wardround's runs, and gives each a worker of its own."""
 
-Flower has no hook for that, so the function that opens the connection is replaced. This module and the filter are
-the only ones at a site that reach into Flower's internals, and they are why Flower's version is pinned.
-"""
+from collections.abc import Callable
+from typing import NoReturn
 
-import logging
-import multiprocessing.forkserver
-import os
-import sys
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from flwr.app import Error, Message, RecordDict
+from flwr.common.constant import ErrorCode
+from flwr.common.serde import message_from_proto
+from flwr.proto.message_pb2 import Message as ProtoMessage
+from flwr.supercore.constant import TaskType
+from flwr.supercore.run import Run
 
-import httpx
-from flwr.common.constant import HEARTBEAT_MIN_INTERVAL
-from flwr.supercore import heartbeat
-from flwr.supernode import fleet_http_connection, start_client_internal
-from flwr.supernode.cli import flower_supernode
-from flwr.supernode.fleet_http_client import FleetHttpClient
-
-from wardround.client.deployed.answering import kit_of_this_process
 from wardround.client.deployed.kit import SiteKit
-from wardround.client.deployed.service import NOT_ADMITTED, UNTRUSTED
-from wardround.client.deployed.task_filter import WORKERS, TaskFilter
-from wardround.common.deployment.federation import AUTHORITY
-from wardround.common.deployment.flower import pull_promptly
-from wardround.common.deployment.keys import NODE_KEY
-from wardround.common.deployment.processes import LOOPBACK, free_port, secret_of
-from wardround.common.models.registry import KINDS
+from wardround.client.deployed.line import Line
+from wardround.client.deployed.runs import Runs
+from wardround.client.deployed.worker import Worker, WorkerEnded
+from wardround.common.deployment.bundle import BUNDLE_ID, BUNDLE_VERSION, bundle
+from wardround.common.deployment.wire import ENDED_RUN, FORGOTTEN
+from wardround.common.protocol.messages import RECORD
 
-_SUPERLINK_DOWN = (502, 503, 504)  # What the proxy answers then.
-# Each message gets a new process, forked from one that has imported these and has seen no data.
-_PRELOAD = [
-    __name__,
-    "wardround.client.harmonize.harmonize",
-    "lightgbm",
-    *(f"wardround.common.models.{k}" for k in KINDS),
-]
+FOREIGN = Error(ErrorCode.INVALID_FAB, "it runs only its installed wardround, and no other bundle.")
+CRASHED = Error(ErrorCode.CLIENT_APP_CRASHED, "its process failed. The site's log has the details.")
+ASK_AGAIN = Error(FORGOTTEN, "it has restarted, and needs the shared parts again.")
+
+IDLE_SECONDS = 3  # Without a request, after which the site tidies up.
 
 
-def _fleet_client(kit: SiteKit) -> type[FleetHttpClient]:
-    class Client(FleetHttpClient):
-        def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options)
-            self._client.follow_redirects = False  # A site connects only to its coordinator.
-
-        def ActivateNode(self, request: Any) -> Any:
-            """Flower ends every failure to join with the same status, and the cures differ."""
-            try:
-                response = super().ActivateNode(request)
-            except httpx.HTTPStatusError as error:
-                if error.response.status_code not in _SUPERLINK_DOWN:
-                    os._exit(NOT_ADMITTED)
-                raise
-            except httpx.ConnectError as error:
-                if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                    os._exit(UNTRUSTED)
-                raise
-            print(f"{kit.name} is online at {kit.federation.address}.", file=sys.stderr)
-            return response
-
-        def SendNodeHeartbeat(self, request: Any) -> Any:
-            response = super().SendNodeHeartbeat(request)
-            kit.heartbeat.touch()
-            return response
-
-    return Client
+def is_ours(run: Run) -> bool:
+    described = run.primary_task_type, run.fab_id, run.fab_version, run.fab_hash
+    ours = TaskType.SERVER_APP, BUNDLE_ID, BUNDLE_VERSION, bundle().hash_str
+    return described == ours and not run.override_config
 
 
-def main() -> None:
-    kit = kit_of_this_process()
-    port = free_port()
-    connect = fleet_http_connection.http_request_response
+class Node:
+    def __init__(self, kit: SiteKit) -> None:
+        self._kit = kit
+        self._runs = Runs(kit)
+        self._worker: Worker | None = None
+        self._admitted: int | None = None  # Flower's id of the last run that was checked.
 
-    @contextmanager
-    def connect_through_filter(*arguments: Any) -> Iterator[tuple[Any, ...]]:
-        with connect(*arguments) as connection:
-            yield TaskFilter(kit, f"{LOOPBACK}:{port}", connection).functions()
+    def require_ready(self) -> Worker:
+        """Raises if the site cannot compute."""
+        if self._worker and self._worker.died_idle:
+            self.close()
+        self._worker = self._worker or Worker(self._kit)
+        self._worker.require_ready()
+        return self._worker
 
-    _replace(start_client_internal, "http_request_response", connect_through_filter)
-    _replace(fleet_http_connection, "FleetHttpClient", _fleet_client(kit))
-    for module in (fleet_http_connection, heartbeat):  # A killed site may rejoin after 20 s, not 60.
-        _replace(module, "HEARTBEAT_DEFAULT_INTERVAL", HEARTBEAT_MIN_INTERVAL)
-    pull_promptly()
-    logging.disable(logging.INFO)
-    WORKERS.set_forkserver_preload(_PRELOAD)
-    multiprocessing.forkserver.ensure_running()
-    sys.argv[1:] = [
-        f"--superlink={kit.federation.address}",
-        f"--root-certificates={kit.folder / AUTHORITY}",
-        f"--auth-supernode-private-key={kit.folder / NODE_KEY}",
-        f"--host={LOOPBACK}",
-        f"--port={port}",
-        "--isolation=process",  # Flower starts nothing by itself: no agent, model or connector task.
-        f"--superexec-auth-secret-file={secret_of(kit.folder)}",
-    ]
-    try:
-        flower_supernode()
-    except Exception:
-        traceback.print_exc()
-    finally:  # After an error, a thread of Flower's would keep the process alive, and offline, for ever.
-        os._exit(1)
+    def close(self) -> None:
+        """End the worker, and with it the harmonized copy of the table."""
+        if self._worker:
+            self._worker.close()
+        self._worker = None
 
+    def attend(self, line: Line, daily: Callable[[], None]) -> NoReturn:
+        """Answer requests, until the line meets a fault that waiting does not cure."""
+        while True:
+            if message := line.receive(IDLE_SECONDS):
+                self.serve(message, line)
+            else:
+                self._tidy(line)
+                daily()
 
-def _replace(module: object, name: str, value: object) -> None:
-    getattr(module, name)  # In another release of Flower, fail rather than run without the filter.
-    setattr(module, name, value)
+    def serve(self, proto: ProtoMessage, line: Line) -> None:
+        if (run_id := proto.metadata.run_id) != self._admitted:
+            if (run := line.run(run_id)) is None:
+                return
+            if not is_ours(run):
+                details = f"{run.primary_task_type} with the bundle {run.fab_hash}"[:300]
+                line.send(self._fail(proto, FOREIGN, details))
+                return
+            self._admitted = run_id
+        line.send(self._reply(proto))
+
+    def _reply(self, proto: ProtoMessage) -> Message:
+        message = message_from_proto(proto)
+        record = message.content.config_records.get(RECORD) if message.has_content() else None
+        if record and ENDED_RUN in record:
+            self._runs.end(str(record[ENDED_RUN]), "the run ended")
+            self._close_if_used()
+            return Message(RecordDict(), reply_to=message)
+        if self._worker and self._worker.run != proto.metadata.run_id:
+            self._close_if_used()
+        try:
+            reply = self.require_ready().answer(proto)
+        except WorkerEnded as error:
+            self.close()
+            return self._fail(proto, CRASHED, str(error))
+        if not reply.has_error():
+            return reply
+        if reply.error.code == FORGOTTEN:
+            return Message(ASK_AGAIN, reply_to=message)
+        return self._fail(
+            proto, CRASHED, str(reply.error.reason)[:2000]
+        )  # Not made by the gate, so it stays here.
+
+    def _fail(self, proto: ProtoMessage, error: Error, details: str) -> Message:
+        self._kit.log().note("refused", told=error.reason, error=details)
+        return Message(error, reply_to=message_from_proto(proto))
+
+    def _tidy(self, line: Line) -> None:
+        """A worker goes when its run has stopped or lost its key. The next is started ahead of need."""
+        self._runs.end_abandoned()
+        if self._worker and (run_id := self._worker.run):
+            withdrawn = not self._runs.unfinished()
+            if withdrawn or line.run(run_id) is None:
+                self.close()
+        self.require_ready()
+
+    def _close_if_used(self) -> None:
+        if self._worker and self._worker.run:
+            self.close()

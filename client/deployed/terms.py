@@ -1,6 +1,9 @@
 """What a steward agrees to, in the words of the approval screen. docs/privacy.md has the detail."""
 
+from datetime import date
+
 from wardround.client.answering.prepared import Prepared
+from wardround.common.io.formatting import counted
 from wardround.common.privacy.noise import MASKS_NEED
 from wardround.common.protocol.moves import Step, SumStep
 from wardround.common.study.variables import DEFAULT_FLOOR
@@ -28,6 +31,9 @@ def terms(table: Prepared) -> list[str]:
         "a glm. So are this site's numbers of patients and events. "
         "Like any published table, they can be subtracted from those of a run on changed data.",
         "This is disclosure control, not differential privacy. The coordinator is trusted to follow the protocol.",
+        "If something fails, only a fixed message leaves. The details stay in this site's log.",
+        "The approval binds the floor, the mapping, the withheld columns and the partners. If one of the first three "
+        "changes, or a sum has another partner, the site refuses the study until it is approved again.",
     ]
     if floor < DEFAULT_FLOOR:
         found.insert(0, f"Warning: this site's floor is {floor}, which is below the usual {DEFAULT_FLOOR}.")
@@ -37,6 +43,12 @@ def terms(table: Prepared) -> list[str]:
             "Each row counts as one patient. If patients have several rows, set `id` in the site's TOML."
         )
     return found
+
+
+def limits(expires: date | None, runs: int | None) -> str:
+    many = counted(runs, "run") if runs else "Any number of runs"
+    until = f"until the end of {expires} (UTC)" if expires else "until the approval is withdrawn"
+    return f"{many} of `wardround run` or `wardround compare`, {until}."
 
 
 def _partners(least: int) -> str:

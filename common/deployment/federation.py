@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import tomlkit
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ec import ECDSA, EllipticCurvePublicKey
+from cryptography.hazmat.primitives.hashes import SHA384
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_ssh_public_key
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
+from wardround.common.deployment.certificates import read_certificates
 from wardround.common.errors import InputError
 from wardround.common.io.files import explain, read_toml, write_text
 from wardround.common.study.variables import Settings
@@ -19,6 +21,7 @@ from wardround.common.study.variables import Settings
 FEDERATION, AUTHORITY = "federation.toml", "ca.crt"
 SERVER_KEY, SERVER_CERTIFICATE = "server.key", "server.crt"  # In the coordinator's kit only.
 MAX_SITES = 500
+SIGNING = ECDSA(SHA384())
 
 
 def _check_name(name: str) -> str:
@@ -59,6 +62,15 @@ class PublicKeys(Settings):
         """The node key as Flower lists it."""
         key = load_ssh_public_key(self.node_key.encode())
         return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+
+    def signed(self, statement: bytes, signature: str) -> bool:
+        key = load_ssh_public_key(self.node_key.encode())
+        assert isinstance(key, EllipticCurvePublicKey)
+        try:
+            key.verify(bytes.fromhex(signature), statement, SIGNING)
+        except (InvalidSignature, ValueError):
+            return False
+        return True
 
 
 class SiteList(Settings):
@@ -111,9 +123,16 @@ class Federation(SiteList):
             )
         return cls.read(kit / FEDERATION)
 
-    @property
-    def fingerprint(self) -> str:
-        """Short enough to read out on the telephone, so that sites can tell that they pin the same keys."""
-        sites = sorted((name, own.node_key, own.masking_key) for name, own in self.sites.items())
-        digits = hashlib.sha256(repr(sites).encode()).hexdigest()
-        return " ".join(digits[i : i + 4] for i in range(0, 32, 4))
+
+def fingerprint(kit: Path) -> str:
+    """Short enough to read out on the telephone: whom a kit connects to, whom it trusts, and every site's keys."""
+    federation = Federation.of_kit(kit)
+    sites = sorted((name, own.node_key, own.masking_key) for name, own in federation.sites.items())
+    # Not the file's bytes, since Windows and mail programs change the ends of its lines.
+    trusted = sorted(each.public_bytes(Encoding.DER) for each in read_certificates(kit / AUTHORITY))
+    digits = hashlib.sha256(repr((federation.address, trusted, sites)).encode()).hexdigest()
+    return " ".join(digits[i : i + 4] for i in range(0, 32, 4))
+
+
+def is_coordinator(kit: Path) -> bool:
+    return (kit / SERVER_CERTIFICATE).exists()

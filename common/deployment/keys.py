@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives.serialization import (
     load_ssh_private_key,
 )
 
-from wardround.common.deployment.federation import PublicKeys
+from wardround.common.deployment.federation import SIGNING, PublicKeys
+from wardround.common.deployment.permissions import read_private, write_private
 from wardround.common.errors import InputError
-from wardround.common.io.files import PRIVATE, explained, write_text
 
 NODE_KEY, MASKING_KEY = "keys/node.key", "keys/masking.key"
 
@@ -26,7 +26,10 @@ class PrivateKeys:
             Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()
         )
         self.masking = masking or X25519PrivateKey.generate().private_bytes_raw()
-        node_half = load_ssh_private_key(self._node, None).public_key()
+        loaded = load_ssh_private_key(self._node, None)
+        if not isinstance(loaded, ec.EllipticCurvePrivateKey):
+            raise ValueError("this is not an ECDSA key")
+        self.node, node_half = loaded, loaded.public_key()
         masking_half = X25519PrivateKey.from_private_bytes(self.masking).public_key()
         self.public = PublicKeys(
             node_key=node_half.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode(),
@@ -42,14 +45,8 @@ class PrivateKeys:
             raise InputError(f"A key in {kit / 'keys'} is damaged. Restore it, or make new keys.") from None
 
     def write(self, kit: Path) -> None:
-        write_text(kit / NODE_KEY, self._node.decode(), mode=PRIVATE)
-        write_text(kit / MASKING_KEY, self.masking.hex(), mode=PRIVATE)
+        write_private(kit / NODE_KEY, self._node)
+        write_private(kit / MASKING_KEY, self.masking.hex().encode())
 
-
-def read_private(path: Path) -> bytes:
-    """Copying a kit often widens its permissions, so they are checked on every use."""
-    with explained(f"read the private key {path}", "Put it there, and run as its owner."):
-        content = path.read_bytes()
-    if path.stat().st_mode & 0o077:  # Any right of the group or of others.
-        raise InputError(f"Other users can read the private key {path}. Run: chmod 600 {path}")
-    return content
+    def sign(self, statement: bytes) -> str:
+        return self.node.sign(statement, SIGNING).hex()

@@ -1,8 +1,7 @@
-"""Starting Flower's processes and nginx, so that none calls out and none outlives its parent."""
+"""Starting the SuperLink, nginx and a site's workers, so that none calls out and none outlives its parent."""
 
 import ctypes
 import os
-import secrets
 import shutil
 import signal
 import socket
@@ -12,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from wardround.common.io.files import PRIVATE, exclusive, explained, write_text
+from wardround.common.io.files import exclusive, explained
 
 LOOPBACK = "127.0.0.1"
 STOP_SECONDS = 6  # A child that has not ended this long after SIGTERM is killed.
@@ -24,10 +23,15 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def direct_loopback() -> dict[str, str]:
-    """The setting that keeps loopback traffic from a web proxy. Flower's clients offer no other switch."""
-    hosts = (os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")).split(",")
-    return {"no_proxy": ",".join(dict.fromkeys(filter(None, [*hosts, LOOPBACK])))}
+@contextmanager
+def without_proxy() -> Iterator[None]:
+    """For making Flower's clients of a loopback port. They read the environment then, and offer no other switch."""
+    before, os.environ["no_proxy"] = os.environ.get("no_proxy"), "*"
+    try:
+        yield
+    finally:
+        del os.environ["no_proxy"]
+        os.environ.update({} if before is None else {"no_proxy": before})
 
 
 def python(module: str, function: str, *arguments: object) -> list[str]:
@@ -36,17 +40,22 @@ def python(module: str, function: str, *arguments: object) -> list[str]:
     return [sys.executable, "-P", "-c", code, *map(str, arguments)]
 
 
+def end_with_parent() -> None:
+    """Even if the parent is killed. Only Linux offers this."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
 @contextmanager
-def child(command: Sequence[str], scratch: Path, **variables: str) -> Iterator["subprocess.Popen[bytes]"]:
+def child(command: Sequence[str], scratch: Path) -> Iterator["subprocess.Popen[bytes]"]:
     """Importing wardround has already switched off Flower's calls out in the environment that it inherits."""
-    environment = {"FLWR_LOG_LEVEL": "WARNING", **os.environ, "FLWR_HOME": str(scratch), **direct_loopback()}
-    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+    environment = {"FLWR_LOG_LEVEL": "WARNING", **os.environ, "FLWR_HOME": str(scratch), "no_proxy": "*"}
     process = subprocess.Popen(
         command,
-        env=environment | variables,
+        env=environment,
         stdin=subprocess.DEVNULL,
         stdout=sys.__stderr__,
-        preexec_fn=prctl and (lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)),
+        preexec_fn=end_with_parent,
     )
     try:
         yield process
@@ -71,11 +80,6 @@ def scratch_of(kit: Path) -> Path:
     return kit / "state" / "scratch"
 
 
-def secret_of(kit: Path) -> Path:
-    """Flower hands a task only to whoever can read this file, and so to no other user of the machine."""
-    return scratch_of(kit) / "task.secret"
-
-
 @contextmanager
 def running(kit: Path) -> Iterator[Path]:
     """Claim a kit, and give a private folder that lasts as long as its service."""
@@ -83,7 +87,6 @@ def running(kit: Path) -> Iterator[Path]:
     with kit_lock(kit, "service", f"The kit {kit} is already running. Stop it first."):
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(mode=0o700)
-        write_text(secret_of(kit), secrets.token_hex(32), mode=PRIVATE)
         try:
             yield scratch
         finally:

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pydantic import ValidationError
 
@@ -55,6 +55,11 @@ def atomic(path: Path, *, overwrite: bool = False, mode: int = 0o666) -> Iterato
 def write_text(path: Path, text: str, *, overwrite: bool = False, mode: int = 0o666) -> None:
     with atomic(path, overwrite=overwrite, mode=mode) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def flush_to_disk(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
 
 
 @contextmanager

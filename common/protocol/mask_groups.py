@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from wardround.common.protocol.moves import RelayStep, SumStep, SumTable
-from wardround.common.protocol.records import Record, Shared, Words, digest
+from wardround.common.protocol.records import Record, Shared, Words, added, digest
 from wardround.common.protocol.rows import Whole
 
 KEY_WORDS = 4
@@ -20,6 +20,7 @@ class MaskGroup(Record):
 
     names: list[str]
     keys: list[str]
+    signatures: list[str] = added([])  # At real sites: of each key, by the key that the kits pin.
     sealed: Words | None = None  # (sites, words): their common key, as only each of them can read it.
 
     @cached_property

@@ -30,7 +30,7 @@ from wardround.common.statistics.selection import CohortDigest, CohortSizes, Exc
 from wardround.common.statistics.survey import Histograms, Survey
 from wardround.common.study.study import Study
 
-PROTOCOL = 2  # Raised whenever a site and a coordinator of different releases would misunderstand each other.
+PROTOCOL = 3  # Raised whenever a site and a coordinator of different releases would misunderstand each other.
 RECORD = "wardround"  # The one ConfigRecord of a Flower message.
 _SCALE = 2.0**24
 LARGEST_TOTAL = 2.0**62 / _SCALE

@@ -99,6 +99,10 @@ class Library:
         self._steps: dict[tuple[type, str], Record] = {}
         self._round = 0
 
+    @property
+    def size(self) -> int:
+        return len(self._parts)
+
     def add(self, data: bytes) -> None:
         self._parts.setdefault(digest(data), data)
 

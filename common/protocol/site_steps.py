@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from wardround.common.protocol.moves import RelayStep
-from wardround.common.protocol.records import Record
+from wardround.common.protocol.records import Record, added
 from wardround.common.protocol.rows import Whole
 from wardround.common.statistics.fidelity import Fidelity
 from wardround.common.statistics.groups import Groups
@@ -30,6 +30,7 @@ class Greeting(Record):
     floor: int
     min_partners: int
     key: str  # The public half of the site's masking key.
+    signature: str = added("")  # Of that key, at a real site.
     fingerprint: str  # Changes with the site's data or mapping, and tells nothing about either.
     empty: bool  # Whether no row has an outcome or an auxiliary label.
     rows: Count  # With an outcome. It carries noise, as does the next.

@@ -19,7 +19,12 @@ class Roster:
     def mask_group(self, sites: tuple[str, ...]) -> MaskGroup:
         if (key := frozenset(sites)) not in self._mask_groups:
             names = sorted(sites)
-            self._mask_groups[key] = MaskGroup(names=names, keys=[self.greetings[name].key for name in names])
+            members = [self.greetings[name] for name in names]
+            self._mask_groups[key] = MaskGroup(
+                names=names,
+                keys=[each.key for each in members],
+                signatures=[each.signature for each in members if each.signature],
+            )
         return self._mask_groups[key]
 
     def agree_on_keys(self, everyone: tuple[str, ...], others: Iterable[tuple[str, ...]] = ()) -> Plan[None]:

@@ -51,7 +51,10 @@ class WardRound(Strategy, Generic[T]):
         self._roster = Roster(self._greetings)
         plan, results = self._plan(self._roster), None
         while True:
-            self._on_round(self.rounds)
+            if not self._journal.has_round(
+                self.rounds + 2
+            ):  # Replayed rounds would spoil the time that is left.
+                self._on_round(self.rounds)
             try:
                 moves: list[Move] = plan.send(results)  # type: ignore[arg-type]
             except StopIteration as finished:

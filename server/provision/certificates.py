@@ -13,17 +13,20 @@ from cryptography.hazmat.primitives.serialization import (
     PrivateFormat,
     load_pem_private_key,
 )
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from wardround.common.deployment.processes import LOOPBACK
+from wardround.common.deployment.certificates import AUTHORITY_NAME, named
 
 AUTHORITY_DAYS, SERVER_DAYS = 3650, 825  # Some TLS clients refuse a server's certificate that lasts longer.
 Pair = tuple[str, str]  # A private key and its certificate, as PEM.
 
 
-def new_authority() -> Pair:
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = _name(f"wardround federation {secrets.token_hex(4)}")
+def new_authority(former: Pair | None = None) -> Pair:
+    """One that renews a `former` keeps its key and name, so a site is served with either until it has the new one."""
+    if former:
+        key, name = _signer(former)
+    else:
+        key, name = ec.generate_private_key(ec.SECP256R1()), named(f"{AUTHORITY_NAME} {secrets.token_hex(4)}")
     signs_certificates = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
     certificate = (
         _draft(name, name, key, AUTHORITY_DAYS)
@@ -33,20 +36,15 @@ def new_authority() -> Pair:
     return _pem(key, certificate.sign(key, SHA256()))
 
 
-def new_server(host: str, authority: Pair) -> Pair:
-    """Also good for loopback, where `wardround run` meets the SuperLink."""
-    signer = load_pem_private_key(authority[0].encode(), None)
-    issuer = x509.load_pem_x509_certificate(authority[1].encode())
-    if not isinstance(signer, ec.EllipticCurvePrivateKey) or signer.public_key() != issuer.public_key():
-        raise ValueError("the key is not this authority's")
+def new_server(host: str, authority: Pair, days: int = SERVER_DAYS) -> Pair:
+    signer, issuer = _signer(authority)
     key = ec.generate_private_key(ec.SECP256R1())
-    names = [_host(name) for name in dict.fromkeys([host, LOOPBACK])]
     signed_by = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
     certificate = (
-        _draft(_name("wardround coordinator"), issuer.subject, key, SERVER_DAYS)
+        _draft(named("wardround coordinator"), issuer, key, days)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-        .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        .add_extension(x509.SubjectAlternativeName([_host(host)]), critical=False)
         .add_extension(signed_by, critical=False)
     )
     return _pem(key, certificate.sign(signer, SHA256()))
@@ -61,8 +59,12 @@ def _draft(
     return draft.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
 
 
-def _name(text: str) -> x509.Name:
-    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, text)])
+def _signer(authority: Pair) -> tuple[ec.EllipticCurvePrivateKey, x509.Name]:
+    key = load_pem_private_key(authority[0].encode(), None)
+    certificate = x509.load_pem_x509_certificate(authority[1].encode())
+    if not isinstance(key, ec.EllipticCurvePrivateKey) or key.public_key() != certificate.public_key():
+        raise ValueError("the key is not this authority's")
+    return key, certificate.subject
 
 
 def _host(host: str) -> x509.GeneralName:

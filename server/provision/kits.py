@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from wardround import __version__
 from wardround.common.deployment.federation import (
     AUTHORITY,
     FEDERATION,
@@ -14,19 +13,31 @@ from wardround.common.deployment.federation import (
     SiteList,
     split_address,
 )
-from wardround.common.deployment.keys import PrivateKeys, read_private
+from wardround.common.deployment.keys import PrivateKeys
+from wardround.common.deployment.permissions import read_private, write_private
 from wardround.common.errors import InputError
-from wardround.common.io.files import PRIVATE, refuse_used_folder, write_text
-from wardround.common.io.templates import templates
+from wardround.common.io.files import refuse_used_folder, write_text
+from wardround.server.provision.allowed import Allowed
 from wardround.server.provision.certificates import new_authority, new_server
+from wardround.server.provision.kit_files import move_port, write_kit
 
 COORDINATOR, SITES, AUTHORITY_KEY = "coordinator", "sites", "authority.key"
+RENEWALS = ("certificate", "authority", "authority-key")
 
 
 def write_kits(
-    folder: Path, address: str | None, names: Sequence[str], rosters: Sequence[Path], revoke: Sequence[str]
-) -> tuple[Federation, list[str]]:
-    """Gives the federation and its new sites. Everything is checked before anything is written."""
+    folder: Path,
+    address: str | None,
+    names: Sequence[str],
+    rosters: Sequence[Path],
+    revoke: Sequence[str],
+    allow: Sequence[str],
+    renew: str | None,
+) -> tuple[list[str], list[str]]:
+    """Gives the new sites, and what is left to do by hand. Everything is checked before anything is written."""
+    if renew not in (None, *RENEWALS):
+        raise InputError(f"--renew is {renew!r}. Choose one of {', '.join(RENEWALS)}.")
+    allowed = Allowed.of(allow) if allow else None
     home = folder / COORDINATOR
     if (home / FEDERATION).exists():
         before = Federation.of_kit(home)
@@ -35,7 +46,8 @@ def write_kits(
     else:
         refuse_used_folder(folder)
         before = None
-    host = split_address(address)[0] if address else None
+    if address:
+        split_address(address)
     made = [(name, PrivateKeys()) for name in names]
     joining = [(name, keys.public) for name, keys in made]
     for path in rosters:
@@ -46,22 +58,37 @@ def write_kits(
     for name, _ in joining:
         refuse_used_folder(folder / SITES / name, "Move that earlier kit away first.")
 
-    if host:
-        _write_certificates(folder, host, first=before is None)
-    authority = (home / AUTHORITY).read_text()
+    if address or renew:
+        _write_certificates(
+            folder, split_address(federation.address)[0], renew if before else "authority-key"
+        )
     for name, _ in joining:
-        kit = folder / SITES / name
         keys = dict(made).get(name)
-        _write_kit(kit, "site", federation, ["data", "approved", "state"], name=name, has_keys=bool(keys))
-        write_text(kit / AUTHORITY, authority)
+        write_kit(folder / SITES / name, federation, name, has_keys=bool(keys))
         if keys:
-            keys.write(kit)
+            keys.write(folder / SITES / name)
     if before is None:
-        _write_kit(home, "coordinator", federation, ["state", "runs"])
+        write_kit(home, federation)
+    if allowed:
+        allowed.write(home)
+    authority = (home / AUTHORITY).read_text()
     for kit in [*(folder / SITES / name for name in federation.sites), home]:
-        if kit.is_dir():  # Those that were handed over get the new file by hand.
+        if kit.is_dir():  # Those that were handed over get the new files by hand.
+            write_text(kit / AUTHORITY, authority, overwrite=True)
             federation.write(kit / FEDERATION, overwrite=True)
-    return federation, [name for name, _ in joining]
+    steps = _steps(home, before, federation, renew) if before else []
+    return [name for name, _ in joining], steps
+
+
+def _steps(home: Path, before: Federation, now: Federation, renew: str | None) -> list[str]:
+    changed = [FEDERATION] * (before != now) + [AUTHORITY] * (renew in RENEWALS[1:])
+    steps = [f"Send {home / name} to every site that already has its kit." for name in changed]
+    old, new = (split_address(each.address)[1] for each in (before, now))
+    if old != new and not move_port(home, old, new):
+        steps.append(f"{home / 'docker-compose.yml'} does not publish the port {old}. Make it publish {new}.")
+    if old != new:
+        steps.append("Restart the coordinator on its new port. With containers: docker compose up -d")
+    return steps
 
 
 def _changed(
@@ -86,28 +113,24 @@ def _changed(
     return Federation.of(content, "The federation")
 
 
-def _write_certificates(folder: Path, host: str, *, first: bool) -> None:
-    """The authority's key stays outside every kit, and is needed only to renew the certificate."""
-    home = folder / COORDINATOR
-    key_path = folder / AUTHORITY_KEY
-    authority = (
-        new_authority() if first else (read_private(key_path).decode(), (home / AUTHORITY).read_text())
-    )
+def _write_certificates(folder: Path, host: str, renew: str | None) -> None:
+    """The authority's key stays outside every kit, and is needed only for this."""
+    home, key_path = folder / COORDINATOR, folder / AUTHORITY_KEY
+    if renew == "authority-key":
+        if key_path.exists():
+            raise InputError(f"{key_path} exists. To replace it, move it away first.")
+        authority = new_authority()
+    elif key_path.exists():
+        authority = read_private(key_path).decode(), (home / AUTHORITY).read_text()
+    else:
+        raise InputError(f"{key_path} is missing. Restore it. If it is lost, give --renew authority-key.")
     try:
+        authority = new_authority(authority) if renew == "authority" else authority
         key, certificate = new_server(host, authority)
     except ValueError:
         raise InputError(f"{key_path} is not the key of {home / AUTHORITY}. Restore it.") from None
-    if first:
-        write_text(key_path, authority[0], mode=PRIVATE)
-        write_text(home / AUTHORITY, authority[1])
-    write_text(home / SERVER_KEY, key, overwrite=True, mode=PRIVATE)
+    if renew == "authority-key":
+        write_private(key_path, authority[0].encode())
+    write_text(home / AUTHORITY, authority[1], overwrite=True)
+    write_private(home / SERVER_KEY, key.encode(), overwrite=True)
     write_text(home / SERVER_CERTIFICATE, certificate, overwrite=True)
-
-
-def _write_kit(kit: Path, side: str, federation: Federation, folders: list[str], **facts: object) -> None:
-    facts |= {"side": side, "address": federation.address, "version": __version__}
-    facts["port"] = split_address(federation.address)[1]
-    for name, template in (("README.md", f"{side}.md.jinja"), ("docker-compose.yml", "compose.yml.jinja")):
-        write_text(kit / name, templates(__package__).get_template(template).render(facts))
-    for name in folders:
-        (kit / name).mkdir(mode=0o700)

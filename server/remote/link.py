@@ -1,11 +1,10 @@
 """Talking to the coordinator's own SuperLink, on its private port.
 
-This is the only module of the coordinator that reaches into Flower's internals. `flwr run` would start the study in
-another process, and exits with 0 when that crashes. Here the study runs in the caller's.
+This reaches into Flower's internals. `flwr run` would start the study in another process, and exits with 0 when that
+crashes. Here the study runs in the caller's.
 """
 
 import itertools
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -20,26 +19,33 @@ from flwr.supercore.constant import NodeStatus, TaskType
 from flwr.supercore.control.control_http_client import ControlHttpClient
 from flwr.supercore.fab import Fab
 from flwr.supercore.heartbeat import HeartbeatSender
+from flwr.supercore.interceptors import SuperExecAuthHttpInterceptor
 from flwr.supercore.retry import RetryInvoker
+from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.grid import HttpGrid
 
-from wardround.common.deployment.federation import AUTHORITY, SERVER_CERTIFICATE, Federation
-from wardround.common.deployment.flower import acquire, pull_promptly
-from wardround.common.deployment.processes import direct_loopback, scratch_of, secret_of
+from wardround.common.deployment.federation import AUTHORITY, Federation, is_coordinator
+from wardround.common.deployment.processes import scratch_of, without_proxy
 from wardround.common.errors import InputError, StudyStopped
+from wardround.server.remote.grid import WholeMessageGrid
 
 
 def coordinator_kit(folder: Path | str) -> Path:
     kit = Path(folder).absolute()
     Federation.of_kit(kit)
-    if not (kit / SERVER_CERTIFICATE).exists():
+    if not is_coordinator(kit):
         raise InputError(f"{kit} is a site's kit. Name the coordinator's kit with --kit.")
     return kit
 
 
 def address_file(kit: Path) -> Path:
     return scratch_of(kit) / "superlink"
+
+
+def secret_of(kit: Path) -> Path:
+    """Flower hands a task only to whoever can read this file, and so to no other user of the machine."""
+    return scratch_of(kit) / "task.secret"
 
 
 def _briefly() -> RetryInvoker:
@@ -49,12 +55,12 @@ def _briefly() -> RetryInvoker:
 
 class Link:
     def __init__(self, kit: Path, address: str) -> None:
-        os.environ.update(direct_loopback())
         self.kit, self._address = kit, address
-        self._authority = (kit / AUTHORITY).read_bytes()
-        self.control = ControlHttpClient.from_server_address(
-            address, False, self._authority, [], retry_invoker=_briefly()
-        )
+        self._authority = (scratch_of(kit) / AUTHORITY).read_bytes()  # The SuperLink's own.
+        with without_proxy():
+            self.control = ControlHttpClient.from_server_address(
+                address, False, self._authority, [], retry_invoker=_briefly()
+            )
 
     @classmethod
     @contextmanager
@@ -78,6 +84,13 @@ class Link:
         by_key = {node.public_key: node for node in self.nodes()}
         return {name: by_key.get(keys.node_pem) for name, keys in sorted(federation.sites.items())}
 
+    def states(self, federation: Federation) -> dict[str, str]:
+        nodes = self.sites(federation)
+        return {
+            name: node.status if node and node.last_activated_at else "not seen yet"
+            for name, node in nodes.items()
+        }
+
     def admit_only(self, federation: Federation) -> None:
         names = {keys.node_pem: name for name, keys in federation.sites.items()}
         for node in self.nodes():
@@ -94,15 +107,25 @@ class Link:
                 self._stop(run_id)
         run_id = self.control.StartRun(control.StartRunRequest(fab=fab_to_proto(fab))).run_id
         try:
-            secret = secret_of(self.kit).read_bytes()
-            task = acquire(TaskType.SERVER_APP, self._address, self._authority, secret)
+            task = self.acquire(secret_of(self.kit).read_bytes())
             if task.task.run_id != run_id:
                 raise StudyStopped("Another program is submitting runs here. Stop it, and try again.")
-            grid = HttpGrid(self._address, False, self._authority, token=task.token)
+            grid = WholeMessageGrid(self._address, False, self._authority, token=task.token)
             with closing(grid), _alive(grid):
                 yield grid
         finally:
             self._stop(run_id)
+
+    def acquire(self, secret: bytes) -> runtime.AcquireTaskResponse:
+        """The oldest pending ServerApp, with the token to run it. Flower's SuperExec would run a task of any kind."""
+        signer = SuperExecAuthHttpInterceptor(
+            master_secret=secret, protected_methods={"/flwr.proto.Runtime/AcquireTask"}
+        )
+        with (
+            without_proxy(),
+            RuntimeHttpClient.from_server_address(self._address, False, self._authority, [signer]) as client,
+        ):
+            return client.AcquireTask(runtime.AcquireTaskRequest(supported_task_types=[TaskType.SERVER_APP]))
 
     def _stop(self, run_id: int) -> None:
         with suppress(httpx.HTTPError):  # It has ended already, or the SuperLink has.
@@ -112,9 +135,9 @@ class Link:
 @contextmanager
 def _alive(grid: HttpGrid) -> Iterator[None]:
     """What Flower does for a ServerApp: start its task, and keep up its heartbeat."""
-    pull_promptly()
     grid._retry_invoker = _briefly()
-    client = grid._runtime_client
+    with without_proxy():
+        client = grid._runtime_client
     given = client.PullTaskInput(runtime.PullTaskInputRequest())
     TaskIdentity.task_id, TaskIdentity.run_id = given.task_id, given.run.run_id
     TaskIdentity.node_id = given.context.node_id

@@ -2,11 +2,14 @@
 
 import os
 import re
-import shutil
+import secrets
+import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from typing import NoReturn
 
@@ -19,50 +22,42 @@ from wardround.common.deployment.federation import (
     Federation,
     split_address,
 )
-from wardround.common.deployment.keys import read_private
-from wardround.common.deployment.processes import LOOPBACK, child, free_port, python, running, secret_of
+from wardround.common.deployment.processes import LOOPBACK, child, free_port, python, running, scratch_of
 from wardround.common.errors import InputError, StudyStopped
-from wardround.common.io.files import write_text
-from wardround.common.io.templates import templates
-from wardround.server.remote.link import Link, address_file
+from wardround.common.io.files import PRIVATE, write_text
+from wardround.server.provision.certificates import AUTHORITY_DAYS, new_authority, new_server
+from wardround.server.remote.health import certificate_warnings, check_keys
+from wardround.server.remote.link import Link, address_file, secret_of
+from wardround.server.remote.proxy import find_nginx, proxy_settings, rotate_log
 
 START_SECONDS = 120  # The most that the SuperLink may take to start.
-# All that a registered site needs. It cannot register itself, and it never downloads a bundle.
-ROUTES = (
-    "activate-node",
-    "deactivate-node",
-    "send-node-heartbeat",
-    "get-run",
-    "pull-messages",
-    "pull-object",
-    "confirm-message-received",
-    "push-messages",
-    "push-object",
-)
 
 
 def serve(kit: Path, listen: str | None, say: Callable[[str], None]) -> NoReturn:
-    federation = Federation.of_kit(kit)
-    read_private(kit / SERVER_KEY)
-    nginx = shutil.which("nginx", path=f"{os.environ.get('PATH', '')}{os.pathsep}/usr/sbin")
-    if nginx is None:
-        raise InputError("The coordinator needs nginx. Install it (on Debian: apt install nginx-light).")
+    federation, nginx = Federation.of_kit(kit), find_nginx()
+    check_keys(kit)
+    certificate_warnings(kit)
     with running(kit) as scratch:
         listen = _public(federation, listen)
         port = free_port()
-        private = f"{LOOPBACK}:{port}"
+        private, settings = f"{LOOPBACK}:{port}", scratch / "nginx.conf"
+        write_text(settings, proxy_settings(kit, private, listen))
         with child(_superlink(kit, port), scratch) as superlink:
             link = Link(kit, private)
             _wait_for(link, superlink)
             link.admit_only(federation)
-            write_text(scratch / "nginx.conf", _proxy_settings(kit, scratch, private, listen))
-            with child([nginx, "-e", "stderr", "-c", str(scratch / "nginx.conf")], scratch) as proxy:
+            with child([nginx, "-e", "stderr", "-c", str(settings)], scratch) as proxy:
                 write_text(address_file(kit), private)
                 say(f"The coordinator listens on {listen} for {len(federation.sites)} sites.")
-                complaint = ""
+                told: set[tuple[date, str]] = set()
                 while superlink.poll() is None and proxy.poll() is None:
                     time.sleep(1)
-                    complaint = _follow_roster(link, complaint, say)
+                    for text in _follow_kit(
+                        link, proxy, settings, lambda: proxy_settings(kit, private, listen)
+                    ):
+                        if (date.today(), text) not in told:
+                            told.add((date.today(), text))
+                            say(f"Warning: {text}")
                 ended = "nginx" if superlink.poll() is None else "The SuperLink"
                 raise StudyStopped(f"{ended} ended. See the messages above.")
 
@@ -81,15 +76,23 @@ def _public(federation: Federation, listen: str | None) -> str:
 
 
 def _superlink(kit: Path, port: int) -> list[str]:
-    """It has no database: the roster is in the kit, and a study's replies are in its journal."""
+    """It has no database: the roster is in the kit, and a study's replies are in its journal.
+
+    Its certificate is its own, for loopback, so that it is not cut off when the public one expires.
+    """
+    scratch, authority = scratch_of(kit), new_authority()
+    key, certificate = new_server(LOOPBACK, authority, AUTHORITY_DAYS)
+    for name, text in ((AUTHORITY, authority[1]), (SERVER_CERTIFICATE, certificate), (SERVER_KEY, key)):
+        write_text(scratch / name, text, mode=PRIVATE)
+    write_text(secret_of(kit), secrets.token_hex(32), mode=PRIVATE)
     return python(
-        "flwr.superlink.cli",
-        "flower_superlink",
+        "wardround.server.remote.superlink",
+        "main",
         f"--host={LOOPBACK}",
         f"--port={port}",
-        f"--ssl-ca-certfile={kit / AUTHORITY}",
-        f"--ssl-certfile={kit / SERVER_CERTIFICATE}",
-        f"--ssl-keyfile={kit / SERVER_KEY}",
+        f"--ssl-ca-certfile={scratch / AUTHORITY}",
+        f"--ssl-certfile={scratch / SERVER_CERTIFICATE}",
+        f"--ssl-keyfile={scratch / SERVER_KEY}",
         "--enable-supernode-auth",
         "--isolation=process",  # It runs no submitted code either.
         f"--superexec-auth-secret-file={secret_of(kit)}",
@@ -100,42 +103,25 @@ def _superlink(kit: Path, port: int) -> list[str]:
 def _wait_for(link: Link, superlink: "subprocess.Popen[bytes]") -> None:
     deadline = time.monotonic() + START_SECONDS
     while superlink.poll() is None and time.monotonic() < deadline:
-        try:
+        with suppress(httpx.HTTPError):
             link.nodes()
             return
-        except httpx.HTTPError as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                raise InputError(
-                    f"{link.kit / SERVER_CERTIFICATE} has expired or does not fit {AUTHORITY}. "
-                    "Renew it with `wardround provision --address`."
-                ) from None
     raise StudyStopped("The SuperLink did not start. See the messages above.")
 
 
-def _follow_roster(link: Link, last_complaint: str, say: Callable[[str], None]) -> str:
-    """Adding or revoking a site applies without a restart."""
+def _follow_kit(
+    link: Link, proxy: "subprocess.Popen[bytes]", settings: Path, render: Callable[[], str]
+) -> list[str]:
+    """A change of sites, of allowed addresses or of the certificate applies without a restart. Gives warnings."""
     try:
         link.admit_only(Federation.of_kit(link.kit))
-    except (InputError, httpx.HTTPError) as error:
-        if str(error) != last_complaint:
-            say(f"The list of sites could not be applied: {error}")
-        return str(error)
-    return ""
-
-
-def _proxy_settings(kit: Path, scratch: Path, superlink: str, listen: str) -> str:
-    def quoted(path: Path) -> str:
-        if "$" in str(path):
-            raise InputError(f"nginx cannot use {kit}, because its path has a $. Move the kit.")
-        return '"' + re.sub(r'["\\]', r"\\\g<0>", str(path)) + '"'
-
-    template = templates(__package__).get_template("nginx.conf.jinja")
-    return template.render(
-        quoted=quoted,
-        scratch=scratch,
-        superlink=superlink,
-        listen=listen,
-        routes=ROUTES,
-        certificate=kit / SERVER_CERTIFICATE,
-        key=kit / SERVER_KEY,
-    )
+        wanted = render()
+        if rotate_log(link.kit) or wanted != settings.read_text(encoding="utf-8"):
+            write_text(settings, wanted, overwrite=True)
+            proxy.send_signal(signal.SIGHUP)
+    except (InputError, OSError, httpx.HTTPError) as error:
+        return [f"A change of the kit could not be applied: {error}"]
+    try:
+        return certificate_warnings(link.kit)
+    except InputError as error:
+        return [str(error)]

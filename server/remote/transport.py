@@ -1,20 +1,24 @@
 """Getting one reply from each site over a real network, where sites restart and messages get lost."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import cast
 
-from flwr.app import Message
+from flwr.app import ConfigRecord, Message, MessageType, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
+from wardround.common.deployment.wire import ENDED_RUN, FORGOTTEN, PARTS_KEPT
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.io.formatting import brief
+from wardround.common.protocol.messages import RECORD, Request
 from wardround.server.protocol.transport import Transport
 
 FIRST_REPEAT, LONGEST_REPEAT = 30, 600  # Seconds until a request is sent again. Each repeat doubles them.
 REPEAT_AFTER_ERROR = 2  # Seconds.
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 1  # Seconds between polls. In between, a twentieth of the time waited.
+SHORTEST_POLL = 0.5  # Seconds. The SuperLink holds one that finds nothing for longer.
+FAREWELL = 10  # Seconds for sites to confirm the end of a run.
 LIFETIME = 3 * 86400  # Seconds that Flower keeps a message: longer than any wait.
 LONGEST_TURN = 2 * 3600  # Seconds that a site which is online may take over one request.
 MOST_CRASHES = 3  # Of one site on one request.
@@ -26,6 +30,7 @@ Presence = Callable[[], Mapping[int, str]]
 @dataclass
 class _Pending:
     message: Message
+    kept: int  # How many shared parts the site has from earlier requests.
     copies: set[str] = field(default_factory=set)  # The ids of those that may still be answered.
     sent_to: str | None = None  # The connection that got the last copy.
     repeat_at: float = 0
@@ -38,9 +43,20 @@ class _Pending:
 class RemoteTransport(Transport):
     """Repeating is safe: a site gives the same request the same reply, and only the first counts."""
 
+    sites_remember = True
+
     def __init__(
-        self, names: Mapping[int, str], presence: Presence, wait: float, say: Callable[[str], None]
+        self,
+        names: Mapping[int, str],
+        presence: Presence,
+        wait: float,
+        say: Callable[[str], None],
+        waiting: Callable[[Collection[str], float], None],
     ) -> None:
+        """`waiting` hears which sites a round still waits for, and for how many seconds."""
+        self._waiting = waiting
+        self._parts: dict[int, list[bytes]] = {node: [] for node in names}  # For a site that loses them.
+        self._run: str | None = None
         self._names = names
         self._presence = presence
         self._wait = wait
@@ -54,8 +70,28 @@ class RemoteTransport(Transport):
         # Let every site see a new study before one refusal ends it. Later, each reply is journalled as it comes.
         return list(replies) if messages[0].metadata.group_id == "1" else replies
 
+    def end_run(self, grid: Grid) -> list[str]:
+        """Have the sites destroy the run's masking keys. Gives those that did not confirm it."""
+        if self._run is None:
+            return []
+        content = RecordDict({RECORD: ConfigRecord({ENDED_RUN: self._run})})
+        nodes = [node for node in self._presence() if node in self._names]
+        sent = grid.push_messages([Message(content, node, MessageType.TRAIN, ttl=LIFETIME) for node in nodes])
+        asked, confirmed = {key: node for key, node in zip(sent, nodes, strict=True) if key}, set()
+        deadline = time.monotonic() + FAREWELL
+        while asked and time.monotonic() < deadline:
+            for reply in _poll(grid, asked):
+                node = asked.pop(reply.metadata.reply_to_message_id)
+                confirmed |= set() if reply.has_error() else {node}
+        return sorted(name for node, name in self._names.items() if node not in confirmed)
+
     def _replies(self, grid: Grid, messages: list[Message]) -> Iterator[Message]:
-        pending = {message.metadata.dst_node_id: _Pending(message) for message in messages}
+        pending = {}
+        for message in messages:
+            node, record = message.metadata.dst_node_id, message.content.config_records[RECORD]
+            pending[node] = _Pending(message, len(self._parts[node]))
+            self._parts[node] += cast(list[bytes], record["parts"])
+            self._run = self._run or Request.model_validate_json(cast(bytes, record["request"])).run
         began = before = time.monotonic()
         while pending:
             online = self._presence()
@@ -68,9 +104,9 @@ class RemoteTransport(Transport):
                 )
             self._send(grid, pending, online, now)
             before = now
-            time.sleep(min(max((now - began) / 20, SHORTEST_PAUSE), LONGEST_PAUSE))
+            self._waiting([self._names[node] for node in pending], now - began)
             nodes = {copy: node for node, request in pending.items() for copy in request.copies}
-            for reply in grid.pull_messages(list(nodes)) if nodes else []:
+            for reply in _poll(grid, nodes):
                 node = nodes[reply.metadata.reply_to_message_id]
                 if node not in pending:
                     continue
@@ -105,7 +141,7 @@ class RemoteTransport(Transport):
             for node, request in pending.items()
             if node in online and (online[node] != request.sent_to or now >= request.repeat_at)
         }
-        copies = [_copy(request.message) for request in due.values()]
+        copies = [_copy(request, self._parts[node]) for node, request in due.items()]
         for (node, request), copy in zip(due.items(), grid.push_messages(copies), strict=True):
             request.copies.update([copy] if copy else [])
             request.sent_to = online[node]
@@ -117,7 +153,9 @@ class RemoteTransport(Transport):
         name = self._names[node]
         if reply.error.code == ErrorCode.INVALID_FAB:
             raise InputError(f"Site {name} refuses this coordinator's bundle. Use one version on both sides.")
-        request.repeat_at = time.monotonic() + REPEAT_AFTER_ERROR
+        at_once = reply.error.code == FORGOTTEN and request.kept
+        request.repeat_at = time.monotonic() + (0 if at_once else REPEAT_AFTER_ERROR)
+        request.kept = 0  # Whatever went wrong, its worker may be a new one.
         if reply.error.code == ErrorCode.CLIENT_APP_CRASHED:
             request.crashes += 1
             if request.crashes >= MOST_CRASHES:
@@ -131,9 +169,17 @@ class RemoteTransport(Transport):
         return brief(sorted(self._names[node] for node in nodes))
 
 
-def _copy(message: Message) -> Message:
-    """Flower takes a message once. A copy has its own time of making, and so its own id."""
-    about = message.metadata
-    return Message(
-        message.content, about.dst_node_id, about.message_type, ttl=LIFETIME, group_id=about.group_id
+def _poll(grid: Grid, copies: Collection[str]) -> list[Message]:
+    began = time.monotonic()
+    if not (replies := list(grid.pull_messages(list(copies))) if copies else []):
+        time.sleep(max(began + SHORTEST_POLL - time.monotonic(), 0))
+    return replies
+
+
+def _copy(request: _Pending, parts: list[bytes]) -> Message:
+    """With the shared parts that the site lacks."""
+    about, record = request.message.metadata, request.message.content.config_records[RECORD]
+    content = RecordDict(
+        {RECORD: ConfigRecord({**record, "parts": parts[request.kept :], PARTS_KEPT: request.kept})}
     )
+    return Message(content, about.dst_node_id, about.message_type, ttl=LIFETIME, group_id=about.group_id)

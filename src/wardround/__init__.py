@@ -15,10 +15,12 @@ os.environ.update(
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from wardround.api.approvals import approval_summary as approval_summary
     from wardround.api.approvals import approvals as approvals
     from wardround.api.approvals import approve as approve
     from wardround.api.approvals import review as review
     from wardround.api.approvals import withdraw as withdraw
+    from wardround.api.audit import archive as archive
     from wardround.api.audit import audit as audit
     from wardround.api.audit import audit_entry as audit_entry
     from wardround.api.augment import augment as augment
@@ -31,6 +33,10 @@ if TYPE_CHECKING:
     from wardround.api.deploy import status as status
     from wardround.api.drafting import init as init
     from wardround.api.matching import match as match
+    from wardround.api.operations import backup as backup
+    from wardround.api.operations import doctor as doctor
+    from wardround.api.operations import restore as restore
+    from wardround.api.operations import upgrade as upgrade
     from wardround.api.predict import predict as predict
     from wardround.api.report import report as report
     from wardround.api.result import Result as Result
@@ -55,8 +61,9 @@ _NAMES = {
     "api.report": ["report"],
     "api.augment": ["augment"],
     "api.deploy": ["provision", "make_keys", "serve_coordinator", "serve_site", "status"],
-    "api.approvals": ["approvals", "review", "approve", "withdraw"],
-    "api.audit": ["audit", "audit_entry"],
+    "api.approvals": ["approvals", "review", "approve", "approval_summary", "withdraw"],
+    "api.audit": ["audit", "audit_entry", "archive"],
+    "api.operations": ["doctor", "backup", "restore", "upgrade"],
     "api.result": ["Result"],
     "common.study.study": ["Study"],
     "common.models.model_file": ["Model"],

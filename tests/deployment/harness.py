@@ -2,13 +2,11 @@
 
 import json
 import os
-import select
+import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
 
@@ -34,10 +32,10 @@ smoker = { type = "binary" }
 QUICK = {"model.kind": "naive_bayes"}
 
 
-def write_tables(folder):
+def write_tables(folder, names=SITES):
     """Simulated patients. Gives the study file."""
     (folder / "tables").mkdir()
-    for seed, name in enumerate(SITES):
+    for seed, name in enumerate(dict.fromkeys([*SITES, *names])):
         random, rows = np.random.default_rng(seed), 300
         age, marker, smoker = (
             random.normal(60, 10, rows),
@@ -56,6 +54,17 @@ def write_tables(folder):
     return folder / "study.toml"
 
 
+def installed(program):
+    found = shutil.which(program, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+    return found or pytest.skip(f"{program} is not installed")
+
+
+def send_to(kit, address):
+    """Have one site connect somewhere else."""
+    path = kit / "federation.toml"
+    path.write_text(re.sub(r'address = ".*"', f'address = "{address}"', path.read_text()))
+
+
 def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -68,12 +77,12 @@ class Deployment:
 
     def __init__(self, folder, study=None, names=SITES, *, traced=False):
         self.folder, self.traced, self.processes = folder, traced, {}
-        self.study, self.tables = study or write_tables(folder), folder / "tables"
+        self.study, self.tables = study or write_tables(folder, names), folder / "tables"
         self.address = f"{LOOPBACK}:{free_port()}"
         kits = wardround.provision(folder / "kits", self.address, names)
         self.kit, self.sites = kits.coordinator, kits.sites
         for name, kit in self.sites.items():
-            for path in self.tables.glob(f"{name}*"):
+            for path in self.tables.glob(f"{name}.*"):
                 (kit / "data" / path.name).write_bytes(path.read_bytes())
 
     def __enter__(self):
@@ -94,18 +103,18 @@ class Deployment:
             )
         return self.processes[label]
 
-    def command(self, label, *arguments):
-        return self.spawn(label, [sys.executable, "-m", "wardround", *arguments])
+    def command(self, label, *arguments, **variables):
+        return self.spawn(label, [sys.executable, "-m", "wardround", *arguments], env=os.environ | variables)
 
     def start_coordinator(self, *options):
         for program in ["nginx", "strace"] if self.traced else ["nginx"]:
-            if not shutil.which(program, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin"):
-                pytest.skip(f"{program} is not installed")
+            installed(program)
         self.command("coordinator", "coordinator", "--kit", self.kit, *options)
         until(self.states)
+        until((self.kit / "state/scratch/nginx.pid").exists)
 
-    def start_site(self, name, kit=None):
-        return self.command(name, "site", "--kit", kit or self.sites[name])
+    def start_site(self, name, kit=None, **variables):
+        return self.command(name, "site", "--kit", kit or self.sites[name], **variables)
 
     def start(self, names=None, *options):
         self.start_coordinator(*options)
@@ -138,7 +147,7 @@ class Deployment:
             self.processes[label].wait()
 
     def log(self, label):
-        return (self.folder / f"{label}.log").read_text()
+        return (self.folder / f"{label}.log").read_text(errors="replace")
 
     def approve(self, overrides=None):
         for kit in self.sites.values():
@@ -159,30 +168,3 @@ class Deployment:
         assert (out / "model.json").read_text() == (local / "model.json").read_text()
         ours, theirs = (json.loads((folder / "results.json").read_text()) for folder in (out, local))
         assert ours["metrics"] == theirs["metrics"] and ours["metrics"]["auc"]["value"] > 0.7
-
-
-class Cable:
-    """The network between the sites and the proxy. While it is cut, whatever is sent is lost."""
-
-    def __init__(self, address, to):
-        self.cut, self._to = False, (LOOPBACK, to)
-        self._server = socket.create_server((LOOPBACK, int(address.rpartition(":")[2])))
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def close(self):
-        self._server.close()
-
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                threading.Thread(target=self._carry, args=self._server.accept()[:1], daemon=True).start()
-
-    def _carry(self, near):
-        lost = False
-        with suppress(OSError), near, socket.create_connection(self._to) as far:
-            while self.cut or not lost:
-                for end in select.select([near, far], [], [], 0.2)[0]:
-                    if not (data := end.recv(1 << 16)):
-                        return
-                    if not (lost := lost or self.cut):
-                        (far if end is near else near).sendall(data)

@@ -1,7 +1,6 @@
-"""The compose files in real containers. Run as root with: pytest -m containers tests/deployment
+"""The compose files under Docker's engine. Run as root with: pytest -m containers tests/deployment
 
-Needs podman, runc, netavark, aardvark-dns, catatonit and podman-compose. WARDROUND_BASE_IMAGE names a base image;
-without it, debootstrap makes one.
+WARDROUND_BASE_IMAGE names another base image, for a machine that reaches no registry.
 """
 
 import json
@@ -9,7 +8,7 @@ import os
 import secrets
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -17,47 +16,21 @@ import pytest
 from deployment.harness import QUICK, Deployment, until
 
 import wardround
+from wardround.common.deployment.checks import FLOWER
 from wardround.common.deployment.processes import free_port
 
 pytestmark = pytest.mark.containers
 
 TOP, IMAGE = Path(__file__).parents[2], f"localhost/wardround:{wardround.__version__}"
 HOSPITALS = ("alder", "birch", "cedar")
-PODMAN_SETTINGS = """
-[containers]
-default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
-[engine]
-runtime = "runc"
-"""
 
 
-def call(*command, check=True, **options):
-    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, **options)
+def docker(*arguments, check=True, **options):
+    done = subprocess.run(
+        ["docker", *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL, **options
+    )
     assert done.returncode == 0 or not check, done.stdout[-3000:] + done.stderr[-3000:]
     return done
-
-
-@pytest.fixture(scope="module", autouse=True)
-def image(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("podman")
-    (folder / "containers.conf").write_text(PODMAN_SETTINGS)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CONTAINERS_CONF", str(folder / "containers.conf"))
-        base = os.environ.get("WARDROUND_BASE_IMAGE") or _debian(folder / "debian")
-        options = "--layers", "--network=host", f"--build-arg=BASE={base}"
-        call("podman", "build", *options, "-f", "deploy/Dockerfile", "-t", IMAGE, ".", cwd=TOP)
-        yield
-
-
-def _debian(root, name="localhost/wardround-base"):
-    """A base image that needs no registry. Its pip trusts what this machine trusts."""
-    if call("podman", "image", "exists", name, check=False).returncode:
-        call("debootstrap", "--variant=minbase", "--include=python3-venv,ca-certificates", "bookworm", root)
-        shutil.copy("/etc/ssl/certs/ca-certificates.crt", root / "etc" / "pip-ca.crt")
-        (root / "etc" / "pip.conf").write_text("[global]\ncert=/etc/pip-ca.crt\n")
-        call("tar", "-C", root, "-cf", root.with_suffix(".tar"), ".")
-        call("podman", "import", root.with_suffix(".tar"), name)
-    return name
 
 
 @contextmanager
@@ -65,19 +38,10 @@ def project(folder, *files, **variables):
     name = f"wardround{secrets.token_hex(3)}"
 
     def compose(*arguments, **options):
-        command = (
-            "podman-compose",
-            "--in-pod=false",
-            "-p",
-            name,
-            "-f",
-            "docker-compose.yml",
-            *files,
-            *arguments,
-        )
-        return call(*command, cwd=folder, env=os.environ | variables, **options)
+        command = "compose", "-p", name, "-f", "docker-compose.yml", *files, *arguments
+        return docker(*command, cwd=folder, env=os.environ | variables, **options)
 
-    compose.container = lambda service: f"{name}_{service}_1"
+    compose.container = lambda service: f"{name}-{service}-1"
     try:
         yield compose
     finally:
@@ -85,97 +49,101 @@ def project(folder, *files, **variables):
 
 
 def inspect(container):
-    return json.loads(call("podman", "inspect", container).stdout)[0]
+    return json.loads(docker("inspect", container).stdout)[0]
 
 
 def inside(container, code):
-    return call("podman", "exec", container, "python", "-c", code, check=False)
+    return docker("exec", container, "python", "-c", code, check=False)
 
 
-def healthy(container):
-    """Podman leaves the timing of health checks to systemd, so they are run from here."""
-    return call("podman", "healthcheck", "run", container, check=False).returncode == 0
+def fetch(port, name):
+    with suppress(httpx.TransportError):
+        return httpx.get(f"http://127.0.0.1:{port}/demo/{name}", trust_env=False)
+    return None
 
 
-def test_the_demo_ends_in_a_report_and_keeps_its_hospitals_apart(tmp_path):
+def test_the_demo_ends_in_a_report_and_keeps_its_hospitals_apart():
     port = free_port()
     with project(TOP, WARDROUND_REPORT_PORT=str(port)) as compose:
         name = compose.container
-        compose("up", "-d", "--no-build", "--no-deps", "setup")
-        assert call("podman", "wait", name("setup")).stdout.strip() == "0"
-        compose("up", "-d", "--no-build", "--no-deps", "coordinator", *HOSPITALS)
-        until(lambda: all(healthy(name(service)) for service in ("coordinator", *HOSPITALS)), 300)
-        compose("up", "-d", "--no-build", "--no-deps", "study")
-        status = call("podman", "wait", name("study"), timeout=1500).stdout.strip()
-        assert status == "0", call("podman", "logs", name("study")).stderr
-        compose("up", "-d", "--no-build", "--no-deps", "report")
-        until(
-            lambda: (
-                inside(
-                    name("report"), "import socket; socket.create_connection(('127.0.0.1', 8080))"
-                ).returncode
-                == 0
-            )
-        )
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}/demo", trust_env=False) as web:
-            results = web.get("/results.json").json()
-            assert "<html" in web.get("/report.html").text
+        compose("up", "--build", "--detach", timeout=1500)  # It returns once the study has finished.
+        until(lambda: fetch(port, "report.html"))
+        assert "<html" in fetch(port, "report.html").text
+        results = fetch(port, "results.json").json()
         assert [site["name"] for site in results["sites"]] == list(HOSPITALS)
         assert results["metrics"]["auc"]["value"] > 0.7
 
         alder = name("alder")
+        limits = inspect(alder)["HostConfig"]
+        assert limits["Memory"] == 2 << 30 and limits["LogConfig"]["Config"]["max-size"] == "10m"
         assert inside(alder, "import os; print(os.getuid())").stdout.strip() == "10001"
-        assert {
-            Path(file).stem for file in inside(alder, "import os; print(*os.listdir('data'))").stdout.split()
-        } == {"alder"}
+        files = inside(alder, "import os; print(*os.listdir('data'))").stdout.split()
+        assert {Path(file).stem for file in files} == {"alder"}
         for path in ("/kit/data/new", "/kit/approved/new", "/demo/alder/new"):
             assert "Read-only file system" in inside(alder, f"open({path!r}, 'w')").stderr
         for module in ("ray", "torch"):
             assert "ModuleNotFoundError" in inside(alder, f"import {module}").stderr
 
         # A port opened at birch for this test is in reach of the coordinator, and not of alder.
-        call(
-            "podman",
-            "exec",
-            "-d",
-            name("birch"),
-            "python",
-            "-m",
-            "http.server",
-            "8000",
-            "-d",
-            "/kit/approved",
-        )
+        docker("exec", "-d", name("birch"), "python", "-m", "http.server", "8000", "-d", "/kit/approved")
         [network] = inspect(name("birch"))["NetworkSettings"]["Networks"].values()
         dial = f"import socket; socket.create_connection(({network['IPAddress']!r}, 8000), 3)"
         until(lambda: inside(name("coordinator"), dial).returncode == 0)
         assert inside(alder, dial).returncode == 1
 
 
-def test_the_kits_own_compose_files_run_a_study(tmp_path):
-    deployment = Deployment(tmp_path, names=["east"])
+def test_the_bill_of_materials_lists_what_the_lock_file_pins_and_debians_packages():
+    printed = docker(
+        "run", "--rm", "--network=none", "--entrypoint=cat", IMAGE, "/opt/wardround/sbom.cdx.json"
+    )
+    listed = {each["purl"] for each in json.loads(printed.stdout)["components"]}
+    pins = [
+        line.split()[0]
+        for line in (TOP / "deploy/requirements.lock").read_text().splitlines()
+        if "==" in line
+    ]
+    assert {f"pkg:pypi/{pin.replace('==', '@')}" for pin in pins} | {f"pkg:pypi/flwr@{FLOWER}"} <= listed
+    assert {"pkg:deb/debian/nginx", "pkg:deb/debian/libgomp1"} <= {purl.partition("@")[0] for purl in listed}
+
+
+def test_the_kits_run_a_study_from_a_saved_image_with_no_internet(tmp_path):
+    docker("save", "--output", tmp_path / "image.tar", IMAGE)
+    docker("rmi", "--no-prune", IMAGE)
+    docker("load", "--input", tmp_path / "image.tar")
+    (tmp_path / "image.tar").unlink()
+
+    deployment, port = Deployment(tmp_path, names=["east"]), free_port()
     wardround.provision(tmp_path / "kits", "coordinator:8443")
-    # On one machine, the two kits meet on a private network, in place of the published port.
-    network = f"wardround{secrets.token_hex(3)}"
+    # On one machine, the two kits meet on a network with no way out, in place of the published port.
+    network, kit = f"wardround{secrets.token_hex(3)}", deployment.sites["east"]
     (tmp_path / "meet.yml").write_text(f"networks:\n  default: {{external: true, name: {network}}}\n")
     settings = deployment.kit / "docker-compose.yml"
-    settings.write_text(settings.read_text().replace('ports: ["', 'ports: ["127.0.0.1:'))
-    for kit in (deployment.kit, deployment.sites["east"]):
-        shutil.copy(deployment.study, kit)
-        (kit / ".env").write_text("KIT_OWNER=1234:1234\n")
-        call("chown", "-R", "1234:1234", kit)
-    call("podman", "network", "create", "--internal", network)
+    settings.write_text(settings.read_text().replace('ports: ["8443', f'ports: ["127.0.0.1:{port}'))
+    for each in (deployment.kit, kit):
+        shutil.copy(deployment.study, each)
+        (each / ".env").write_text("KIT_OWNER=1234:1234\n")
+        subprocess.run(["chown", "-R", "1234:1234", each], check=True)
+    docker("network", "create", "--internal", network)
     meet, quick = ("-f", tmp_path / "meet.yml"), ("--set", f"model.kind={QUICK['model.kind']}")
     try:
-        with project(deployment.kit, *meet) as coordinator, project(deployment.sites["east"], *meet) as site:
-            steward = "--profile", "steward", "run", "--rm", "-T", "steward"
-            site(*steward, "approve", "study.toml", *quick, "--yes")
-            coordinator("up", "-d")
-            site("up", "-d")
-            until(lambda: healthy(site.container("site")), 300)
+        with project(deployment.kit, *meet) as coordinator, project(kit, *meet) as site:
+            steward, doctor = ("run", "--rm", "steward"), ("run", "--rm", "site", "doctor")
+            site(*steward, "approve", "study.toml", *quick, "--by", "Ada", "--yes")
+            site(
+                "run", "--rm", "-v", f"{kit}/approved:/kit/approved", "site", "approve", "study.toml", "--yes"
+            )
+            coordinator("up", "--detach", "--wait")
+            assert "No check failed" in site(*doctor).stdout
+            site("up", "--detach", "--wait")
             study = "wardround", "run", "study.toml", "--engine", "remote", "--out", "runs/first", *quick
             coordinator("exec", "-T", "coordinator", *study)
+            assert "No check failed" in coordinator("exec", "-T", "coordinator", "wardround", "doctor").stdout
+            coordinator("exec", "-T", "coordinator", "wardround", "backup", "runs/kit.zip")
             assert "show no sign of a change" in site(*steward, "audit").stdout
+            site(*steward, "backup", "backup.zip")
+
+            (kit / ".env").write_text("KIT_OWNER=1234:1234\nHTTPS_PROXY=http://127.0.0.1:3128\n")
+            assert "through the proxy 127.0.0.1:3128" in site(*doctor, check=False).stdout
     finally:
-        call("podman", "network", "rm", network, check=False)
-    assert (deployment.kit / "runs" / "first" / "report.html").is_file()
+        docker("network", "rm", network, check=False)
+    assert (deployment.kit / "runs" / "first" / "report.html").is_file() and (kit / "backup.zip").is_file()

@@ -7,7 +7,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from deployment.harness import SITES, Cable, until
+from deployment.harness import SITES, until
+from deployment.network import Cable
 
 import wardround
 from wardround.common.deployment.processes import LOOPBACK, free_port
@@ -17,6 +18,8 @@ pytestmark = pytest.mark.faults
 
 @pytest.fixture
 def out(deployment, tmp_path):
+    """Long enough that a fault meets it midway."""
+    deployment.study.write_text(deployment.study.read_text().replace("rounds = 2", "rounds = 20"))
     deployment.approve()
     return tmp_path / "run"
 
@@ -30,6 +33,7 @@ def finish(deployment, run, out):
     assert run.wait(600) == 0, deployment.log("run")
     deployment.assert_as_local(out)
     assert all(wardround.audit(kit).faults == [] for kit in deployment.sites.values())
+    assert not list(deployment.folder.glob("kits/sites/*/state/run-keys/*"))
 
 
 def children(pid):
@@ -39,15 +43,12 @@ def children(pid):
 
 
 def answering_process(deployment, name):
-    """Wait until the site is at work on a request: its service starts a node, a fork server and this."""
-    while deployment.processes["run"].poll() is None:
-        found = [deployment.processes[name].pid]
-        for _ in range(3):
-            found = [child for pid in found for child in children(pid)]
-        if found:
-            return found[0]
-        time.sleep(0.005)
-    pytest.fail(deployment.log("run"))
+    """Hold the site's worker still, and wait until the study waits for it."""
+    [worker] = children(deployment.processes[name].pid)
+    os.kill(worker, signal.SIGSTOP)
+    until(lambda: f"s for {name}" in deployment.log("run"))
+    assert f"for {name}" in wardround.status(deployment.kit).progress
+    return worker
 
 
 def test_a_site_killed_in_its_turn(deployment, out):
@@ -95,8 +96,10 @@ def test_a_network_cut_of_30_s(deployment, out):
         run = deployment.start(SITES, "--listen", f"{LOOPBACK}:{port}").begin(out)
         reach(out, 6)
         cable.cut = True
-        time.sleep(30)
-        assert run.poll() is None and '{"round": 9,' not in (out / "journal.jsonl").read_text()
+        time.sleep(2)
+        received = (out / "journal.jsonl").stat().st_size
+        time.sleep(28)
+        assert run.poll() is None and (out / "journal.jsonl").stat().st_size == received
         cable.cut = False
         finish(deployment, run, out)
 

@@ -1,13 +1,19 @@
+import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
 import yaml
 from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store, VerificationError
+from deployment.harness import send_to
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import wardround
 from wardround.client.deployed.kit import SiteKit
+from wardround.common.deployment.checks import FLOWER
 from wardround.common.deployment.federation import Federation
 from wardround.common.errors import InputError, StudyStopped
 
@@ -73,7 +79,7 @@ def test_adding_a_site_keeps_the_keys_of_the_others_and_remakes_no_kit(tmp_path)
     second = wardround.provision(tmp_path, sites=["c"])
     after = Federation.of_kit(first.sites["a"])
     assert after.sites.items() > before.items() and not first.sites["b"].exists()
-    assert first.fingerprint != second.fingerprint == after.fingerprint
+    assert first.fingerprint != second.fingerprint == wardround.status(first.sites["a"]).fingerprint
 
 
 @pytest.mark.parametrize(
@@ -88,6 +94,9 @@ def test_adding_a_site_keeps_the_keys_of_the_others_and_remakes_no_kit(tmp_path)
         ({"address": "https://example.org"}, "HOST:PORT"),
         ({"address": "example.org:70000"}, "HOST:PORT"),
         ({"public_keys": ["absent.toml"]}, "Cannot read"),
+        ({"sites": ["b"], "allow": ["192.0.2.1; }"]}, "not an address or a network"),
+        ({"renew": "everything"}, "Choose one of"),
+        ({"renew": "authority-key"}, "move it away first"),
     ],
 )
 def test_a_faulty_change_changes_nothing(tmp_path, change, words):
@@ -121,6 +130,7 @@ def test_every_compose_service_is_confined(deployment):
         for name, service in yaml.safe_load((folder / "docker-compose.yml").read_text())["services"].items():
             assert service["image"] == f"localhost/wardround:{wardround.__version__}"
             assert service["read_only"] and service["cap_drop"] == ["ALL"]
+            assert service["mem_limit"] and {"max-size", "max-file"} <= set(service["logging"]["options"])
             assert "ports" not in service or name in ("coordinator", "report")
             if service.get("command") == ["site"]:
                 assert (
@@ -128,3 +138,81 @@ def test_every_compose_service_is_confined(deployment):
                     and service["healthcheck"]
                     and service["restart"]
                 )
+
+
+def test_a_sites_container_gets_the_proxy(deployment):
+    services = yaml.safe_load((deployment.sites["east"] / "docker-compose.yml").read_text())["services"]
+    assert {"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"} <= set(services["site"]["environment"])
+
+
+def test_the_fingerprint_covers_the_authority_and_the_address(tmp_path):
+    made = wardround.provision(tmp_path / "kits", ADDRESS, ["a"])
+    kit, other = (
+        made.sites["a"],
+        (wardround.provision(tmp_path / "other", ADDRESS).coordinator / "ca.crt").read_bytes(),
+    )
+    own, seen = (kit / "ca.crt").read_bytes(), []
+    for authority in (other, own + other, own.replace(b"\n", b"\r\n")):
+        (kit / "ca.crt").write_bytes(authority)
+        seen.append(wardround.status(kit).fingerprint)
+    send_to(kit, "elsewhere.example.org:8443")
+    assert seen[2] == made.fingerprint and len({*seen, wardround.status(kit).fingerprint}) == 4
+
+
+def test_a_new_port_is_published_and_edits_are_kept(tmp_path):
+    compose = wardround.provision(tmp_path, ADDRESS).coordinator / "docker-compose.yml"
+    compose.write_text(compose.read_text().replace('["8443:', '["192.0.2.7:8443:') + "# Mine\n")
+    wardround.provision(tmp_path, "study.example.org:443")
+    service = yaml.safe_load(compose.read_text())["services"]["coordinator"]
+    assert (service["ports"], service["command"][-1]) == (["192.0.2.7:443:8443"], "0.0.0.0:8443")
+    assert compose.read_text().endswith("# Mine\n")
+    compose.write_text(compose.read_text().replace(":443:", ":444:"))
+    assert "Make it publish 9000" in " ".join(wardround.provision(tmp_path, "study.example.org:9000").steps)
+
+
+def test_the_authority_is_renewed_for_old_and_new_kits_and_replaced_if_its_key_is_lost(tmp_path, monkeypatch):
+    def certificate(path):
+        return x509.load_pem_x509_certificate(path.read_bytes())
+
+    with monkeypatch.context() as patch:
+        patch.setattr("wardround.server.provision.certificates.AUTHORITY_DAYS", 30)
+        kit = wardround.provision(tmp_path, ADDRESS, ["a"]).sites["a"]
+    old, served = certificate(kit / "ca.crt"), tmp_path / "coordinator/server.crt"
+    assert "ca.crt to every site" in wardround.provision(tmp_path, renew="authority").steps[0]
+    assert wardround.status(kit).warnings == []
+    for authority in (old, certificate(kit / "ca.crt")):
+        certificate(served).verify_directly_issued_by(authority)
+
+    (tmp_path / "authority.key").unlink()
+    with pytest.raises(InputError, match="--renew authority-key"):
+        wardround.provision(tmp_path, renew="certificate")
+    wardround.provision(tmp_path, renew="authority-key")
+    certificate(served).verify_directly_issued_by(certificate(kit / "ca.crt"))
+    assert certificate(kit / "ca.crt").public_key() != old.public_key()
+
+
+def test_the_lock_file_pins_every_dependency_with_hashes_and_names_no_registry():
+    top = Path(__file__).parents[2]
+    project = tomllib.loads((top / "pyproject.toml").read_text())
+    entries = (top / "deploy/requirements.lock").read_text().replace("\\\n", "").splitlines()
+    assert all(re.fullmatch(r"[\w-]+==\S+( +--hash=sha256:[0-9a-f]{64})+", entry) for entry in entries)
+    locked = dict(entry.split()[0].split("==") for entry in entries)
+    assert locked["flwr"] == FLOWER
+    for needed in map(
+        Requirement, [*project["project"]["dependencies"], *project["build-system"]["requires"]]
+    ):
+        if not needed.marker or needed.marker.evaluate({"sys_platform": "linux"}):
+            assert (name := canonicalize_name(needed.name)) in locked and locked[name] in needed.specifier, (
+                "Run: make lock"
+            )
+
+
+def test_a_stewards_commands_import_nothing_that_windows_lacks():
+    unix_only = {"fcntl", "pwd", "grp", "resource", "termios"}
+    top = Path(__file__).parents[2]
+    for path in (
+        path for folder in ("client", "common", "server", "src") for path in (top / folder).rglob("*.py")
+    ):
+        assert not unix_only & set(
+            re.findall(r"(?m)^\s*(?:import|from) (\w+)", path.read_text(encoding="utf-8"))
+        ), path

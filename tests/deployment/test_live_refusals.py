@@ -3,6 +3,7 @@
 import http.client
 import shutil
 import ssl
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -12,14 +13,17 @@ from flwr.app import Message, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.common.serde import fab_to_proto
 from flwr.proto.control_pb2 import ListRunsRequest, StartRunRequest
-from flwr.supercore.constant import TaskType
-from flwr.supercore.control.control_http_client import ControlHttpClient
+from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
+from flwr.proto.node_pb2 import Node
+from flwr.supercore.protobuf.client import ProtobufRequestContext
+from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 import wardround
+from wardround.client.deployed.connection import _tls
+from wardround.client.deployed.kit import SiteKit
 from wardround.common.deployment.bundle import FILES, build, bundle
-from wardround.common.deployment.flower import acquire
 from wardround.common.errors import InputError, StudyStopped
-from wardround.server.remote.link import Link, address_file
+from wardround.server.remote.link import Link
 
 
 @pytest.fixture(scope="module")
@@ -43,12 +47,13 @@ def test_strangers_are_shut_out_and_a_study_goes_on_without_a_site_only_by_choic
 
         with pytest.raises(StudyStopped, match=r"waiting 1 s for misled\..*--resume"):
             live.run(QUICK, tmp_path / "stopped", wait=1)
-        result = live.run(QUICK, tmp_path / "run", without=["misled"], keep_journal=True)
-        assert "without these sites: misled" in result.results["attention"][0]["text"]
-        live.assert_as_local(tmp_path / "run", QUICK)
-        (tmp_path / "run" / "results.json").unlink()
+        with pytest.raises(ZeroDivisionError):
+            live.run(QUICK, tmp_path / "run", without=["misled"], progress=lambda done, _: 1 / (done - 3))
         with pytest.raises(InputError, match="west was added or removed"):
             live.run(QUICK, tmp_path / "run", without=["misled", "west"], resume=True)
+        result = live.run(QUICK, tmp_path / "run", without=["misled"], resume=True)
+        assert "without these sites: misled" in result.results["attention"][0]["text"]
+        live.assert_as_local(tmp_path / "run", QUICK)
 
         for name, words in {
             "misled": "not signed by",
@@ -62,20 +67,67 @@ def test_strangers_are_shut_out_and_a_study_goes_on_without_a_site_only_by_choic
 
 
 def test_nothing_can_be_submitted_through_the_public_port(live):
-    authority, request = (live.kit / "ca.crt").read_bytes(), StartRunRequest(fab=fab_to_proto(bundle()))
+    """Not even by a site."""
+    request = StartRunRequest(fab=fab_to_proto(bundle()))
     with Link.open(live.kit) as link:
         before = len(link.control.ListRuns(ListRunsRequest()).run_dict)
-        with pytest.raises(httpx.HTTPStatusError, match="403"):
-            ControlHttpClient.from_server_address(live.address, False, authority, []).StartRun(request)
-        for path in ["/docs", "/v1/fleet/register-node", "/v1/fleet/get-run/../../control/start-run"]:
-            context = ssl.create_default_context(cadata=authority.decode())
-            connection = http.client.HTTPSConnection(live.address, context=context)
-            connection.request("POST", path, request.SerializeToString())
-            assert connection.getresponse().status == 403
+        paths = [
+            "/v1/control/start-run",
+            "/v1/fleet/get-run/../../control/start-run",
+            "/v1/fleet/register-node",
+        ]
+        for path in [*paths, "/docs", "/v1/fleet/get-fab"]:
+            assert ask(live, as_site(live, "east"), path, request.SerializeToString()).status == 403
         assert len(link.control.ListRuns(ListRunsRequest()).run_dict) == before
         assert link.control.StartRun(request).run_id  # The same request is good on the private port,
-    with pytest.raises(httpx.HTTPStatusError, match="401"):  # where only the kit's owner can then run it.
-        acquire(TaskType.SERVER_APP, address_file(live.kit).read_text(), authority, b"another secret")
+        with pytest.raises(httpx.HTTPStatusError, match="401"):  # where only the kit's owner can then run it.
+            link.acquire(b"another secret")
+
+
+def as_site(live, name):
+    return _tls(SiteKit(live.sites[name]))
+
+
+def ask(live, context, path, body=b"", headers=()):
+    with closing(http.client.HTTPSConnection(live.address, context=context, timeout=10)) as connection:
+        connection.request("POST", path, body, {"content-type": "application/protobuf", **dict(headers)})
+        return connection.getresponse()
+
+
+def test_a_signed_request_is_good_only_over_its_own_sites_connection(live):
+    """Flower signs only the time, so by itself it would take these headers from anybody for five minutes."""
+    kit = SiteKit(live.sites["east"])
+    with Link.open(live.kit) as link:
+        node = Node(node_id=link.sites(kit.federation)["east"].node_id)
+    beat = SendNodeHeartbeatRequest(node=node, heartbeat_interval=10)
+    context = ProtobufRequestContext("", beat, httpx.Request("POST", "/"))
+    NodeAuthHttpInterceptor(kit.keys.node, kit.keys.node.public_key()).intercept(context, lambda _: None)
+    signed = {name: value for name, value in context.request.headers.items() if name.startswith("flwr")}
+    ends = (
+        as_site(live, "east"),
+        as_site(live, "west"),
+        ssl.create_default_context(cafile=live.kit / "ca.crt"),
+    )
+    answers = [
+        ask(live, end, "/v1/fleet/send-node-heartbeat", beat.SerializeToString(), signed) for end in ends
+    ]
+    assert [answer.status for answer in answers] == [200, 401, 403]
+
+
+def test_a_stranger_is_turned_away_before_its_body_is_read_and_is_logged(live):
+    stranger, path = ssl.create_default_context(cafile=live.kit / "ca.crt"), "/v1/fleet/push-messages"
+    assert ask(live, stranger, path, headers={"content-length": "1000000000"}).status == 413  # None is sent.
+    assert {ask(live, stranger, path).status for _ in range(60)} == {403, 429}
+    assert ask(live, as_site(live, "east"), "/wardround/hello").status == 200  # From the same address.
+    log = live.kit / "state/access.log"
+    until(lambda: '127.0.0.1 site="east" "POST /wardround/hello' in log.read_text(), 5)
+    assert f'127.0.0.1 site="" "POST {path} HTTP/1.1" 429 refused="key"' in log.read_text()
+
+
+def test_the_doctor_finds_nothing_wrong_with_a_sound_federation(live):
+    for kit, warned in ((live.sites["east"], {"approvals"}), (live.kit, {"allow-list"})):
+        found = wardround.doctor(kit)
+        assert found.healthy and {check.name for check in found.checks if check.state != "ok"} <= warned
 
 
 def test_an_edited_bundle_is_refused_and_never_reaches_a_site(live, tmp_path):
@@ -126,7 +178,7 @@ def test_a_name_in_a_failing_cell_stays_at_its_site(live, tmp_path):
     finally:
         table.write_text(sound)
     assert "west stopped the study: its table cannot be used" in live.log("run")
-    assert name.lower() in wardround.audit(live.sites["west"]).entries.error.iloc[-1].lower()
+    assert name.lower() in wardround.audit(live.sites["west"]).entries.error.dropna().iloc[-1].lower()
 
     files = [path for folder in (live.kit, tmp_path) for path in folder.rglob("*") if path.is_file()]
     kept = [live.log("run").encode(), live.log("coordinator").encode(), *map(Path.read_bytes, files)]

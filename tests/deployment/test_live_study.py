@@ -24,6 +24,8 @@ def test_a_traced_study_gives_the_local_model_and_dials_only_its_own_parts(tmp_p
     received = {line.partition(', "reply": ')[2][:-1] for line in journal if '"site": "east"' in line}
     assert received == {path.read_text() for path in (kit / "state" / "replies").iterdir()}
     assert wardround.audit(kit).faults == []
+    assert wardround.audit(kit).entries.why.iloc[-1] == "the run ended"
+    assert not list(tmp_path.glob("kits/sites/*/state/run-keys/*"))
 
     traces = {path.stem: path.read_text().splitlines() for path in tmp_path.glob("*.trace")}
     calls = [line for lines in traces.values() for line in lines if "AF_INET" in line]

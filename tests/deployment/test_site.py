@@ -1,36 +1,38 @@
 """A deployed site without the network: approvals, the log, and what it keeps between messages."""
 
 import json
+import sqlite3
 import subprocess
 import sys
+import zipfile
+from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 from unittest.mock import Mock
 
+import pandas as pd
 import pytest
 from deployment.harness import QUICK, Deployment
-from deployment.offline import without_network
+from deployment.offline import command, conduct
 from flwr.app import Error, Message, RecordDict
+from flwr.common.serde import message_from_proto
 from flwr.supercore.constant import TaskType
-from flwr.supercore.run import Run, RunNotRunningException
+from flwr.supercore.run import Run
 
 import wardround
 from wardround.client import site as site_module
 from wardround.client.deployed import table
 from wardround.client.deployed.kit import SiteKit
 from wardround.client.deployed.log import SiteLog
-from wardround.client.deployed.task_filter import CRASHED, FOREIGN, TaskFilter
-from wardround.common.deployment.bundle import BUNDLE_ID, BUNDLE_VERSION, bundle
+from wardround.client.deployed.node import CRASHED, FOREIGN, Node
+from wardround.common.deployment.bundle import BUNDLE_ID, BUNDLE_VERSION, FILES, build, bundle
 from wardround.common.deployment.federation import Federation
 from wardround.common.deployment.keys import PrivateKeys
+from wardround.common.deployment.wire import whole
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.protocol.messages import allowed_steps
 from wardround.server.protocol.roster import Roster
 from wardround.simulations.local.host import take_identity
-
-
-def conduct(deployment, overrides=QUICK, **options):
-    study = wardround.Study.load(deployment.study).changed(overrides)
-    return without_network(study, deployment.sites.values(), **options)
 
 
 def cli(*arguments):
@@ -38,11 +40,17 @@ def cli(*arguments):
     return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
 
 
-def test_a_repeated_request_gets_the_same_reply_and_the_table_is_read_once(deployment, monkeypatch):
+def test_a_site_reads_its_table_once_and_keeps_no_copy_on_disk(deployment, monkeypatch):
     deployment.approve(QUICK)
     monkeypatch.setattr(table, "read_table", reader := Mock(wraps=table.read_table))
-    finished = conduct(deployment, times=2)
+    conduct(deployment)
     assert reader.call_count == 3
+    assert not list(deployment.sites["east"].glob("state/scratch/*"))
+
+
+def test_a_restarted_site_gives_a_repeated_request_the_same_reply(deployment):
+    deployment.approve(QUICK)
+    finished = conduct(deployment, restarts=2)
     assert (
         finished.results["metrics"]
         == wardround.run(deployment.study, deployment.tables, overrides=QUICK).results["metrics"]
@@ -65,7 +73,7 @@ def test_an_approval_covers_compare(deployment):
         ),
         (
             lambda kit, _: (kit / "data" / "east.toml").write_text('columns.age.source = ""'),
-            "data or mapping changed",
+            "changed its withheld columns, its mapping of age",
         ),
         (lambda kit, study: wardround.withdraw(study, kit, overrides=QUICK), "has not approved"),
     ],
@@ -87,11 +95,11 @@ def test_another_protocol_is_refused(deployment, monkeypatch):
 
 
 def test_a_masking_key_that_was_not_pinned_is_refused(deployment):
-    deployment.approve(QUICK)
     path = deployment.sites["east"] / "federation.toml"
     pinned = Federation.read(path).sites["north"].masking_key
     path.write_text(path.read_text().replace(pinned, PrivateKeys().public.masking_key))
-    with pytest.raises(InputError, match="masking key for 'north' is not the one pinned"):
+    deployment.approve(QUICK)
+    with pytest.raises(InputError, match="masking key for 'north' is not signed by the keys pinned"):
         conduct(deployment)
 
 
@@ -123,7 +131,7 @@ def test_approving_shows_what_will_leave_and_needs_a_yes(deployment):
 def screen(deployment, settings=""):
     kit = deployment.sites["east"]
     (kit / "data" / "east.toml").write_text(settings)
-    return cli("approve", deployment.study, "--kit", kit).stdout
+    return command("approve", deployment.study, "--kit", kit, "--yes").stdout
 
 
 def test_the_approval_screen_states_the_terms_and_the_log_keeps_them(deployment):
@@ -141,7 +149,7 @@ def test_the_approval_screen_states_the_terms_and_the_log_keeps_them(deployment)
     assert not any(words in shown for words in ["Warning", "Each row counts", "earlier version"])
     approved = wardround.approve(deployment.study, kit)
     assert all(term in shown for term in approved.terms)
-    assert wardround.audit_entry(1, kit)["terms"] == approved.terms
+    assert wardround.audit_entry(2, kit)["terms"] == approved.terms
     forms = approved.replies.set_index("reply").form
     assert forms[["Greet", "LevelCounts", "ContributionSums"]].tolist() == [
         "readable",
@@ -279,30 +287,22 @@ OURS = replace(
         {"override_config": {"key": 1}},
     ],
 )
-def test_the_door_admits_one_kind_of_run_and_lets_no_error_text_out(deployment, change):
+def test_a_site_admits_one_kind_of_run_and_lets_no_error_text_out(deployment, monkeypatch, change):
     take_identity()
-    foreign, ours = Message(RecordDict(), 5, "train"), Message(RecordDict(), 5, "train")
-    send, download = Mock(return_value=(set(), "")), Mock()
-    receive, get_run = (
-        Mock(side_effect=[(foreign, None), (ours, None)]),
-        Mock(side_effect=[replace(OURS, **change), OURS]),
+    worker = Mock(run=None, died_idle=False)
+    worker.answer = Mock(
+        side_effect=lambda proto: Message(Error(2, "Zenobia"), reply_to=message_from_proto(proto))
     )
-    door = TaskFilter(
-        SiteKit(deployment.sites["east"]), "", (5, receive, send, get_run, download, None, None, None)
-    )
-    assert door.receive()[0] is ours
-    assert door.functions()[4]("any hash", 1) == bundle() and not download.called
-    door.send(Message(Error(2, "Zenobia"), reply_to=ours), None, 0)
-    assert [call.args[0].error.reason for call in send.call_args_list] == [FOREIGN.reason, CRASHED.reason]
-
-
-def test_a_run_that_ends_while_its_message_arrives_raises_what_flower_cleans_up_after(deployment):
-    ended = Mock(side_effect=RunNotRunningException)
-    door = TaskFilter(SiteKit(deployment.sites["east"]), "", (5, None, None, None, None, ended, None, ended))
-    *_, pull_object, _, confirm = door.functions()
-    for function in (pull_object, confirm):
-        with pytest.raises(RuntimeError, match="has ended"):
-            function(1, "id")
+    monkeypatch.setattr("wardround.client.deployed.node.Worker", lambda _: worker)
+    line = Mock(run=Mock(side_effect=[replace(OURS, **change), OURS]))
+    node = Node(SiteKit(deployment.sites["east"]))
+    for answered in range(2):
+        node.serve(whole(Message(RecordDict(), 5, "train"))[0], line)
+        assert worker.answer.call_count == answered
+    assert [call.args[0].error.reason for call in line.send.call_args_list] == [
+        FOREIGN.reason,
+        CRASHED.reason,
+    ]
 
 
 def test_a_promise_outlives_the_process_that_made_it(tmp_path):
@@ -314,3 +314,49 @@ def test_a_promise_outlives_the_process_that_made_it(tmp_path):
         SiteLog(tmp_path).promise("run", key, "mask_group", "broken")
         with pytest.raises(InputError, match="broken"):
             SiteLog(tmp_path).promise("run", key, "another", "broken")
+
+
+def test_the_bundle_has_the_same_hash_on_windows(monkeypatch):
+    here = bundle().hash_str
+    monkeypatch.setattr(zipfile, "sys", SimpleNamespace(platform="win32"))
+    assert build(FILES).hash_str == here
+
+
+def test_a_change_in_a_sites_further_table_stops_a_running_study(deployment, monkeypatch):
+    """As if it were large, so that it is hashed again only when its time or size has changed."""
+    monkeypatch.setattr(table, "LARGE", 0)
+    data = deployment.sites["east"] / "data"
+    rows = pd.read_csv(data / "east.csv")
+    rows.drop(columns="marker").to_csv(data / "east.csv", index=False)
+    rows[["patient", "marker"]].to_csv(data / "labs.csv", index=False)
+    (data / "east.toml").write_text('data = "east.csv"\nid = "patient"\ntables.labs.data = "labs.csv"')
+    deployment.approve(QUICK)
+
+    def change(done, _):
+        if done == 3:
+            rows[["patient", "marker"]][:-1].to_csv(data / "labs.csv", index=False)
+
+    with pytest.raises(InputError, match=r"east.*data or mapping changed"):
+        conduct(deployment, progress=change)
+
+
+def test_a_run_works_on_one_snapshot_of_a_sites_database(deployment):
+    data = deployment.sites["east"] / "data"
+    with closing(sqlite3.connect(data / "ward.db", isolation_level=None)) as database:
+        pd.read_csv(data / "east.csv").to_sql("patients", database, index=False)
+        (data / "east.csv").unlink()
+        (data / "east.toml").write_text(
+            '[database]\nurl = "sqlite:///ward.db"\nquery = "SELECT * FROM patients"'
+        )
+        deployment.approve(QUICK)
+        finished = conduct(
+            deployment, progress=lambda *_: database.execute("UPDATE patients SET age = age + 1")
+        )
+    assert (
+        finished.model.to_json()
+        == wardround.run(deployment.study, deployment.tables, overrides=QUICK).model.to_json()
+    )
+    (data / "east.toml").write_text(
+        (data / "east.toml").read_text().replace("patients", "patients WHERE smoker")
+    )
+    assert wardround.approvals(data.parent).state.tolist() == ["changed"]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from wardround.common.deployment.federation import SERVER_CERTIFICATE, Federation, SiteList
+from wardround.common.deployment.checks import Check
+from wardround.common.deployment.federation import Federation, SiteList, fingerprint, is_coordinator
 from wardround.common.deployment.keys import PrivateKeys
 from wardround.common.io.files import refuse_existing
 
@@ -29,12 +30,15 @@ class Kits:
     sites : dict of str to Path
         The kit of each site that this call added.
     fingerprint : str
-        A short hash of all sites' names and public keys. Sites compare it to be sure that they have the same keys.
+        A short hash of the coordinator's address, its authority and all sites' public keys. Sites compare it.
+    steps : list of str
+        After a change of a federation: what is left to do by hand.
     """
 
     coordinator: Path
     sites: dict[str, Path]
     fingerprint: str
+    steps: list[str]
 
 
 def provision(
@@ -44,6 +48,8 @@ def provision(
     *,
     public_keys: Sequence[str | Path] = (),
     revoke: Sequence[str] = (),
+    allow: Sequence[str] = (),
+    renew: str | None = None,
 ) -> Kits:
     """Start a federation of real sites, or change one. Each site and the coordinator gets a folder, its kit.
 
@@ -60,6 +66,10 @@ def provision(
         Files from sites that made their own keys with `make_keys`. These sites are added.
     revoke : list of str
         Sites to remove. Their keys are never accepted again.
+    allow : list of str
+        The only addresses or networks from which sites may connect. It replaces the list. `["any"]` removes it.
+    renew : {"certificate", "authority", "authority-key"}, optional
+        Renew the coordinator's certificate, or with it the authority. The last replaces a lost authority key.
 
     Returns
     -------
@@ -69,9 +79,10 @@ def provision(
     from wardround.server.provision.kits import COORDINATOR, SITES, write_kits
 
     folder = Path(folder)
-    names = [sites] if isinstance(sites, str) else sites
-    federation, new = write_kits(folder, address, names, [Path(path) for path in public_keys], revoke)
-    return Kits(folder / COORDINATOR, {name: folder / SITES / name for name in new}, federation.fingerprint)
+    names, networks = ([each] if isinstance(each, str) else each for each in (sites, allow))
+    new, steps = write_kits(folder, address, names, list(map(Path, public_keys)), revoke, networks, renew)
+    home = folder / COORDINATOR
+    return Kits(home, {name: folder / SITES / name for name in new}, fingerprint(home), steps)
 
 
 def make_keys(name: str, folder: str | Path = ".") -> Path:
@@ -118,7 +129,7 @@ def serve_coordinator(kit: str | Path = ".", listen: str | None = None) -> NoRet
 
 
 def serve_site(kit: str | Path = ".", data: str | Path | None = None) -> NoReturn:
-    """Run a site's Flower SuperNode. It does not return until it is interrupted.
+    """Keep a site online, and answer its approved studies. It does not return until it is interrupted.
 
     Messages go to the logger `wardround`.
 
@@ -146,15 +157,24 @@ class Status:
     address : str
         The coordinator's address.
     fingerprint : str
-        A short hash of all sites' names and public keys.
+        A short hash of the coordinator's address, its authority and all sites' public keys.
     states : dict of str to str
         For each site: "online", "offline" or "not seen yet".
+    warnings : list of str
+        Certificates that expire soon, or have expired.
+    expired : bool
+        Whether one has expired, so that no site can connect.
+    progress : str or None
+        At the coordinator, while a study runs: which sites its round waits for, and how long is left.
     """
 
     coordinator: bool
     address: str
     fingerprint: str
     states: dict[str, str]
+    warnings: list[str]
+    expired: bool
+    progress: str | None
 
     @property
     def sites(self) -> "pd.DataFrame":
@@ -184,25 +204,28 @@ def status(kit: str | Path = ".") -> Status:
     """
     folder = Path(kit).absolute()
     federation = Federation.of_kit(folder)
-    coordinator = (folder / SERVER_CERTIFICATE).exists()
-    states = _all_states(folder, federation) if coordinator else _own_state(folder)
-    return Status(coordinator, federation.address, federation.fingerprint, states)
+    coordinator = is_coordinator(folder)
+    states, checks, progress = _of_coordinator(folder, federation) if coordinator else _of_site(folder)
+    warnings = [check.text for check in checks if check.state != "ok"]
+    expired = any(check.state == "failed" for check in checks)
+    return Status(coordinator, federation.address, fingerprint(folder), states, warnings, expired, progress)
 
 
-def _all_states(kit: Path, federation: Federation) -> dict[str, str]:
+_Found = tuple[dict[str, str], list[Check], str | None]
+
+
+def _of_coordinator(kit: Path, federation: Federation) -> _Found:
+    from wardround.server.remote.health import check_certificates
     from wardround.server.remote.link import Link
+    from wardround.server.remote.progress import current_progress
 
     with Link.open(kit) as link:
-        nodes = link.sites(federation)
-    return {
-        name: node.status if node and node.last_activated_at else "not seen yet"
-        for name, node in nodes.items()
-    }
+        return link.states(federation), check_certificates(kit), current_progress(kit)
 
 
-def _own_state(folder: Path) -> dict[str, str]:
+def _of_site(folder: Path) -> _Found:
     from wardround.client.deployed.kit import SiteKit
 
     kit = SiteKit(folder)
     online = kit.heartbeat.exists() and time.time() - kit.heartbeat.stat().st_mtime < ONLINE_SECONDS
-    return {kit.name: "online" if online else "offline"}
+    return {kit.name: "online" if online else "offline"}, [kit.check_authority()], None

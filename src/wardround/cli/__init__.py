@@ -9,11 +9,12 @@ import typer
 import typer.core
 
 from wardround.cli.approvals import approve
-from wardround.cli.audit import audit
+from wardround.cli.audit import archive, audit
 from wardround.cli.augment import augment
 from wardround.cli.checking import check
 from wardround.cli.deploy import coordinator, keys, provision, site, status
 from wardround.cli.matching import match
+from wardround.cli.operations import backup, doctor, restore, upgrade
 from wardround.cli.report import BareExport, report
 from wardround.cli.studies import demo, predict, run_or_compare, validate
 from wardround.cli.tables import init, split
@@ -44,6 +45,8 @@ app.command("compare", help="Compare real with virtual patients, or the study's 
 app.command()(validate)
 app.command(cls=BareExport)(report)
 for command in (predict, augment, match, provision, keys, coordinator, site, status, approve, audit):
+    app.command()(command)
+for command in (doctor, archive, backup, restore, upgrade):
     app.command()(command)
 
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, confirm
+from typer import Argument, Exit, Option, confirm, prompt
 
 import wardround
 from wardround.cli.deploy import Data, Kit
@@ -12,9 +12,11 @@ from wardround.cli.terminal import say, show, show_frame
 from wardround.common.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from wardround.api.approvals import Review
 
-EARLIER_TERMS = "approved under an earlier version, which had other terms for what may leave the site."
+EARLIER_TERMS = "approved under an earlier version, which had other terms."
 
 
 def approve(
@@ -29,30 +31,62 @@ def approve(
     ] = None,
     yes: Annotated[bool, Option("--yes", help="Approve without being asked.")] = False,
     withdraw: Annotated[bool, Option("--withdraw", help="End the study's approval.")] = False,
+    by: Annotated[
+        str | None, Option(metavar="NAME", help="Who approves or withdraws. Default: your login.")
+    ] = None,
+    expires: Annotated[str | None, Option(metavar="YYYY-MM-DD", help="The approval's last day.")] = None,
+    runs: Annotated[int | None, Option(metavar="N", help="How many runs the approval covers.")] = None,
+    summary: Annotated[
+        Path | None, Option(metavar="HTML", help="Write one page to print and sign. This approves nothing.")
+    ] = None,
 ) -> None:
     """At a site: review a study, and approve it."""
     from wardround.common.study.overrides import parse_overrides
 
     overrides = parse_overrides(assignments or [])
+    if summary and (yes or withdraw):
+        raise InputError("--summary only writes a page. Give it without --yes and --withdraw.")
     if study is None:
-        if yes or withdraw:
+        if yes or withdraw or summary or expires or runs is not None:
             raise InputError("Name the study, by its file or its hash. `wardround approve` lists them.")
-        known = wardround.approvals(kit)
-        show_frame(known.assign(study=known.study.map(short)), "No study is approved or waiting.")
-        if (known.state == "to confirm").any():
-            show(f"To confirm: {EARLIER_TERMS} Read and confirm each with: wardround approve HASH")
+        _show_list(wardround.approvals(kit, data=data, details=True))
     elif withdraw:
-        say(f"Withdrew the approval of {short(wardround.withdraw(study, kit, overrides=overrides).digest)}.")
+        say(
+            f"Withdrew the approval of {short(wardround.withdraw(study, kit, overrides=overrides, by=by).digest)}."
+        )
     else:
-        found = wardround.review(study, kit, data=data, overrides=overrides)
+        found = wardround.review(study, kit, data=data, overrides=overrides, expires=expires, runs=runs)
+        if summary:
+            say(
+                f"Wrote {wardround.approval_summary(found, summary, kit)}. Open it in a browser, and print it."
+            )
+            return
         _show_review(found)
-        if not yes and not sys.stdin.isatty():
-            raise InputError("Nothing was approved. There is no terminal to ask in, so add --yes to approve.")
-        if not yes and not confirm("Approve this study?", err=True):
-            say("Nothing was approved.")
-            raise Exit(1)
-        wardround.approve(found.study, kit, data=data)
-        say(f"Approved {short(found.study.digest)}.")
+        by = by if yes else _ask(by)
+        say(f"Approved {short(found.study.digest)}, by {wardround.approve(found, kit, by=by).approved_by}.")
+
+
+def _ask(by: str | None) -> str:
+    """Gives the name of whoever agrees."""
+    from wardround.client.deployed.approvals import UNNAMED, user
+
+    if not sys.stdin.isatty():
+        raise InputError("Nothing was approved. There is no terminal to ask in, so add --yes to approve.")
+    if not confirm("Approve this study?", err=True):
+        say("Nothing was approved.")
+        raise Exit(1)
+    return by or (str(prompt("Your name", err=True)) if user() == UNNAMED else user())
+
+
+def _show_list(known: "pd.DataFrame") -> None:
+    shown = known.assign(study=known.study.map(short)).astype(object).fillna("")
+    show_frame(shown, "No study is approved or waiting.")
+    if (known.state == "to confirm").any():
+        show(f"To confirm: {EARLIER_TERMS}")
+    if (known.state != "approved").any():
+        show(
+            "The site answers only those that are approved. Read and approve one with: wardround approve HASH"
+        )
 
 
 def _show_review(found: "Review") -> None:
@@ -60,10 +94,18 @@ def _show_review(found: "Review") -> None:
     show(f"Study: {study.name!r}\nHash: {study.digest}")
     if found.state == "to confirm":
         show(f"This study was {EARLIER_TERMS} The site refuses it until you confirm the terms below.")
+    if found.approved_by:
+        show(
+            f"Last approved by {found.approved_by} on {found.approved_at[:10]}. Its state is: {found.state}."
+        )
+    for change in found.changes:
+        show(f"Since then, this site has changed {change}.")
     show(f"Model: {study.model.kind}. Validation: {study.validation.scheme}.")
     show(f"This site: {found.site}, with a floor of {found.floor} (the minimum cell size).")
     show(f"Other sites: {', '.join(found.partners) or 'none'}.\n\nThe study uses only these columns:")
     show_frame(found.variables.replace({"column": {"": "(absent here)"}}))
+    if found.withheld:
+        show(f"This site withholds: {', '.join(found.withheld)}.\n")
     if definitions := study.recipe.cohort_in_words():
         show(
             "This site builds the cohort as follows. Refuse a formula or a rule that describes single patients."
@@ -75,11 +117,8 @@ def _show_review(found: "Review") -> None:
     show_frame(found.replies)
     for term in found.terms:
         show(f"- {term}")
-    show("- If something fails, only a fixed message leaves. The details stay in this site's log.")
-    show(
-        "- Until you withdraw it, the approval covers any number of runs of `wardround run` and "
-        f"`wardround compare`. A comparison trains these arms: {', '.join(found.arms)}."
-    )
+    show(f"- It covers: {found.limits} A comparison trains these arms: {', '.join(found.arms)}.")
+    show(f"\nThe code of these terms: {found.code}")
 
 
 def short(digest: str) -> str:

@@ -36,21 +36,31 @@ def provision(
         list[Path] | None, Option(metavar="FILE", help="Add a site by its file from `wardround keys`.")
     ] = None,
     revoke: Annotated[list[str] | None, Option(metavar="NAME", help="Remove a site.")] = None,
+    allow: Annotated[
+        list[str] | None,
+        Option(metavar="NETWORK", help="Admit only these addresses, or `any`. Replaces the list."),
+    ] = None,
+    renew: Annotated[
+        str | None, Option(metavar="WHAT", help="certificate, authority or authority-key.")
+    ] = None,
 ) -> None:
-    """Write the kits of a real federation, or add and revoke sites."""
+    """Write the kits of a real federation, or change one."""
 
-    existed = (folder / "coordinator").exists()
     kits = wardround.provision(
-        folder, address, site or [], public_keys=public_keys or [], revoke=revoke or []
+        folder,
+        address,
+        site or [],
+        public_keys=public_keys or [],
+        revoke=revoke or [],
+        allow=allow or [],
+        renew=renew,
     )
     show_table(["Kit", "Folder"], [("the coordinator", kits.coordinator), *kits.sites.items()])
     show(f"Fingerprint: {kits.fingerprint}")
     if site:
         say("Site kits hold private keys. Send each by a secure channel, then delete it here.")
-    if existed and (kits.sites or address):
-        say(f"Send {kits.coordinator / 'federation.toml'} to every site that already has its kit.")
-    if existed and address:
-        say("Restart the coordinator, so that it uses its new certificate.")
+    for step in kits.steps:
+        say(step)
     if revoke:
         say(f"Revoked: {', '.join(revoke)}. A coordinator running in {kits.coordinator} applies it at once.")
 
@@ -78,7 +88,7 @@ def coordinator(
 
 
 def site(kit: Kit = Path(), data: Data = None) -> None:
-    """Run a site's SuperNode, until stopped."""
+    """Keep a site online, until stopped."""
 
     _as_service()
     wardround.serve_site(kit, data)
@@ -90,7 +100,11 @@ def status(kit: Kit = Path()) -> None:
     found = wardround.status(kit)
     show(f"Coordinator: {found.address}\nFingerprint: {found.fingerprint}")
     show_table(["Site", "State"], found.states.items())
-    if not found.coordinator and "online" not in found.states.values():
+    if found.progress:
+        show(f"A study is running. {found.progress}")
+    for warning in found.warnings:
+        show(f"Warning: {warning}")
+    if found.expired or (not found.coordinator and "online" not in found.states.values()):
         raise Exit(1)
 
 

@@ -9,6 +9,7 @@ from wardround.cli.terminal import say, show, show_table
 from wardround.common.io.formatting import METRICS, counted, number, with_interval
 from wardround.common.outcomes import report_parts
 from wardround.server.coordinator import MODEL, REPORT, Progress
+from wardround.server.protocol.time_left import TimeLeft
 from wardround.server.results import wording
 from wardround.server.results.file import Json
 
@@ -17,18 +18,29 @@ MOST_SITES = 15  # In the terminal's table.
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    if not sys.stderr.isatty():  # In a log, a line now and then serves better.
-        yield lambda done, expected: say(f"Round {done} of about {expected}") if done % 10 == 0 else None
+    left = TimeLeft()
+
+    def in_a_log(done: int, expected: int | None) -> None:
+        left.note(done, expected)
+        if done % 10 == 0:
+            say(f"Round {done} of about {expected}" + (f"; {left}" if str(left) else ""))
+
+    def in_a_terminal(done: int, expected: int | None) -> None:
+        left.note(done, expected)
+        bar.update(task, completed=done, total=expected, description=str(left))
+
+    if not sys.stderr.isatty():  # A line now and then serves better there.
+        yield in_a_log
         return
     from rich import progress
     from rich.console import Console
 
     columns = "Rounds", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
     with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
+        *columns, "{task.description}", console=Console(stderr=True), transient=True, refresh_per_second=4
     ) as bar:
         task = bar.add_task("", total=None)
-        yield lambda done, expected: bar.update(task, completed=done, total=expected)
+        yield in_a_terminal
 
 
 def show_result(result: Result) -> None:

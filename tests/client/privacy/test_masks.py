@@ -33,15 +33,6 @@ def test_masks_cancel_exactly_and_are_never_reused(count):
     assert count == 1 or not (masked("a")[0] == masked("b")[0]).any()
 
 
-def test_a_partner_key_that_was_not_pinned_is_refused():
-    other = MaskingKey()
-    key = MaskingKey(pinned={"b": other.public})
-    words = np.zeros(3, np.uint64)
-    assert key.mask(words, "a", MaskGroup(names=["a", "b"], keys=[key.public, other.public]), "x").any()
-    with pytest.raises(Refusal, match="pinned"):
-        key.mask(words, "a", MaskGroup(names=["a", "b"], keys=[key.public, MaskingKey().public]), "x")
-
-
 @pytest.mark.parametrize("value", [1e12, -1e12, np.inf, np.nan])
 def test_a_value_too_large_for_the_fixed_point_is_an_error(value):
     assert from_fixed_point(to_fixed_point(np.array([-1e9, 0.25]), 10)).tolist() == [-1e9, 0.25]

@@ -1,0 +1,26 @@
+# Written by `wardround provision`. README.md says how to use it.
+x-wardround: &wardround
+  image: localhost/wardround:0.1.0
+  pull_policy: never
+  user: "${KIT_OWNER:-10001:10001}"  # Whoever owns this folder, and never root.
+  init: true
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  tmpfs: [/tmp]
+
+services:
+  coordinator:
+    <<: *wardround
+    restart: unless-stopped
+    command: [coordinator, --listen, "0.0.0.0:8443"]
+    ports: ["39153:8443"]
+    volumes:
+      - .:/kit:ro
+      - ./state:/kit/state
+      - ./runs:/kit/runs
+    healthcheck:
+      test: [CMD, wardround, status]
+      interval: 30s
+      timeout: 20s
+      start_period: 60s
