@@ -74,7 +74,8 @@ def write_kits(
     authority = (home / AUTHORITY).read_text()
     for kit in [*(folder / SITES / name for name in federation.sites), home]:
         if kit.is_dir():  # Those that were handed over get the new files by hand.
-            write_text(kit / AUTHORITY, authority, overwrite=True)
+            if renew in RENEWALS[1:] or not (kit / AUTHORITY).exists():
+                write_text(kit / AUTHORITY, authority, overwrite=True)
             federation.write(kit / FEDERATION, overwrite=True)
     steps = _steps(home, before, federation, renew) if before else []
     return [name for name, _ in joining], steps

@@ -76,7 +76,9 @@ def test_adding_a_site_keeps_the_keys_of_the_others_and_remakes_no_kit(tmp_path)
     first = wardround.provision(tmp_path, ADDRESS, ["a", "b"])
     before = Federation.of_kit(first.coordinator).sites
     shutil.rmtree(first.sites["b"])
+    (authority := first.sites["a"] / "ca.crt").write_text(noted := f"Checked by IT\n{authority.read_text()}")
     second = wardround.provision(tmp_path, sites=["c"])
+    assert authority.read_text() == noted
     after = Federation.of_kit(first.sites["a"])
     assert after.sites.items() > before.items() and not first.sites["b"].exists()
     assert first.fingerprint != second.fingerprint == wardround.status(first.sites["a"]).fingerprint
