@@ -20,7 +20,10 @@ from wardround.client.answering.prepared import Prepared
 from wardround.client.privacy.site_secrets import key_part
 from wardround.common.protocol.records import Flags, Floats
 from wardround.common.study.study import Study
+from wardround.common.survival.concordance import concordance
+from wardround.common.survival.times import Times
 from wardround.server.study.folds import design
+from wardround.simulations.survival_baselines import cox, cox_objective
 from wardround.simulations.tables import members
 
 POOLED_LIGHTGBM = {
@@ -51,7 +54,11 @@ def baselines(study: Study, sites: Sequence[Prepared], results: dict[str, Any]) 
     used = [variable["used"] for variable in results["variables"]]
     x = np.concatenate([site.take(site.labelled)[:, : len(used)] for site in sites])
     x[:, ~np.array(used)] = np.nan
-    y = np.concatenate([site.y[site.labelled] for site in sites])
+    y = labels = np.concatenate([site.y[site.labelled] for site in sites])
+    if study.outcome.event:  # Then `y` has the columns of `Times`.
+        y = np.column_stack(
+            study.places.spans[0].times(np.concatenate([site.take(site.labelled) for site in sites]))
+        )
     home = pd.Series(np.concatenate([[site.name] * int(site.labelled.sum()) for site in sites]))
 
     published = {site["name"]: site["rows"] for site in results["sites"]}
@@ -66,7 +73,7 @@ def baselines(study: Study, sites: Sequence[Prepared], results: dict[str, Any]) 
     def score(name: str, group: str, learner: Baseline, allowed: Flags | bool = True) -> dict[str, Any]:
         predicted, fitted = np.full((len(y), study.outcome.outputs), np.nan), {}
         for train, test in folds():
-            if len(np.unique(y[train := train & allowed])) > 1:
+            if len(np.unique(labels[train := train & allowed])) > 1:
                 if (rows := train.tobytes()) not in fitted:
                     fitted[rows] = learner(study, x[train], y[train])
                 predicted[test] = fitted[rows](x[test]).reshape(test.sum(), -1)
@@ -77,6 +84,7 @@ def baselines(study: Study, sites: Sequence[Prepared], results: dict[str, Any]) 
         return {"name": name, "group": group, "rows": results["tested"]["rows"] - untested, "metrics": found}
 
     linear = "logistic regression" if study.outcome.labels else "ridge regression"
+    linear = "Cox regression" if study.outcome.event else linear
     entries = [score("Pooled LightGBM", "pooled", _lightgbm), score(f"Pooled {linear}", "pooled", _linear)]
     large = [site.name for site in sites if not site.under_floor]
     for name in sorted(home[home.isin(large)].value_counts().index[:MOST_SITES_ALONE]):
@@ -98,6 +106,8 @@ def _lightgbm(study: Study, x: Floats, y: Floats) -> Callable[[Floats], Floats]:
         "num_class": study.outcome.outputs,
         "seed": study.seed,
     }
+    if study.outcome.event:
+        options["objective"], y = cox_objective(Times(*y.T)), y[:, -1]
     data = lightgbm.Dataset(x, y, categorical_feature=_categories(study))
     booster = lightgbm.train(POOLED_LIGHTGBM | options, data, TREES)
     return lambda rows: np.asarray(booster.predict(rows))
@@ -108,6 +118,9 @@ def _linear(study: Study, x: Floats, y: Floats) -> Callable[[Floats], Floats]:
     encode = make_column_transformer(
         (OneHotEncoder(handle_unknown="ignore"), _categories(study)), remainder=numbers
     )
+    if study.outcome.event:
+        weights = cox(encode.set_params(sparse_threshold=0).fit_transform(x), Times(*y.T))
+        return lambda rows: np.asarray(encode.transform(rows) @ weights)
     if not study.outcome.labels:
         ridge = make_pipeline(encode, RidgeCV(np.logspace(-1, 4, 11))).fit(x, y)
         return lambda rows: np.asarray(ridge.predict(rows))
@@ -122,6 +135,9 @@ def _linear(study: Study, x: Floats, y: Floats) -> Callable[[Floats], Floats]:
 
 
 def _metrics(study: Study, y: Floats, predicted: Floats) -> dict[str, float]:
+    if study.outcome.event:
+        found = concordance(Times(*y.T), predicted[:, 0]) if (y[:, -1] == 1).sum() >= study.floor else None
+        return {"c_index": found[0]} if found else {}
     classes, counts = np.unique(y, return_counts=True)
     if len(classes) < 2 or (study.outcome.outcome_type.has_events and counts.min() < study.floor):
         return {}

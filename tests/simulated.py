@@ -169,3 +169,31 @@ def notes(result):
 
 def risks(result, frame):
     return wardround.predict(result.model, frame).prediction.to_numpy()
+
+
+def followed(rows, seed, competing=False, late=False):
+    """Patients with a Weibull time to death, whose log hazard ratio is `truth`."""
+    frame, rng = table(rows, seed).drop(columns="y"), np.random.default_rng([seed, 1])
+    truth = (
+        (frame.age - 60) / 14
+        + 0.3 * frame.marker.fillna(0)
+        + 0.6 * (frame.smoker == "yes")
+        + 0.5 * (frame.stage == "B")
+    )
+    death = 1400 * (rng.exponential(size=rows) / np.exp(truth)) ** 0.9
+    other = 1000 * rng.exponential(size=rows) if competing else np.full(rows, np.inf)
+    times = np.array([rng.uniform(100, 2000, rows), death, other])
+    frame = frame.assign(
+        truth=truth, days=times.min(axis=0), status=np.array(["alive", "dead", "other"])[times.argmin(axis=0)]
+    )
+    return frame.assign(since=rng.uniform(-300, 600, rows).clip(0)).query("since < days") if late else frame
+
+
+def timed_sites(sizes=(300, 200, 150), **options):
+    return {f"s{i}": followed(rows, derive_seed(0, i), **options) for i, rows in enumerate(sizes)}
+
+
+def timed_study(model, outcome=None, **more):
+    ended = {"event": "status", "positive": ["dead"], "negative": ["alive"]}
+    own = {"name": "days", "type": "survival", "unit": "days", **ended, "horizons": [365, 730]}
+    return {"outcome": own | (outcome or {}), "variables": VARIABLES, "model": model} | more

@@ -46,7 +46,11 @@ def without_outcome(study: Study, harmonized: Harmonized, floor: int) -> Count:
     """Among the rows that meet the rules. Where those or a formula could decide it, none is told as a few."""
     lacking = np.isnan(harmonized.cohort.values[study.outcome.name])
     count = _count(lacking[harmonized.cohort.kept], harmonized.patients, floor)
-    return count or None if study.outcome.formula or lacking.any() else 0
+    return (
+        count or None
+        if study.columns[study.outcome.predicted].formula or study.outcome.formula or lacking.any()
+        else 0
+    )
 
 
 def _count(rows: Flags, owners: Ints | Words | None, floor: int) -> Count:

@@ -5,23 +5,26 @@ import numpy as np
 from wardround.client.answering.prepared import Prepared
 from wardround.common.evaluation.scored import Scored, Scoring
 from wardround.common.protocol.records import Flags
+from wardround.common.survival.times import EVENT
 
 
 def scored_rows(data: Prepared, view: Scoring, key: bytes | None) -> Scored:
     """`key` is the one that all sites share."""
     study = data.study
-    predictions = np.zeros((len(view.runs), len(data.y), study.outcome.outputs))
+    predictions = np.zeros((len(view.runs), len(data.y), len(view.at) or study.outcome.outputs))
     thresholds, rows = np.zeros(predictions.shape[:2]), np.zeros(len(data.y), bool)
     for run, models in enumerate(view.runs):
         for model in models:
             tested = data.labelled & data.in_part(model.test, key=key) if model.test else data.labelled
-            predictions[run, tested] = model.predictor.predict(data.take(tested)[:, study.places.inputs])
+            predictions[run, tested] = model.predictor.predict(
+                data.take(tested)[:, study.places.inputs], view.at
+            )
             thresholds[run, tested] = view.threshold or model.predictor.threshold or 0
             rows |= tested
     lacking = 0
     if view.rival:
         theirs = view.rival.predictions(data.extras[:, view.rival.index])
-        predictions, thresholds = np.array([predictions[0], theirs]), thresholds[[0, 0]]
+        predictions, thresholds = np.array(np.broadcast_arrays(predictions[0], theirs)), thresholds[[0, 0]]
         lacking = data.patients[rows & np.isnan(theirs[:, 0])].count
         rows &= ~np.isnan(theirs[:, 0])
     is_open = not data.under_floor and data.rare_class is None
@@ -32,6 +35,10 @@ def scored_rows(data: Prepared, view: Scoring, key: bytes | None) -> Scored:
             all(data.patients[rows & side].count >= data.floor for side in sides)
             and not 0 < lacking < data.floor
         )
+    times = study.places.spans[0].times(data.values).take(rows)
+    if view.at:  # Its figures at the first horizon must rest on enough patients too.
+        sides = [times.had(EVENT, view.at[0]), times.at_risk(view.at[0])]
+        is_open &= all(data.patients[rows][side].count >= data.floor for side in sides)
     return Scored(
         outcome_type=study.outcome.outcome_type,
         y=(data.y[rows] - view.centre) / view.unit,
@@ -41,6 +48,9 @@ def scored_rows(data: Prepared, view: Scoring, key: bytes | None) -> Scored:
         subgroups=np.empty((0, rows.sum()), bool) if view.rival else _subgroups(data, rows),
         open=is_open,
         floor=data.floor,
+        times=times,
+        at=np.array(view.at),
+        horizons=len(study.outcome.horizons),
     )
 
 

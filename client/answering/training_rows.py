@@ -26,8 +26,14 @@ def training_rows(data: Prepared, view: View, key: bytes | None) -> Rows:
     if len(extra):
         values = np.asfortranarray(np.concatenate([real, extra, values[len(real) :]]))
     targets = [layout.outcome, *layout.auxiliary]
-    labels = np.column_stack([values[:, places.predicted], values[:, places.auxiliary]])
-    labels = (labels - [t.mean for t in targets]) / [t.spread for t in targets]
+    labels = np.column_stack(
+        [
+            target.hazard.labels(span.times(values))
+            if target.hazard
+            else (values[:, span.label] - target.mean) / target.spread
+            for target, span in zip(targets, places.spans, strict=True)
+        ]
+    )
     patient = np.concatenate([data.patient[teaching], np.full(len(extra), VIRTUAL), data.patient[held]])
     return Rows(
         floor=data.floor,
@@ -44,6 +50,7 @@ def training_rows(data: Prepared, view: View, key: bytes | None) -> Rows:
         parts=data.parts(view.dealt, usable)[teaching] if view.dealt else np.empty(0, int),
         secret=data.seed("draws"),
         site=data.name,
+        times=places.spans[0].times(values),
     )
 
 

@@ -39,7 +39,7 @@ def find_leaks(
         shared = [table for table in tables if not np.isnan(table[name]).all()]
         values, outcome = (
             np.concatenate([np.empty(0), *(table[column] for table in shared)])
-            for column in (name, study.outcome.name)
+            for column in (name, study.outcome.predicted)
         )
         verdict = leak_verdict(values, outcome, name, study)
         events = outcome if study.outcome.outcome_type.has_events else None
@@ -118,6 +118,6 @@ def unusable(study: Study, trials: Sequence[TrialReading]) -> list[str]:
         notes += [
             f"{name}: It counts as missing in {site.table.source}, because {record.reason}."
             for name, record in harmonized.columns.items()
-            if record.status == "misfit" and name in study.columns and name != study.outcome.name
+            if record.status == "misfit" and name in study.columns and name != study.outcome.predicted
         ]
     return notes

@@ -8,8 +8,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import PrivateAttr, ValidationError
 
-from wardround.client.drafting.cautions import find_leaks, remark_on_reading, suggest_renames, unusable
+from wardround.client.drafting.cautions import (
+    FOLLOW_UP,
+    find_leaks,
+    remark_on_reading,
+    suggest_renames,
+    unusable,
+)
 from wardround.client.drafting.columns import draft_variable, reason_to_leave_out
+from wardround.client.drafting.follow_up import FollowUpWishes, censoring_remark, draft_survival
 from wardround.client.drafting.outcomes import draft_target
 from wardround.client.drafting.pooling import Pooled, join_renamed, unite
 from wardround.client.drafting.writing import Drafted, write_study
@@ -41,6 +48,7 @@ class Wishes:
     exclude: Sequence[str] = ()
     missing: Mapping[str, Sequence[str]] = field(default_factory=dict)
     one_row: bool = False  # As where a site has several tables.
+    follow_up: FollowUpWishes | None = None  # With it, `outcome` is a time.
 
 
 class StudyDraft(Study):
@@ -96,12 +104,15 @@ def draft_study(
         draft = draft_study(sites, dictionary, wishes, source)
         draft.notes.extend(map(stray_table, strays))
         return draft
-    columns[outcome].positive = list(wishes.positive)
+    timed = wishes.follow_up
+    event = find(timed.event, "--event") if timed else None
+    entry = find(timed.entry, "--entry") if timed and timed.entry else None
+    columns[event or outcome].positive = list(wishes.positive)
     auxiliary = list(dict.fromkeys(find(name, "--auxiliary") for name in wishes.auxiliary))
     include = {find(name, "--include") for name in wishes.include}
     exclude = {find(name, "--exclude") for name in wishes.exclude}
     id = find(wishes.id, "--id") if wishes.id else None
-    roles = [outcome, *auxiliary, *include, *exclude, *filter(None, [id])]
+    roles = [outcome, *auxiliary, *include, *exclude, *filter(None, [id, event, entry])]
     if twice := [name for name in roles if roles.count(name) > 1]:
         raise InputError(f"Column `{twice[0]}` is named by two options. Give it one role.")
 
@@ -114,11 +125,18 @@ def draft_study(
         for column in columns.values():
             column.patients = patients
 
-    targets = {outcome: draft_target(columns[outcome], floor, list(wishes.positive))}
+    if timed and event:
+        targets = {
+            outcome: draft_survival(
+                columns[outcome], columns[event], entry, list(wishes.positive), timed, floor
+            )
+        }
+    else:
+        targets = {outcome: draft_target(columns[outcome], floor, list(wishes.positive))}
     targets |= {name: draft_target(columns[name], floor, [], auxiliary=True) for name in auxiliary}
     variables, left_out = {}, {}
     for name, column in columns.items():
-        if name in targets or name == id:
+        if name in targets or name in (id, event, entry):
             continue
         reason = "excluded" if name in exclude else name not in include and reason_to_leave_out(column, floor)
         if any(source == own_id(site.table, site.settings) for site, source in column.sources):
@@ -146,6 +164,10 @@ def draft_study(
     for name, reason in find_leaks(first, trials, variables, include).items():
         left_out[name] = reason
         del variables[name]
+    follow_ups = [name for name, reason in left_out.items() if reason == FOLLOW_UP]
+    targets[outcome].remarks += filter(
+        None, [censoring_remark(columns[outcome], targets[outcome], columns, follow_ups)]
+    )
     suggest_renames(columns, variables, len(sites))
     remark_on_reading(first, trials, targets | variables, floor)
     draft = as_study()

@@ -24,6 +24,10 @@ _SHORTER = 0.4  # An AUC under this says that the events' times were cut short.
 _FEWEST = 5
 
 
+def looks_like_a_time(name: str) -> bool:
+    return bool(_ANY_TIME.fullmatch(spaced(name)))
+
+
 def timing(name: str, label: str, values: Floats, events: Floats | None) -> Literal["follow-up", "stay", ""]:
     """What a number's `name` and `label` say that it times. `events` is a binary outcome in the same rows."""
     texts = [spaced(name), spaced(label)]

@@ -9,7 +9,7 @@ from wardround.client.matching.guards import contradict
 from wardround.client.reading import Table
 from wardround.client.settings import SiteSettings
 from wardround.common.study.recipe import Recipe
-from wardround.common.study.variables import Variable
+from wardround.common.study.variables import SecondReading, Variable
 
 _APPLIED = {"exact": (), "stringent": ("exact", "stringent"), "flexible": ("exact", "stringent", "flexible")}
 _ID = Variable(type="number")
@@ -28,15 +28,21 @@ class Found:
 
 def find_columns(table: Table, recipe: Recipe, settings: SiteSettings, suggesting: bool) -> Found:
     """A column with a formula is read only if the steward names it, or if the table lacks what it is made from."""
-    columns = {name: c for name, c in recipe.columns.items() if not c.formula or settings.column(name).source}
+    twins = {name: column.of for name, column in recipe.columns.items() if isinstance(column, SecondReading)}
+    columns = {
+        name: column
+        for name, column in recipe.columns.items()
+        if name not in twins and (not column.formula or settings.column(name).source)
+    }
     with_id = {recipe.id: _ID} if recipe.id and not settings.id else {}
     assigned = assign(table, columns | with_id, settings)
     lost = recipe.lost_with([name for name in columns if name not in assigned], assigned)
     if ready := {name: recipe.columns[name] for name in lost if name not in columns}:
         taken = {source for source, _ in assigned.values()}
         assigned |= {name: own for name, own in assign(table, ready, settings).items() if own[0] not in taken}
+    assigned |= {name: assigned[first] for name, first in twins.items() if first in assigned}
     readings = {
-        name: read_column(table, assigned[name][0], name, column, settings)
+        name: read_column(table, assigned[name][0], twins.get(name, name), column, settings)
         for name, column in recipe.columns.items()
         if name in assigned
     }

@@ -11,32 +11,26 @@ from wardround.client.reading import Table
 from wardround.client.reading.redcap import find_visits
 from wardround.client.settings import SiteSettings
 from wardround.common.study.study import Study
-from wardround.common.study.variables import Target
+from wardround.common.study.variables import SecondReading, Target
 
 
 def blocking_faults(table: Table, study: Study, harmonized: Harmonized, settings: SiteSettings) -> list[str]:
     """The messages may quote cells."""
-    name = study.outcome.name
-    record = harmonized.columns[name]
-    needed = _needed(study, harmonized)
-    if kept := [column for column in (name, study.id, *needed) if column in withheld(settings)]:
+    needed, own = _needed(study, harmonized), _outcome_columns(study)
+    if kept := [column for column in (*own, study.id, *needed) if column in withheld(settings)]:
         return [
             f"{table.source} cannot take part without `{kept[0]}`, which the site's TOML withholds. "
             f'To take part, remove source = "" under [columns.{kept[0]}].'
         ]
+    record = harmonized.columns[study.outcome.name]
     if all(other.status == "absent" for other in harmonized.columns.values()) and not record.suggestion:
         return [stray_table(table.source)]
-    faults = [_lacks(table, harmonized, column, user) for column, user in needed.items() if column != name]
-    if record.status == "absent" and not study.outcome.formula:
-        hint = f" Is it `{record.suggestion}`?" if record.suggestion else ""
-        faults.append(f"{table.source} has no outcome column `{name}`.{hint} {_name_it(name)}")
-    elif record.status == "misfit":
-        seen = ", ".join(list(harmonized.readings[name].levels)[:8])
-        faults.append(
-            f"{table.source}: the outcome column `{record.source}` cannot be understood: {record.reason}"
-            f"{f' (its values are {seen})' if seen else ''}. {_outcome_cure(name, study.outcome)}"
-        )
-    elif _in_different_rows(study, harmonized):
+    faults = [_lacks(table, harmonized, column, user) for column, user in needed.items() if column not in own]
+    unusable = [
+        fault for name, column in own.items() if (fault := _unusable(table, harmonized, name, column))
+    ]
+    faults += unusable
+    if not unusable and _in_different_rows(study, harmonized):
         cure = (
             "Export only the event whose outcome counts, with the inputs' events"
             if find_visits(table)
@@ -56,6 +50,28 @@ def blocking_faults(table: Table, study: Study, harmonized: Harmonized, settings
     return faults + harmonized.cohort.faults
 
 
+def _outcome_columns(study: Study) -> dict[str, Target]:
+    columns = list(study.columns.items())
+    own = (columns[place] for place in study.places.spans[0].columns)
+    return {
+        name: each for name, each in own if isinstance(each, Target) and not isinstance(each, SecondReading)
+    }
+
+
+def _unusable(table: Table, harmonized: Harmonized, name: str, column: Target) -> str:
+    record = harmonized.columns[name]
+    if record.status == "absent" and not column.formula:
+        hint = f" Is it `{record.suggestion}`?" if record.suggestion else ""
+        return f"{table.source} has no outcome column `{name}`.{hint} {_name_it(name)}"
+    if record.status == "misfit":
+        seen = ", ".join(list(harmonized.readings[name].levels)[:8])
+        return (
+            f"{table.source}: the outcome column `{record.source}` cannot be understood: {record.reason}"
+            f"{f' (its values are {seen})' if seen else ''}. {_outcome_cure(name, column)}"
+        )
+    return ""
+
+
 def _needed(study: Study, harmonized: Harmonized) -> dict[str, str]:
     """The columns that the table lacks, and without which a rule or the outcome fails for every patient."""
     recipe = study.recipe
@@ -65,11 +81,14 @@ def _needed(study: Study, harmonized: Harmonized) -> dict[str, str]:
         blank = lost.keys() >= set(rule.columns)  # Then it would judge every patient alike.
         for name in sorted(lost.keys() & (rule.columns if blank else rule.essential_to_hold)):
             needed[lost[name]] = f"the rule `{text}`"
-    if study.outcome.formula and not harmonized.columns[study.outcome.name].source:
-        # Without a date of death, say, every patient would seem to have lived.
-        for name in recipe.behind([study.outcome.name]):
-            if lost.get(name) == name:
-                needed[name] = f"the outcome `{study.outcome.name}`"
+    for outcome, column in _outcome_columns(study).items():
+        if column.formula and not harmonized.columns[outcome].source:
+            # Without a date of death, say, every patient would seem to have lived.
+            needed |= {
+                name: f"the outcome `{outcome}`"
+                for name in recipe.behind([outcome])
+                if lost.get(name) == name
+            }
     return needed
 
 

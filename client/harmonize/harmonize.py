@@ -21,6 +21,7 @@ from wardround.common.protocol.records import Floats
 from wardround.common.study.recipe import Recipe
 from wardround.common.study.study import Study
 from wardround.common.study.variables import Target
+from wardround.common.survival.times import Span
 
 
 def harmonize(table: Table, study: Study, settings: SiteSettings) -> Harmonized:
@@ -70,11 +71,27 @@ def harmonize_columns(
         name: _record(name, recipe, found, read, cohort, lost, name in chosen_from) for name in recipe.columns
     }
     seen = list(recipe.seen or recipe.columns)
+    for span in recipe.timed:
+        _keep_whole_follow_up(span, seen, cohort.values, records)
     values = np.array([cohort.values[name] for name in seen])
     frame = pd.DataFrame(
         (values if cohort.kept.all() else values[:, cohort.kept]).T, columns=seen, copy=False
     )
     return Harmonized(frame, records, cohort, keys, id_source, id_source != named, found.readings, lost)
+
+
+def _keep_whole_follow_up(
+    span: Span, names: list[str], values: dict[str, Floats], records: dict[str, ColumnRecord]
+) -> None:
+    """A time without its event is no outcome, nor the reverse. An entry after the exit is impossible."""
+    if span.entry and span.time:
+        entry = names[span.entry]
+        late = values[entry] > values[names[span.time]]
+        values[entry] = np.where(late, np.nan, values[entry])
+        records[entry] = replace(records[entry], impossible=records[entry].impossible + int(late.sum()))
+    own = [names[place] for place in span.columns]
+    lacking = np.isnan([values[name] for name in own]).any(axis=0)
+    values |= {name: np.where(lacking, np.nan, values[name]) for name in own}
 
 
 def _protect_id(table: Table, recipe: Recipe, sources: dict[str, str], id: str | None) -> None:

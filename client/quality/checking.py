@@ -116,7 +116,7 @@ def _against_study(
         )
     located: list[Located] = []
     recipe = study.recipe
-    outcome = harmonized.values[study.outcome.name].to_numpy()
+    outcome = harmonized.values[study.outcome.predicted].to_numpy()
     for name, record in harmonized.columns.items():
         match = StudyColumn(name, table, recipe, harmonized, settings)
         report.mapping.append(match.as_row())
@@ -142,8 +142,8 @@ def _against_study(
 
 def _nothing_to_learn(table: Table, study: Study, harmonized: Harmonized) -> list[str]:
     filled = pd.Series({name: ~np.isnan(harmonized.cohort.values[name]).all() for name in study.columns})
-    if not filled[[study.outcome.name, *study.auxiliary]].any():
-        source = harmonized.columns[study.outcome.name].source or study.outcome.name
+    if not filled[[study.outcome.predicted, *study.auxiliary]].any():
+        source = harmonized.columns[study.outcome.predicted].source or study.outcome.predicted
         return [f"{table.source}: the outcome column `{source}` has no value. Export it with its values."]
     if not filled[list(study.variables)].any():
         return [
@@ -154,8 +154,8 @@ def _nothing_to_learn(table: Table, study: Study, harmonized: Harmonized) -> lis
 
 
 def _on_outcome(report: Report, table: Table, study: Study, harmonized: Harmonized) -> Iterator[Located]:
-    outcome = harmonized.values[study.outcome.name].to_numpy()
-    source = harmonized.columns[study.outcome.name].source or ""
+    outcome = harmonized.values[study.outcome.predicted].to_numpy()
+    source = harmonized.columns[study.outcome.predicted].source or ""
     rows, lacking = harmonized.cohort.rows[harmonized.cohort.kept], np.isnan(outcome)
     if visits := find_visits(table):  # A patient's other events need no outcome.
         lacking &= ~np.isin(visits.patients[rows], visits.patients[rows[~lacking]])

@@ -55,7 +55,7 @@ class OwnMetrics(RelayStep):
         least = _least_noise(rows, FIGURES + len(self.contrasts) - 1)
         # An AUC of 1 has no variance, and would give every outcome. So one pair of patients is always in doubt.
         sizes = np.bincount(rows.classes)
-        pair = (np.array(list(own)) == "auc") / max((sizes * (len(rows.y) - sizes)).max(), 1)
+        pair = np.isin(list(own), ["auc", "c_index"]) / max((sizes * (len(rows.y) - sizes)).max(), 1)
         values = blur(values, np.maximum(max(METRIC_NOISE, least) * np.sqrt(variances), pair))
         variances = blur(variances, VARIANCE_NOISE * variances)
         sums = blur(sums, max(SHARE_NOISE, least) * np.sqrt(squares))

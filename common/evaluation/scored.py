@@ -1,7 +1,7 @@
 """A site's test rows with their predictions, which never leave it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from wardround.common.privacy.patients import Patients
 from wardround.common.protocol.records import Flags, Floats, Ints, Record, Shared, added
 from wardround.common.protocol.rows import Part
 from wardround.common.study.comparators import ComparatorScale
+from wardround.common.survival.times import Times
 
 PREDICTED, ERROR, DISTANCE, OBSERVED = range(4)  # The scores of a regression.
 SUREST = 1e-6  # A published risk of 0 or 1 has no log odds.
@@ -46,6 +47,9 @@ class Scoring(Record):
     unit: float = 1  # in this unit.
     threshold: float | None = added(None)  # One for all folds, so that its point lies on the pooled curve.
     rival: Rival | None = added(None)
+    at: list[float] = added(
+        []
+    )  # Of a time to an event: the horizons, and then further times to give risks by.
 
 
 @dataclass
@@ -58,6 +62,10 @@ class Scored:
     subgroups: Flags  # (subgroups, rows). Each variable's last subgroup has its missing values.
     open: bool  # Whether the site has enough patients, in each class of a binary outcome, for figures of its own.
     floor: int = 1
+    # Of a time to an event. The predictions are then risks `at` some times, of which the first are the horizons.
+    times: Times = field(default_factory=Times.none)
+    at: Floats = field(default_factory=lambda: np.empty(0))
+    horizons: int = 0
 
     @property
     def classes(self) -> Ints:
@@ -81,6 +89,7 @@ class Scored:
             yield replace(
                 self,
                 y=self.y[rows],
+                times=self.times.take(rows),
                 patients=self.patients[rows],
                 predictions=self.predictions[:1, rows],
                 thresholds=self.thresholds[:1, rows],

@@ -10,7 +10,8 @@ import numpy as np
 
 from wardround.common.evaluation.calibration_line import CalibrationLine
 from wardround.common.evaluation.outline import Outline
-from wardround.common.protocol.records import Floats, Record
+from wardround.common.protocol.records import Floats, Record, added
+from wardround.common.survival.placements import Placements
 
 if TYPE_CHECKING:
     from wardround.common.evaluation.scored import Scored
@@ -34,6 +35,7 @@ class Reference(Record):
     outputs: dict[int, Outline] = {}  # Those with enough cases and controls.
     line: CalibrationLine | None = None
     centre: float = 0  # About a regression's mean outcome.
+    placements: Placements | None = added(None)  # Of a time to an event.
 
     def terms(self, rows: "Scored") -> Floats:
         """(summed metrics, rows), for the first run of `rows`."""

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 METRICS = {
+    "c_index": "C index",
+    "integrated_brier": "Integrated Brier score",
     "auc": "AUC",
     "average_precision": "Average precision",
     "accuracy": "Accuracy",
@@ -60,6 +62,9 @@ def event_in_words(outcome: Mapping[str, Any]) -> str:
     """From the keys of a study's [outcome], as in "status is dead or died"."""
     name, description = outcome["name"], outcome.get("description")
     values = outcome.get("positive") or outcome.get("levels")
+    if outcome.get("event"):
+        ended = event_in_words({"name": outcome["event"], "type": "binary", "positive": values})
+        return f"{description} (time until {ended})" if description else f"Time until {ended}"
     if outcome.get("formula"):
         detail = outcome["formula"]
     elif values:

@@ -82,14 +82,13 @@ class CalibrationSums(SumStep):
         for point in self.guesses.points:
             score = np.tensordot(point, design, 1)
             mean = outcome_type.mean(score)
-            residuals = patients.limit(outcome_type.derivatives(score, y)[0], layout.most_residual)
-            if (
-                outputs > 1
-            ):  # The softmax ties the classes together, and one row's residuals add up to 2 at most.
+            slopes, bends = outcome_type.derivatives(score, y)
+            residuals = patients.limit(slopes, layout.most_residual)
+            if outputs > 1:  # The softmax ties the classes together. A row's residuals add up to 2 at most.
                 sizes = np.abs(residuals).sum(axis=1, keepdims=True) + 1e-12
                 residuals *= patients.limit(sizes, 2 * layout.most_residual) / sizes
             gradient = np.tensordot(weights, residuals, 2)
-            curvature = counts * (mean if outputs > 1 else outcome_type.variance(mean))
+            curvature = counts * (mean if outputs > 1 else bends)
             derivatives = np.tensordot(weights * curvature, scores, ((1, 2), (1, 2)))
             if outputs > 1:
                 derivatives -= (weights * curvature).sum(axis=2) @ (scores * mean).sum(axis=2).T

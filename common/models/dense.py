@@ -140,7 +140,7 @@ def may_relay(rows: Rows, x: Floats, y: Floats, target: TargetScale) -> tuple[Fl
 
 def require_enough_patients(patients: float, encoding: Encoding, outcome: TargetScale) -> None:
     """Masks hide a site among the others, which is no help if all sites together are too small."""
-    rarer = patients * (1 - outcome.shares.max(initial=0))
+    rarer = patients * outcome.evidence
     if patients <= encoding.width or round(rarer) < DEFAULT_FLOOR:
         classes = f", {rarer:.0f} of them outside the commonest class," if outcome.shares.size else ""
         raise InputError(

@@ -9,7 +9,7 @@ from wardround.common.privacy.noise import noise_of
 from wardround.common.protocol.moves import Plan, Step
 from wardround.common.protocol.records import Floats, Record
 from wardround.common.protocol.rows import View
-from wardround.common.statistics.layout import Layout
+from wardround.common.statistics.layout import Layout, TargetScale
 from wardround.common.study.variables import Outcome, Settings, Variable
 
 
@@ -104,6 +104,8 @@ class Fit:
         None  # By variable and code, if the family knows better than the survey.
     )
     parameters: int | None = None  # For each output, if it has a fixed number.
+    outcome: TargetScale | None = None  # With its baseline hazard, if the family has fitted that itself.
+    hazards: dict[str, Any] | None = None  # What it says of them, as docs/run-folder.md has it.
 
 
 @dataclass(frozen=True)

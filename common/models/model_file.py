@@ -71,11 +71,9 @@ class Model(Record):
 
     @property
     def recipe(self) -> Recipe:
-        columns: dict[str, Variable | Target] = {
-            **self.variables,
-            self.outcome.name: self.outcome,
-            **self.sources,
-        }
+        columns: dict[str, Variable | Target] = {**self.variables, **self.sources}
+        for name, target in self.outcome.outcome_type.columns(self.outcome.name, self.outcome).items():
+            columns.setdefault(name, target)
         return Recipe(
             columns, self.inputs, self.matching, self.id if self.cohort.one_row else None, self.cohort
         )

@@ -1,5 +1,6 @@
 """A fitted model of any family, with what turns its scores into risks or values."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from wardround.common.models.family import Fitted
 from wardround.common.models.registry import family
 from wardround.common.protocol.records import Floats, Record, added
 from wardround.common.statistics.layout import TargetScale
+from wardround.common.survival.hazard import risks
 
 
 class Line(Record):
@@ -25,6 +27,7 @@ class Predictor(Record):
     unused: list[int]
     fitted: SerializeAsAny[Fitted]
     line: Line | None = added(None)
+    competing: "Predictor | None" = added(None)  # Of the events that rule out the outcome's own.
 
     @field_validator("fitted", mode="before")
     @classmethod
@@ -36,8 +39,11 @@ class Predictor(Record):
         scores = self.outcome.mean + self.outcome.spread * self.fitted.scores(self._seen(values))
         return self.line.intercept + self.line.slope * scores if self.line else scores
 
-    def predict(self, values: Floats) -> Floats:
-        """(rows, outputs): the risk, each class's probability, or the value."""
+    def predict(self, values: Floats, times: Sequence[float] = ()) -> Floats:
+        """(rows, outputs): the risk, each class's probability, or the value. Of a hazard, the risk by each time."""
+        if self.outcome.hazard:
+            causes = [self, self.competing] if self.competing else [self]
+            return risks([(each.outcome.baseline, each.scores(values)) for each in causes], times)
         return self.outcome.outcome_type.mean(self.scores(values))
 
     def contributions(self, values: Floats) -> Floats:

@@ -6,6 +6,7 @@ Scores are (rows, outputs), with any leading axes. `y` holds classes, or standar
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -19,7 +20,7 @@ from wardround.common.protocol.records import Flags, Floats, Ints
 if TYPE_CHECKING:  # These know their outcome type.
     from wardround.common.evaluation.scored import Scored
     from wardround.common.statistics.layout import Layout, TargetScale
-    from wardround.common.study.variables import Outcome, Target
+    from wardround.common.study.variables import Target
 
 MIN_CURVATURE = 1e-6
 
@@ -43,15 +44,37 @@ class OutcomeType(ABC):
     def has_events(self) -> bool:
         return self.report.has_events
 
-    def columns(self, outcome: Outcome) -> dict[str, Target]:
+    @property
+    def has_times(self) -> bool:
+        return self.report.has_times
+
+    def columns(self, name: str, target: Target) -> Mapping[str, Target]:
         """The columns that it spans. The first is what the model predicts."""
-        return {outcome.name: outcome}
+        return {name: target}
 
     # Loss and link
 
     loss_name: str  # A model family with losses of its own serves only the names that it knows.
     lightgbm_objective: str  # The nearest, for baselines and for testing virtual patients.
     most_curvature: float  # Of one row.
+    most_error: float = 1  # The same for its residual, where there are classes.
+    usual_label: float = 0
+
+    def given(self, shares: Floats) -> OutcomeType:
+        """With the bounds that suit a study in which each class has this share."""
+        return self
+
+    def evidence(self, shares: Floats) -> float:
+        """The share of patients from whom most is learned: those outside the commonest class."""
+        return float(1 - shares.max(initial=0))
+
+    def curvature(self, shares: Floats) -> float:
+        """Of one row's loss at the best constant score, for the output where it is largest."""
+        return float(self.variance(shares if len(shares) else self.start(shares)).max())
+
+    def exposure(self, y: Floats) -> Floats | float:
+        """What each row's `mean` is multiplied by."""
+        return 1
 
     def outputs(self, classes: int) -> int:
         """How many scores a model gives a patient."""

@@ -23,16 +23,17 @@ FLAT = 10  # The standard error from which a calibration slope says nothing, as 
 
 
 class Binary(Classification):
-    name = lightgbm_objective = value_type = "binary"
+    name: str = "binary"
+    lightgbm_objective = value_type = "binary"
     report = BUILT_IN[name]
-    keys = "positive", "negative"
+    keys: tuple[str, ...] = "positive", "negative"
     comparator_scales = "risk", "logit", "score"
     loss_name = "logistic"
-    metrics = (
+    metrics: tuple[str, ...] = (
         *("auc", "average_precision", "accuracy", "sensitivity", "specificity", "brier", "log_loss"),
         *("calibration_slope", "calibration_intercept", "det_score", "mean_risk", "event_rate"),
     )
-    summed = (
+    summed: tuple[str, ...] = (
         *("auc", "average_precision", "brier", "mean_risk", "accuracy", "sensitivity", "specificity"),
         *("log_loss", "calibration_slope", "calibration_intercept", "event_rate"),
     )

@@ -9,11 +9,14 @@ class ReportParts(NamedTuple):
     explanation: str  # and what it means. It may name the {unit} of count, and metrics, as {auc}.
     site_metric: str  # The one shown for each site and subgroup,
     subgroup_metrics: tuple[str, ...]  # and those in the subgroups' second table.
-    figure: Literal["risks", "classes", "residuals"]
+    figure: Literal["risks", "classes", "residuals", "horizons"]
     intervals: str  # How they were made. {resampled} names the metrics that have bootstrap intervals.
     score_scale: str = ""  # Of contributions, unless that is the outcome's unit.
     has_classes: bool = False
     has_events: bool = False  # Whether one class is the event, which sites count and a threshold calls.
+    has_times: bool = (
+        False  # Whether events have a time. Risks are then by a horizon, and no threshold calls them.
+    )
 
 
 BUILT_IN = {
@@ -29,6 +32,21 @@ BUILT_IN = {
         score_scale="log odds",
         has_classes=True,
         has_events=True,
+    ),
+    "survival": ReportParts(
+        description="time to an event",
+        headline="c_index",
+        explanation="In {c_index} of pairs, the {unit} who has the event first gets the higher risk.",
+        site_metric="c_index",
+        subgroup_metrics=("auc", "event_rate", "mean_risk"),
+        figure="horizons",
+        intervals="The C index is Harrell's, for the risk by the first horizon. The AUC and the Brier score at each "
+        "horizon were weighted by the inverse chance of being uncensored. The integrated Brier score runs from 0 to "
+        "the last horizon. The 95% intervals come from each patient's influence, and take the weights as known.",
+        score_scale="log hazard",
+        has_classes=True,
+        has_events=True,
+        has_times=True,
     ),
     "multiclass": ReportParts(
         description="{classes} classes",

@@ -29,6 +29,9 @@ from wardround.common.statistics.importance import ContributionSums
 from wardround.common.statistics.selection import CohortDigest, CohortSizes, Exclusions
 from wardround.common.statistics.survey import Histograms, Survey
 from wardround.common.study.study import Study
+from wardround.common.survival.baseline import ExpectedEvents
+from wardround.common.survival.life_table import FollowUpCounts
+from wardround.common.survival.tested import RankMoments, RiskGroupFollowUp, TestedFollowUp
 
 PROTOCOL = 3  # Raised whenever a site and a coordinator of different releases would misunderstand each other.
 RECORD = "wardround"  # The one ConfigRecord of a Flower message.
@@ -86,12 +89,15 @@ def allowed_steps(study: Study) -> dict[str, type[Step]]:
         RareBands,
         BandCounts,
     ]
+    steps += [FollowUpCounts] if any(target.event for target in study.targets.values()) else []
+    judging += [TestedFollowUp, RankMoments, RiskGroupFollowUp] if study.outcome.event else []
     if study.validation.scheme == "external":
         steps += [*judging, Recalibration]
     else:
         arms = study.arms() if study.comparison.arms else []
         kinds = sorted({study.model.kind, *(arm.study.model.kind for arm in arms)})
         steps += [CorrelatedPairs, MeasureFidelity, *(step for kind in kinds for step in family(kind).steps)]
+        steps += [ExpectedEvents] if study.outcome.event else []
         steps += [*judging, ContributionSums, UntaughtLevels]
     return {step.name(): step for step in steps}
 

@@ -12,6 +12,7 @@ from wardround.common.privacy.patients import Patients
 from wardround.common.protocol.records import Codes, Flags, Floats, Ints, Record, Shared, added, derive_seed
 from wardround.common.statistics.layout import Layout
 from wardround.common.study.variables import Augmentation
+from wardround.common.survival.times import Times
 
 T = TypeVar("T")
 
@@ -90,6 +91,7 @@ class Rows:
     parts: Ints  # Of each row, where the view has them `dealt`.
     secret: int  # Makes the site's random choices its own.
     site: str = ""
+    times: Times = field(default_factory=Times.none)  # Of a survival outcome.
     memo: dict[str, Any] = field(default_factory=dict)  # Only what a step could compute again.
 
     @property

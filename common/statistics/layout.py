@@ -6,9 +6,10 @@ import numpy as np
 
 from wardround.common.outcomes import outcome_type
 from wardround.common.outcomes.base import OutcomeType
-from wardround.common.protocol.records import Codes, Floats, Record, Shared
+from wardround.common.protocol.records import Codes, Floats, Record, Shared, added
 from wardround.common.statistics.groups import Groups, group_starts
 from wardround.common.study.variables import OutcomeTypeName
+from wardround.common.survival.hazard import Hazard
 
 MAX_BINS = 63
 LEAST_REACH, MOST_REACH = 2, 8  # In standard deviations; see `Layout.reach`.
@@ -63,10 +64,20 @@ class TargetScale(Record):
     mean: float
     spread: float
     shares: Floats  # Of each class, never quite 0; empty for regression.
+    hazard: Hazard | None = added(None)  # Of a time to an event.
 
     @cached_property
     def outcome_type(self) -> OutcomeType:
-        return outcome_type(self.task)
+        return outcome_type(self.task).given(self.shares)
+
+    @property
+    def baseline(self) -> Hazard:
+        assert self.hazard
+        return self.hazard
+
+    @property
+    def evidence(self) -> float:
+        return self.outcome_type.evidence(self.shares)
 
     @property
     def outputs(self) -> int:
@@ -74,8 +85,7 @@ class TargetScale(Record):
 
     @property
     def curvature(self) -> float:
-        """Of one row's loss at the best constant score, for the output where it is largest."""
-        return float(self.outcome_type.variance(self.shares if len(self.shares) else self.start).max())
+        return self.outcome_type.curvature(self.shares)
 
     @property
     def start(self) -> Floats:
@@ -114,11 +124,12 @@ class Layout(Record):
     @property
     def most_losses(self) -> float:
         """For how many rows one patient counts in a sum of losses, to which the rarer classes add most."""
-        return self.most_residual if self.outcome.outcome_type.has_classes else self.most_rows
+        own = self.outcome.outcome_type
+        return self.most_residual / own.most_error if own.has_classes else self.most_rows
 
     def reach(self, rows: float) -> float:
         """Up to how many standard deviations a value weighs a residual. More rows can bear more noise."""
-        rarer = rows * (1 - self.outcome.shares.max(initial=0))
+        rarer = rows * self.outcome.evidence
         return float(min(max(rarer**0.5 / self.most_residual / 4, LEAST_REACH), MOST_REACH))
 
     def groups(self, variable: int) -> Groups:

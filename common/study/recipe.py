@@ -11,6 +11,7 @@ from wardround.common.formulas.kinds import apply, joined, nearest
 from wardround.common.formulas.parsing import Parser
 from wardround.common.formulas.terms import Term
 from wardround.common.study.variables import Cohort, Column, Target, Variable
+from wardround.common.survival.times import Span
 
 MAX_FORMULAS = 200
 _TAKEN = {
@@ -34,8 +35,9 @@ class Recipe:
     id: str | None = None  # The patient column, which is read and never seen.
     cohort: Cohort = Cohort()  # noqa: RUF009  It is frozen.
     split: tuple[str, float | str] | None = (
-        None  # In a temporal validation: a column, and where its test period starts.
+        None  # Of a temporal validation: a column, and its first test value.
     )
+    timed: Sequence[Span] = ()  # The survival targets, among the `seen` columns.
 
     def check(self) -> None:
         """Raise ValueError for the first mistake."""
@@ -122,7 +124,9 @@ class Recipe:
         targets = [name for name, column in self.columns.items() if isinstance(column, Target)]
         why = "which is not known when the prediction is made"
         # A rule may read the outcome, and one target another.
-        hidden = targets[1:] if declared is None else targets if isinstance(declared, Variable) else []
+        own = [span.columns for span in self.timed if self.seen[span.label] == targets[0]]
+        outcome = len(own[0]) if own else 1
+        hidden = targets[outcome:] if declared is None else targets if isinstance(declared, Variable) else []
         forbidden = ChainMap(dict.fromkeys(hidden, why), {self.id or "": "which identifies the patient"})
         try:
             return Parser(text, self.columns, forbidden).parse(declared)

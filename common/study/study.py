@@ -29,6 +29,7 @@ from wardround.common.study.variables import (
     Target,
     Variable,
 )
+from wardround.common.survival.times import Span
 
 MAX_VARIABLES = 5_000
 DEFAULT_ARMS = ("real", "real+virtual", "virtual", "real+bootstrap")
@@ -90,9 +91,8 @@ class Places(NamedTuple):
     """Where each role stands among `Study.columns`."""
 
     inputs: slice
-    outcome: slice
-    auxiliary: slice
     predicted: int  # The outcome's first column.
+    spans: list[Span]  # Of the outcome, and of each auxiliary target.
 
     @property
     def targets(self) -> slice:
@@ -146,7 +146,16 @@ class Study(Settings):
 
     @model_validator(mode="after")
     def _columns_have_one_role(self) -> Self:
-        names = [*self.variables, self.outcome.name, *self.auxiliary, *self.sources, *filter(None, [self.id])]
+        linked = [name for target in self.targets.values() for name in (target.event, target.entry) if name]
+        sources = [name for name in self.sources if name not in linked]  # Those say more of such a column.
+        names = [
+            *self.variables,
+            self.outcome.name,
+            *self.auxiliary,
+            *linked,
+            *sources,
+            *filter(None, [self.id]),
+        ]
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(
                 f"`{twice[0]}` has two roles among inputs, sources, outcome, auxiliary targets and id. Keep one."
@@ -193,6 +202,10 @@ class Study(Settings):
     def _model_fits_outcome(self) -> Self:
         self.model.check([target.outcome_type for target in (self.outcome, *self.auxiliary.values())])
         self.model.check_variables(self.variables)
+        if self.outcome.event and self.validation.threshold:
+            raise ValueError(
+                "a survival outcome has no `validation.threshold`. Remove it; net benefit covers them all."
+            )
         return self
 
     @model_validator(mode="after")
@@ -227,23 +240,38 @@ class Study(Settings):
     @property
     def columns(self) -> dict[str, Variable | Target]:
         """Inputs, then the outcome, then auxiliary targets: the order of a harmonized table."""
-        return {**self.variables, **self.outcome.outcome_type.columns(self.outcome), **self.auxiliary}
+        found: dict[str, Variable | Target] = dict(self.variables)
+        for name, target in self.targets.items():
+            found |= target.outcome_type.columns(name, target)
+        for name in found.keys() & self.sources.keys() - self.targets.keys() - self.variables.keys():
+            found[name] = found[name].model_copy(update=self.sources[name].how_it_is_found)
+        return found
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        return {self.outcome.name: self.outcome, **self.auxiliary}
 
     @property
     def recipe(self) -> Recipe:
-        columns, validation = self.columns | self.sources, self.validation
+        columns, validation = self.columns, self.validation
+        columns |= {name: source for name, source in self.sources.items() if name not in columns}
         columns |= {name: each.column for name, each in self.comparators.items() if name not in columns}
         split = (
             None
             if validation.split is None
             else (validation.time or self.cohort.time or "", validation.split)
         )
-        return Recipe(columns, list(self.columns), self.harmonization.matching, self.id, self.cohort, split)
+        seen, timed = list(self.columns), [span for span in self.places.spans if span.time]
+        return Recipe(columns, seen, self.harmonization.matching, self.id, self.cohort, split, timed)
 
     @property
     def places(self) -> Places:
-        first, end = len(self.variables), len(self.columns) - len(self.auxiliary)
-        return Places(slice(first), slice(first, end), slice(end, None), first)
+        spans, first = [], len(self.variables)
+        for name, target in self.targets.items():
+            keys = ["label", *(key for key in ("event", "competing", "entry") if getattr(target, key))]
+            spans.append(Span(**{key.replace("event", "time"): first + i for i, key in enumerate(keys)}))
+            first += len(target.outcome_type.columns(name, target))
+        return Places(slice(len(self.variables)), len(self.variables), spans)
 
     @property
     def floor(self) -> int:

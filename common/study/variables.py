@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 DEFAULT_FLOOR = 5
 MAX_LEVELS = 200
 MAX_RULES = 50
+MAX_HORIZONS = 5
 _YES = frozenset(["1", "true", "yes"])
 
 
@@ -111,7 +112,7 @@ class Column(Settings):
             raise ValueError("a level appears twice in `levels`. Remove one.")
         if strays := set(self.level_aliases) - set(self.levels):
             raise ValueError(f"`level_aliases` names {sorted(strays)}. Add them to `levels`.")
-        if self.take == "mean" and self.value_type != "number":
+        if self.take == "mean" and self.value_type != "number" and self.type != "survival":
             raise ValueError('only a number has a mean. Choose another `take`, such as "max" or "first".')
         if self.take in ("min", "max") and not self.has_order:
             raise ValueError(f"its levels have no order, so none is the {self.take}. Choose another `take`.")
@@ -143,6 +144,14 @@ class Variable(Column):
         return self.ordered or self.type != "category"
 
     @property
+    def how_it_is_found(self) -> dict[str, object]:
+        """For a source that is also the `event` or the `entry` of a survival target."""
+        return {
+            key: getattr(self, key)
+            for key in ("description", "aliases", "missing", "formula", "take", "window")
+        }
+
+    @property
     def unordered_levels(self) -> int:
         """How many levels a model tells apart. It takes ordered ones as a number, their rank."""
         return 0 if self.ordered and len(self.levels) > 2 else len(self.labels)
@@ -168,6 +177,31 @@ class Target(Column):
     type: OutcomeTypeName
     positive: list[Label] = Field([], description="The values that count as an event.")
     negative: list[Label] = Field([], description="The values that count as none; others become missing.")
+    # Of a time to an event, whose own column is the time.
+    event: str = added("")
+    competing: list[Label] = added([])
+    entry: str = added("")
+    horizons: list[float] = added([], max_length=MAX_HORIZONS)
+
+    @model_validator(mode="after")
+    def _follow_up_is_described(self) -> Self:
+        if "event" not in self.outcome_type.keys:
+            if self.event or self.competing or self.entry or self.horizons:
+                raise ValueError('`event`, `competing`, `entry` and `horizons` need type = "survival".')
+            return self
+        if not self.event:
+            raise ValueError("a survival target needs `event`: the column that says how the follow-up ended.")
+        if self.horizons != sorted(set(self.horizons)) or min(self.horizons, default=1) <= 0:
+            raise ValueError("write `horizons` as rising times above 0, such as [365, 1825].")
+        if self.competing and not (self.positive and self.negative):
+            raise ValueError(
+                "with `competing` values, also list the `positive` and the `negative` (censored) ones."
+            )
+        if both := set(self.competing) & {*self.positive, *self.negative}:
+            raise ValueError(
+                f"{sorted(both)} is `competing`, and also `positive` or `negative`. Keep it in one."
+            )
+        return self
 
     @model_validator(mode="after")
     def _values_fit_type(self) -> Self:
@@ -180,7 +214,11 @@ class Target(Column):
             raise ValueError("only a binary target has `positive` and `negative`. Remove them.")
         if both := set(self.positive) & set(self.negative):
             raise ValueError(f"{sorted(both)} is both `positive` and `negative`. Keep it in one.")
-        if self.formula and not (set(self.positive) <= _YES and _YES.isdisjoint(self.negative)):
+        if (
+            self.formula
+            and not self.event
+            and not (set(self.positive) <= _YES and _YES.isdisjoint(self.negative))
+        ):
             raise ValueError("a `formula` says itself who has the event. Remove `positive` and `negative`.")
         return self
 
@@ -198,8 +236,27 @@ class Target(Column):
         return self.outcome_type.outputs(len(self.labels))
 
 
+class SecondReading(Target):
+    """Another meaning in the cells of the column `of`."""
+
+    of: str
+
+
 class Outcome(Target):
     name: str
+
+    @model_validator(mode="after")
+    def _has_horizons(self) -> Self:
+        if self.event and not self.horizons:
+            raise ValueError(
+                "a survival outcome needs `horizons`: the times by which to give the risk, such as [365]."
+            )
+        return self
+
+    @property
+    def predicted(self) -> str:
+        """The column whose values are counted as its classes or events."""
+        return self.event or self.name
 
 
 class Augmentation(Settings):

@@ -30,7 +30,7 @@ def calibration_bands(
     floor = setup.floor
     noise = noise_of(len(setup.views))
     scores = [own[outcome.outcome_type.calibration_score] for own in outlines]
-    edges = np.array([_edges(each, uplift * (floor + SPARE)) for each in scores])
+    edges = np.array([band_edges(each, uplift * (floor + SPARE)) for each in scores])
     sides = len(bounds)
     if not outcome.outcome_type.has_classes:
         reach = max(np.abs(own[ERROR].ends).max() for own in outlines)
@@ -44,16 +44,16 @@ def calibration_bands(
     return [_bands(outcome, *run, (uplift * noise * bounds) ** 2) for run in runs]
 
 
-def _edges(scores: Outline, least: float) -> Floats:
-    """Deciles, without those that would leave a band short of either class."""
+def band_edges(scores: Outline, least: float, bands: int = BANDS) -> Floats:
+    """Of equal bands, without those that would leave a band short of either class."""
     edges: list[float] = []
     before, total = np.zeros(len(scores.counts)), scores.counts.sum(axis=1)
-    deciles = scores.snapped(scores.quantile(np.arange(1, BANDS) / BANDS), 0)
-    for edge, upto in zip(deciles, scores.upto(deciles).T, strict=True):
+    cuts = scores.snapped(scores.quantile(np.arange(1, bands) / bands), 0)
+    for edge, upto in zip(cuts, scores.upto(cuts).T, strict=True):
         if min(*(upto - before), *(total - upto)) >= least:
             edges.append(edge)
             before = upto
-    return np.pad(edges, (0, BANDS - 1 - len(edges)), constant_values=BEYOND)
+    return np.pad(edges, (0, bands - 1 - len(edges)), constant_values=BEYOND)
 
 
 def _bands(

@@ -14,15 +14,15 @@ from wardround.common.protocol.rows import Whole
 from wardround.common.statistics.characteristics import RareLevels
 from wardround.common.statistics.layout import moments
 from wardround.common.study.study import Study
+from wardround.server.evaluation.classes import Evaluation
 from wardround.server.evaluation.comparison import NO_DIRECTION, verdict_on
 from wardround.server.evaluation.metrics import estimates
-from wardround.server.evaluation.plan import Evaluation
 from wardround.server.evaluation.setup import EvaluationSetup
 from wardround.server.results.file import Json
 from wardround.server.study.folds import Design
 from wardround.server.study.survey import survey
 
-BY_ORDER = ("auc", "average_precision")  # All that a bare score has.
+BY_ORDER = ("auc", "average_precision", "c_index")  # All that a bare score has.
 UNPAIRED = ("calibration_slope", "calibration_intercept", "det_score")  # Neither higher nor lower is better.
 
 
@@ -68,7 +68,9 @@ def beside(setup: EvaluationSetup, sighted: Sighted) -> EvaluationSetup:
     values = np.where(np.arange(len(ours)) % 2, sighted.values[::-1][ranks], sighted.values[ranks])
     theirs = (sighted.rival.predictions(values) - view.centre) / view.unit
     examples = replace(
-        setup.examples, predictions=np.array([ours, theirs]), thresholds=setup.examples.thresholds[[0, 0]]
+        setup.examples,
+        predictions=np.array(np.broadcast_arrays(ours, theirs)),
+        thresholds=setup.examples.thresholds[[0, 0]],
     )
     return replace(
         setup,
@@ -92,8 +94,15 @@ def comparator_results(
     outcome, same = evaluation.outcome, sighted.complete and bool(whole.references)
     base, by_order = whole if same else evaluation, sighted.rival.scale == "score"
     ours = estimates(base.contrasts[0], outcome, base.counts[0])
-    theirs = estimates(evaluation.contrasts[1], outcome, evaluation.counts[0])
-    names = [n for n in theirs if n in ours and n != "event_rate" and (n in BY_ORDER or not by_order)]
+    shared = {
+        n: own for n, own in base.contrasts[0].items() if n in ("mean", "scatter")
+    }  # Of the outcome alone.
+    theirs = estimates(evaluation.contrasts[1] | shared, outcome, evaluation.counts[0])
+    names = [
+        n
+        for n in theirs
+        if n in ours and n not in ("event_rate", "integrated_brier") and (n in BY_ORDER or not by_order)
+    ]
     # The paired terms give the variance, in the form of the metric that they are a difference of.
     paired = {
         n: own._replace(variance=evaluation.contrasts[2][n].variance)

@@ -9,15 +9,15 @@ import numpy as np
 from wardround.common.evaluation.det import det_score, resampled
 from wardround.common.evaluation.intervals import Estimate, interval
 from wardround.common.evaluation.terms import SummedMetric
-from wardround.common.io.formatting import number
+from wardround.common.io.formatting import METRICS, number
 from wardround.common.protocol.records import Floats
 from wardround.common.study.study import Arm
+from wardround.server.evaluation.classes import Evaluation
 from wardround.server.evaluation.metrics import estimates
-from wardround.server.evaluation.plan import Evaluation
 from wardround.server.results.file import Json
 
 POWER_Z = 0.8416  # For 80% power.
-LOWER_IS_BETTER = {"mse", "brier", "log_loss", "det_score"}
+LOWER_IS_BETTER = {"mse", "brier", "integrated_brier", "log_loss", "det_score"}
 NO_DIRECTION = {"bias", "mean_risk", "event_rate"}
 
 Named = dict[str, Estimate]
@@ -153,7 +153,7 @@ def _verdict(arm: str, reference: str, metric: str, difference: Json | None) -> 
         "+" * (difference[key] > 0) + number(difference[key]) for key in ("value", "low", "high")
     )
     sentence = (
-        f"{arm} against {reference}: {difference['verdict']} ({metric.upper()} {value}, {low} to {high})."
+        f"{arm} against {reference}: {difference['verdict']} ({METRICS[metric]} {value}, {low} to {high})."
     )
     if difference["detectable"]:
         sentence += f" This study could have seen a difference of {number(difference['detectable'])}."

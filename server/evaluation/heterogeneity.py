@@ -16,13 +16,13 @@ def summarize(metric: str, sites: list[Estimate]) -> dict[str, Any] | None:
     from scipy.special import expit, logit, stdtrit
 
     scales: dict[str, tuple[Scale, Scale, Scale]] = {  # There, its slope, and back.
-        "auc": (logit, lambda x: 1 / (x * (1 - x)), expit),
+        **dict.fromkeys(("auc", "c_index"), (logit, lambda x: 1 / (x * (1 - x)), expit)),
         **dict.fromkeys(("ratio", "mse"), (np.log, lambda x: 1 / x, np.exp)),
         "r2": (lambda x: -np.log(1 - x), lambda x: 1 / (1 - x), lambda y: 1 - np.exp(-y)),
         "bias": (lambda x: x, np.ones_like, lambda y: y),
     }
     there, slope, back = scales[metric]
-    usable = [_off_the_ends(site) if metric == "auc" else site for site in sites]
+    usable = [_off_the_ends(site) if there is logit else site for site in sites]
     values, variances = np.reshape([site[:2] for site in usable], (-1, 2)).T
     with np.errstate(all="ignore"):
         effects, variances = there(values), variances * slope(values) ** 2

@@ -6,12 +6,12 @@ from wardround.common.evaluation.intervals import Estimate, Interval, IntervalKi
 from wardround.common.evaluation.terms import SummedMetrics
 from wardround.common.protocol.records import Floats
 from wardround.common.statistics.layout import TargetScale
-from wardround.server.evaluation.plan import Evaluation
+from wardround.server.evaluation.classes import Evaluation
 
 KINDS: dict[str, IntervalKind] = {
-    **dict.fromkeys(["auc", "average_precision"], "auc"),
+    **dict.fromkeys(["auc", "average_precision", "c_index"], "auc"),
     **dict.fromkeys(["accuracy", "sensitivity", "specificity", "balanced_accuracy", "event_rate"], "share"),
-    **dict.fromkeys(["brier", "log_loss", "mse", "mean_risk"], "positive"),
+    **dict.fromkeys(["brier", "integrated_brier", "log_loss", "mse", "mean_risk"], "positive"),
 }
 UNITS = {"mse": 2, "bias": 1}  # The power of the outcome's unit.
 

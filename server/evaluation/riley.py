@@ -54,6 +54,19 @@ def binary(parameters: int, r2: float, rate: float) -> Needs:
     }
 
 
+def survival(parameters: int, events: float, risk: float) -> Needs:
+    """`events` is their number for each patient, and `risk` that by the horizon."""
+    highest = 1 - exp(2 * (events * log(events) - events))
+    r2 = ASSUMED_SHARE * highest
+    return {
+        OVERFITTING: _for_shrinkage(parameters, r2, SHRINKAGE),
+        APPARENT_FIT: _for_shrinkage(parameters, r2, r2 / (r2 + OPTIMISM * highest)),
+        "The overall risk to within 0.05, if none were censored": ceil(
+            (1.96 / MARGIN) ** 2 * risk * (1 - risk)
+        ),
+    }
+
+
 def multiclass(parameters: int, shares: Sequence[float]) -> Needs:
     """Each pair of classes is a logistic model of its own."""
     pairs = [

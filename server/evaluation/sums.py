@@ -21,12 +21,16 @@ BY_THRESHOLD = ("accuracy", "sensitivity", "specificity", "balanced_accuracy")
 
 
 def add_up(
-    setup: EvaluationSetup, references: list[Reference | None], outlines: list[Outline], uplift: float
+    setup: EvaluationSetup,
+    references: list[Reference | None],
+    examples: Scored,
+    scores: Outline,
+    uplift: float,
 ) -> Plan[tuple[list[SummedMetrics], dict[str, SiteScores]]]:
-    """The measures of each contrast and each subgroup, and the sites' own figures."""
+    """The measures of each contrast and each subgroup, and the sites' own figures. The `examples` bound the terms."""
     views, contrasts = setup.views, setup.contrasts
     runs, names = contrasts.shape[1], setup.examples.outcome_type.summed
-    bounds = _bounds(_extremes(setup.examples, outlines, len(references) - runs), references, contrasts)
+    bounds = _bounds(examples, references, contrasts)
     bounds *= setup.layout.most_losses * uplift
     step = MetricSums(references=references, contrasts=contrasts, bounds=bounds)
     own = OwnMetrics(
@@ -47,7 +51,7 @@ def add_up(
     if sites:
         shares = np.sum([reply.shares for reply in sites.values()], axis=0)
         at = np.nonzero(given_openly(*shares.shape[:2]))
-        hidden = _hidden_shares(setup, sites, outlines[0])[at[1]]
+        hidden = _hidden_shares(setup, sites, scores)[at[1]]
         moved[at], variances[at], noise[at] = _with_the_rest(
             shares[at], rest[at] * scale[at], noise[at], hidden
         )
@@ -77,7 +81,7 @@ def _hidden_shares(setup: EvaluationSetup, sites: Collection[str], scores: Outli
     rarer = scores.counts.sum(axis=1).min()
     of_rarer = min(len(hidden) * setup.floor / 2 / rarer, of_rows)
     ranked = of_rarer + (of_rows - of_rarer) * rarer / scores.counts.sum()
-    return np.where(np.isin(names, ["auc", "average_precision"]), ranked, of_rows)
+    return np.where(np.isin(names, ["auc", "average_precision", "c_index"]), ranked, of_rows)
 
 
 def _with_the_rest(
@@ -100,7 +104,7 @@ def _with_the_rest(
     )
 
 
-def _extremes(examples: Scored, outlines: list[Outline], subgroups: int) -> Scored:
+def extremes(examples: Scored, outlines: list[Outline], subgroups: int) -> Scored:
     """The examples with each outcome, and two more at the ends of the real scores."""
     predictions, y = examples.outcome_type.extremes(examples.predictions, outlines)
     count = predictions.shape[1]

@@ -10,14 +10,15 @@ from wardround.common.evaluation.curves import curves, through
 from wardround.common.privacy.floor import Size
 from wardround.common.protocol.messages import allowed_steps
 from wardround.common.statistics.fidelity import pool
+from wardround.server.evaluation.classes import Evaluation
 from wardround.server.evaluation.comparators import comparator_results
 from wardround.server.evaluation.comparison import compare
 from wardround.server.evaluation.metrics import class_auc, estimates, pooled_metrics
-from wardround.server.evaluation.plan import Evaluation
 from wardround.server.protocol.transport import Traffic
 from wardround.server.results.file import FORMAT, Json
 from wardround.server.results.sample_size import sample_size
 from wardround.server.results.site_results import site_results
+from wardround.server.results.survival import follow_up, horizons
 from wardround.server.results.table_one import summary, table_one
 from wardround.server.results.warnings import attention
 from wardround.server.study.findings import Findings
@@ -50,6 +51,9 @@ def results(found: Findings, traffic: dict[str, Traffic], rounds: int, engine: s
         "definitions": study.recipe.cohort_in_words(),
         "coefficients": saved.fit.coefficients,
         "contrasts": saved.fit.contrasts,
+        "hazards": saved.fit.hazards,
+        "follow_up": follow_up(found),
+        "horizons": horizons(found, found.evaluation) if found.evaluation else [],
         "recalibration": _recalibration(found),
         "comparators": {},
         "metrics": {},
@@ -106,7 +110,7 @@ def _evaluated(found: Findings, evaluation: Evaluation) -> Json:
     if judged:
         content["curves"] = {"calibration": evaluation.bands[0]}
         content["curves"] |= evaluation.outcome.outcome_type.curves(evaluation.outlines[0])
-        if "roc" in content["curves"]:
+        if "sensitivity" in content["metrics"]:
             hits = (content["metrics"][name]["value"] for name in ("sensitivity", "specificity"))
             content["curves"]["roc"] = through(content["curves"]["roc"], *hits)
         if found.study.outcome.levels:

@@ -46,8 +46,15 @@ def _with_later_keys(results: Json) -> Json:
     for site in results["sites"]:
         counts = {key: site[key] for key in ("rows", "patients", "events", "approximate")}
         site.setdefault("tested", counts if site["metrics"] or site["metrics_hidden"] else None)
-    later: Json = {"definitions": [], "coefficients": [], "contrasts": [], "comparators": {}, "table_one": {}}
-    later |= dict.fromkeys(["calibration_by_site", "recalibration", "sample_size"])
+    later: Json = {
+        "definitions": [],
+        "coefficients": [],
+        "contrasts": [],
+        "comparators": {},
+        "table_one": {},
+        "horizons": [],
+    }
+    later |= dict.fromkeys(["calibration_by_site", "recalibration", "sample_size", "follow_up", "hazards"])
     return later | results | {"flow": {"assessed": assessed, "criteria": []} | flow}
 
 

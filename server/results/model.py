@@ -11,7 +11,11 @@ def saved_model(found: Findings, results: Json) -> Model:
     study = found.study
     if found.model and found.updated:
         threshold = found.updated.threshold and (study.validation.threshold or found.event_rate)
-        return found.model.replace(format=2, predictor=found.updated.replace(threshold=threshold))
+        before = found.model.development
+        after = before and before | {"sites": [*before.get("sites", []), *found.design.sites]}
+        return found.model.replace(
+            format=2, predictor=found.updated.replace(threshold=threshold), development=after
+        )
     sites = found.design.sites
     return found.model or Model(
         format=2,
@@ -31,5 +35,5 @@ def saved_model(found: Findings, results: Json) -> Model:
         subgroups=study.subgroups,
         about=study.about,
         trust_scale=study.harmonization.trust_scale,
-        development=development(found, results),
+        development=development(found, results) | {"sites": list(found.saved.fold.train)},
     )

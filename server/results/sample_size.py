@@ -1,7 +1,9 @@
 """Whether the study, as it ran, had enough patients."""
 
+import numpy as np
+
 from wardround.common.evaluation.intervals import Z
-from wardround.common.io.formatting import counted, number
+from wardround.common.io.formatting import counted, number, percent
 from wardround.server.evaluation import riley
 from wardround.server.results.file import Json
 from wardround.server.study.findings import Findings
@@ -47,6 +49,13 @@ def _to_develop(found: Findings, results: Json) -> tuple[riley.Needs, str, Json]
             f"{basis}, assuming 15% of the highest possible R².{caution}",
             {"parameters": parameters},
         )
+    if results["follow_up"]:
+        rate, curve = found.event_rate, results["follow_up"]["curve"]
+        risk = float(np.interp(found.study.outcome.horizons[0], curve["time"], curve["value"]))
+        basis += (
+            f" and an event in {percent(rate)} of patients, assuming 15% of the highest possible R².{caution}"
+        )
+        return riley.survival(parameters, rate, risk), basis, {"parameters": parameters}
     if outcome.outcome_type.has_events:
         rate, auc = found.event_rate, _value(results, "auc") or 0
         r2 = riley.ASSUMED_SHARE * riley.highest_r2([rate, 1 - rate])
@@ -76,7 +85,7 @@ def _to_validate(results: Json, patients: int) -> tuple[riley.Needs, str, Json]:
         return riley.continuous_validation(min(max(r2, WEAKEST_R2), 1)), basis, {}
     if not (auc and rate):
         return {}, "", {}
-    needs, slope = riley.binary_validation(auc, rate), results["metrics"]["calibration_slope"]
-    if slope["value"] is not None:
+    needs, slope = riley.binary_validation(auc, rate), results["metrics"].get("calibration_slope", {})
+    if slope.get("value") is not None:
         needs |= riley.slope_validation(patients, (slope["high"] - slope["low"]) / (2 * Z))
     return needs, basis, {}

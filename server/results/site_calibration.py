@@ -20,8 +20,14 @@ def calibration_by_site(
     found = {}
     for site in known:
         own = metrics[site["name"]]
-        if "mean_risk" in own and site["tested"]["events"]:
-            found[site["name"]] = _ratio(site["tested"], own["mean_risk"].value, sure)
+        if "event_rate" in own:  # Of a time to an event, whose censored patients count for less.
+            rate, variance = min(max(own["event_rate"].value, 0.001), 0.999), own["event_rate"].variance
+            found[site["name"]] = _ratio(
+                rate, rate * (1 - rate) / (variance + 1e-12), own["mean_risk"].value, sure
+            )
+        elif "mean_risk" in own and (tested := site["tested"])["events"]:
+            rate = min(tested["events"] / tested["rows"], 0.999)
+            found[site["name"]] = _ratio(rate, tested["patients"], own["mean_risk"].value, sure)
         elif "bias" in own:
             found[site["name"]] = _mean_error(own["bias"], own["mse"].value, observed[site["name"]], sure)
     if not found:
@@ -36,14 +42,12 @@ def calibration_by_site(
     }
 
 
-def _ratio(tested: Json, risk: float, sure: float) -> tuple[Estimate, Json]:
+def _ratio(rate: float, patients: float, risk: float, sure: float) -> tuple[Estimate, Json]:
     """The interval takes each patient once, however many rows they have."""
-    rate, risk = min(tested["events"] / tested["rows"], 0.999), min(max(risk, 1e-4), 1 - 1e-4)
-    variance = rate * (1 - rate) / tested["patients"]
+    risk = min(max(risk, 1e-4), 1 - 1e-4)
+    variance = rate * (1 - rate) / patients
     gap = log(risk / (1 - risk)) - log(rate / (1 - rate))
-    is_off = abs(gap) > LOG_ODDS_MARGIN and abs(risk - rate) > sure * sqrt(
-        risk * (1 - risk) / tested["patients"]
-    )
+    is_off = abs(gap) > LOG_ODDS_MARGIN and abs(risk - rate) > sure * sqrt(risk * (1 - risk) / patients)
     entry = {"observed": rate, "expected": risk, "verdict": _verdict(gap) if is_off else None}
     return Estimate(rate / risk, variance / risk**2, "positive"), entry
 

@@ -138,8 +138,9 @@ def _at_site(found: Findings, site: Json) -> Json:
                 label: count and min(count, site["rows"])
                 for label, count in zip(variable.labels, counts, strict=True)
             }
-            entry["rows"] = entry["rows"] and max(
-                entry["rows"], *(count or 0 for count in entry["levels"].values())
+            shown = sum(filter(None, entry["levels"].values()))
+            entry["rows"] = entry["rows"] and (
+                max(entry["rows"], shown) if None in entry["levels"].values() else shown
             )
         variables[name] = entry
     events = {"events": site["events"]} if found.study.outcome.outcome_type.has_events else {}

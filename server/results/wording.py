@@ -98,6 +98,10 @@ def tested_events(results: Json) -> str:
     return rough + counted(tested["events"], "event")
 
 
+def duration(time: float, results: Json) -> str:
+    return f"{time:,.12g} {results['study']['outcome']['unit']}".strip()
+
+
 def described(name: str, column: Json) -> str:
     """A variable or outcome as a reader knows it."""
     return f"{name} ({column['unit']})" if column["unit"] else name

@@ -14,7 +14,9 @@ from wardround.common.statistics.groups import Groups
 from wardround.common.statistics.layout import Grid, Layout, TargetScale, cut_points, moments, scale_of
 from wardround.common.study.study import Arm, Study
 from wardround.common.study.variables import Target
+from wardround.common.survival.times import COMPETING, EVENT
 from wardround.server.study.folds import Design, Fold
+from wardround.server.study.follow_up import FollowUp, follow_up, require_horizons
 from wardround.server.study.survey import Surveyed, survey
 
 ABSENT = ("absent", "misfit")
@@ -30,6 +32,12 @@ class Descriptions:
     greetings: dict[str, Greeting]
     surveys: dict[SurveyedRows, Surveyed]
     pairs: dict[tuple[str, Part | None], list[tuple[int, int]]] = field(default_factory=dict)
+    follow_ups: dict[SurveyedRows, dict[int, FollowUp]] = field(
+        default_factory=dict
+    )  # By the target's place.
+
+    def followed(self, sites: Sequence[str], without: Part | None = None) -> dict[int, FollowUp]:
+        return self.follow_ups.get((frozenset(sites), without), {})
 
     def overlap(self, name: str, sites: Sequence[str]) -> float:
         return sum(self.greetings[site].columns[name].status not in ABSENT for site in sites) / len(sites)
@@ -37,11 +45,13 @@ class Descriptions:
     def surveyed(self, sites: Sequence[str], without: Part | None = None) -> Surveyed:
         return self.surveys[frozenset(sites), without]
 
-    def layout(self, fold: Fold, arm: Arm) -> Layout:
-        """From the fold's training rows alone."""
+    def layout(self, fold: Fold, arm: Arm, cause: int = EVENT) -> Layout:
+        """From the fold's training rows alone. A competing `cause` takes the place of the outcome's own event."""
         study, known = self.study, self.surveyed(fold.train, fold.part)
         inputs = known.columns[study.places.inputs]
-        targets = [known.columns[study.places.predicted], *known.columns[study.places.auxiliary]]
+        labels = [span.label for span in study.places.spans]
+        labels[0] = study.places.spans[0].competing or 0 if cause == COMPETING else labels[0]
+        targets = [known.columns[place] for place in labels]
         if not targets[0].total:
             raise InputError(
                 f"The sites that train in the {fold.name} fit have too few patients with an outcome. "
@@ -53,7 +63,10 @@ class Descriptions:
         edges = [
             np.empty(0) if count else cut_points(groups) for groups, count in zip(inputs, levels, strict=True)
         ]
-        outcome, *auxiliary = map(target_scale, [study.outcome, *study.auxiliary.values()], targets)
+        scales = list(map(target_scale, study.targets.values(), targets))
+        for i, own in self.followed(fold.train, fold.part).items():
+            scales[i] = scales[i].replace(hazard=own.table.hazard(EVENT if i else cause, scales[i].shares[1]))
+        outcome, *auxiliary = scales
         rows, patients = (
             sum(getattr(self.greetings[site], n) or 1 for site in fold.train) for n in ("rows", "patients")
         )
@@ -119,9 +132,12 @@ def profile(
     levels = [len(column.labels) for column in study.columns.values()]
     wanted = {(frozenset(fold.train), fold.part): fold.train for fold in design.folds}
     wanted[frozenset(design.sites), None] = design.sites
-    surveys = [
-        survey(levels, Whole(without=part), sites, design.floor) for (_, part), sites in wanted.items()
-    ]
+
+    def describe(sites: tuple[str, ...], view: Whole) -> Plan[tuple[Surveyed, dict[int, FollowUp]]]:
+        surveyed = yield from survey(levels, view, sites, design.floor)
+        return surveyed, (yield from follow_ups(study, surveyed, view, sites))
+
+    surveys = [describe(sites, Whole(without=part)) for (_, part), sites in wanted.items()]
     drops = any(arm.study.quality.correlated == "drop" for arm in arms)
     asked = list({(site, fold.part): None for fold in design.folds for site in fold.train} if drops else [])
 
@@ -131,9 +147,23 @@ def profile(
         return [reply.pairs if reply else [] for reply in replies]
 
     found, paired = yield from both(together(surveys), pairs())
-    return Descriptions(
-        study, greetings, dict(zip(wanted, found, strict=True)), dict(zip(asked, paired, strict=True))
-    )
+    surveyed, followed = (dict(zip(wanted, each, strict=True)) for each in zip(*found, strict=True))
+    described = Descriptions(study, greetings, surveyed, dict(zip(asked, paired, strict=True)), followed)
+    saved = next(fold for fold in design.folds if fold.saved)
+    if own := described.followed(saved.train, saved.part).get(0):
+        require_horizons(study.outcome, own, design.floor)
+    return described
+
+
+def follow_ups(
+    study: Study, surveyed: Surveyed, view: Whole, sites: tuple[str, ...]
+) -> Plan[dict[int, FollowUp]]:
+    """Of each survival target, by its place."""
+    targets = enumerate(zip(study.targets.values(), study.places.spans, strict=True))
+    timed = {
+        i: follow_up(target, span, surveyed, view, sites) for i, (target, span) in targets if target.event
+    }
+    return dict(zip(timed, (yield from together(list(timed.values()))), strict=True))
 
 
 def _most_residual(outcome: TargetScale, values: Groups, rows: float, rarer_rows: float) -> float:
@@ -141,6 +171,8 @@ def _most_residual(outcome: TargetScale, values: Groups, rows: float, rarer_rows
     if not outcome.outcome_type.has_classes:
         farthest = np.abs(values.means - outcome.mean).max() / outcome.spread
         return float(rows * max(RESIDUAL_ROOM * farthest, LEAST_RESIDUAL))
+    if outcome.outcome_type.has_times:
+        return rows * outcome.outcome_type.most_error
     # A row of the commonest class leaves about as much as the other classes' share.
     return float(min(rarer_rows + rows * (1 - outcome.shares.max()), rows))
 

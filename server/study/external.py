@@ -22,8 +22,9 @@ from wardround.server.evaluation.plan import evaluate
 from wardround.server.evaluation.setup import set_up
 from wardround.server.protocol.roster import Roster
 from wardround.server.study.characteristics import ANALYSED, characteristics
-from wardround.server.study.descriptions import Descriptions
+from wardround.server.study.descriptions import Descriptions, follow_ups
 from wardround.server.study.findings import Findings, Judged, Met, count_cohort, meet
+from wardround.server.study.follow_up import FollowUp
 from wardround.server.study.selection import Selected
 from wardround.server.study.site_checks import check_against_model
 from wardround.server.study.site_counts import site_counts, totals_at
@@ -41,10 +42,11 @@ def external_plan(
     expect(ROUNDS)
     met = yield from meet(study, roster)
     met.doubts += check_against_model(study, model, met.described)
-    (selected, table, surveyed), (saved, judged, updated) = yield from both(
+    (selected, table, surveyed, followed), (saved, judged, updated) = yield from both(
         _describe(met), _judge(met, model, recalibrate)
     )
-    profile = Descriptions(study, met.greetings, {(frozenset(met.design.sites), None): surveyed})
+    everyone = frozenset(met.design.sites), None
+    profile = Descriptions(study, met.greetings, {everyone: surveyed}, follow_ups={everyone: followed})
     counts = site_counts(study, met.members, met.described, table.pooled)
     return Findings(
         met,
@@ -66,12 +68,13 @@ def _survey(met: Met, turns: int) -> Plan[Surveyed]:
     return survey(levels, ANALYSED, met.design.sites, met.design.floor, turns)
 
 
-def _describe(met: Met) -> Plan[tuple[Selected, TableOne, Surveyed]]:
+def _describe(met: Met) -> Plan[tuple[Selected, TableOne, Surveyed, dict[int, FollowUp]]]:
     (selected, sizes), surveyed = yield from both(count_cohort(met), _survey(met, 1))
-    table = yield from table_one(
-        met.study, met.design, met.greetings, sizes, surveyed, selected.pointed, QUARTILE_TURNS
+    table, followed = yield from both(
+        table_one(met.study, met.design, met.greetings, sizes, surveyed, selected.pointed, QUARTILE_TURNS),
+        follow_ups(met.study, surveyed, ANALYSED, met.design.sites),
     )
-    return selected, table, surveyed
+    return selected, table, surveyed, followed
 
 
 def _judge(met: Met, model: Model, recalibrate: bool) -> Plan[tuple[Trained, Judged, Predictor | None]]:
@@ -88,7 +91,7 @@ def _judge(met: Met, model: Model, recalibrate: bool) -> Plan[tuple[Trained, Jud
     )
     saved = Trained(0, fold, layout, Fit(predictor.fitted, ""), predictor)
     setups = [
-        first := set_up(study, chosen, [saved], 1, {}, None),
+        first := set_up(profile, chosen, [saved], 1, {}, None),
         *(beside(first, own) for own in sighted.values()),
     ]
 
@@ -123,5 +126,13 @@ def _recalibrate(met: Met, saved: Trained, layout: Layout, wanted: bool) -> Plan
     if not wanted:
         return None
     rows = sum(met.greetings[site].rows or 0 for site in met.design.sites)
-    view = View(layout=layout.replace(unused=[]), seed=0, binned=False)
-    return (yield from refit_line(saved.predictor, view, met.design.sites, rows))
+
+    def refit(predictor: Predictor) -> Plan[Predictor]:
+        # A hazard keeps its shape over time, so the new patients' exposure is reckoned by the model's own.
+        outcome = layout.outcome if not predictor.outcome.hazard else predictor.outcome
+        view = View(layout=layout.replace(unused=[], outcome=outcome), seed=0, binned=False)
+        return refit_line(predictor, view, met.design.sites, rows)
+
+    causes = filter(None, [saved.predictor, saved.predictor.competing])
+    updated, *competing = yield from together([refit(each) for each in causes])
+    return updated.replace(competing=competing[0]) if competing else updated

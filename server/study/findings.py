@@ -10,8 +10,8 @@ from wardround.common.protocol.records import Ints
 from wardround.common.protocol.site_steps import Description, Greeting
 from wardround.common.statistics.fidelity import Fidelity
 from wardround.common.study.study import Arm, Study
+from wardround.server.evaluation.classes import Evaluation
 from wardround.server.evaluation.comparators import Sighted
-from wardround.server.evaluation.plan import Evaluation
 from wardround.server.protocol.roster import Roster
 from wardround.server.study.characteristics import Characteristics, level_sizes
 from wardround.server.study.descriptions import Descriptions

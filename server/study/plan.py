@@ -50,7 +50,7 @@ def study_plan(
 def _evaluate(found: Findings, trained: list[Trained], sighted: dict[str, Sighted]) -> Plan[None]:
     if found.design.tested:
         rows, classes = totals_at(found.design.tested, found.greetings, found.counts, found.characteristics)
-        setup = set_up(found.study, found.design, trained, len(found.arms), rows, classes)
+        setup = set_up(found.profile, found.design, trained, len(found.arms), rows, classes)
         setup.tells_none = found.selected.pointed.isdisjoint(found.study.subgroups)
         setups = [setup, *(beside(setup, own) for own in sighted.values())]
         evaluation, *others = yield from together([evaluate(each) for each in setups])

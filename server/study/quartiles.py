@@ -20,7 +20,7 @@ def find_quartiles(
     columns: list[int], surveyed: Surveyed, view: Whole, sites: tuple[str, ...], turns: int = TURNS
 ) -> Plan[dict[int, list[float]]]:
     """To about one rank. The survey's groups only say where to start, since they count patients and not rows."""
-    searches = [_Search(surveyed, j, noise_of(len(sites))) for j in columns]
+    searches = [_Search(surveyed, j, noise_of(len(sites)), hurried=turns < TURNS) for j in columns]
     for turn in range(turns):
         if not (asking := [each for each in searches if len(each.wanted)]):
             break
@@ -36,13 +36,15 @@ def find_quartiles(
 
 
 class _Search:
-    def __init__(self, surveyed: Surveyed, column: int, noise: float) -> None:
+    def __init__(self, surveyed: Surveyed, column: int, noise: float, hurried: bool) -> None:
         means, self.step = surveyed.columns[column].means, surveyed.steps[column]
         self.column, self.noise = column, noise
         self.limits, self.counts = np.empty(0), np.empty(0)
         between = (means[1:] + means[:-1]) / 2
         reach = max(np.ptp(means), abs(means[0]) / 1000, self.step) or 1
         first = np.r_[means[0] - reach, between[:: len(between) // FIRST_LIMITS + 1], means[-1] + reach]
+        if hurried:  # Many patients may share a scale's end, which few turns would not find from so far.
+            first = np.append(first, means[[0, -1], None] + self.step * np.arange(-3, 4))
         self.wanted = np.append(between_steps(first, self.step), EVERYONE)
 
     def take(self, counts: Floats) -> None:

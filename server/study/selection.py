@@ -41,12 +41,12 @@ def check_cohort(
     narrow = [
         name for name, both in zip(recipe.conditions, sides.reshape(-1, 2), strict=True) if not both.all()
     ]
-    outcome = recipe.formulas.get(study.outcome.name)
-    if outcome and outcome.kind == "condition" and study.outcome.name in recipe.conditions:
-        whole = len(recipe.conditions) - 1 - recipe.conditions[::-1].index(study.outcome.name)
+    outcome = recipe.formulas.get(study.outcome.predicted)
+    if outcome and outcome.kind == "condition" and study.outcome.predicted in recipe.conditions:
+        whole = len(recipe.conditions) - 1 - recipe.conditions[::-1].index(study.outcome.predicted)
         if not sides.reshape(-1, 2)[whole].all():
             raise InputError(
-                f"The formula of `{study.outcome.name}` leaves fewer than {floor} patients (the floor) with the "
+                f"The formula of `{study.outcome.predicted}` leaves fewer than {floor} patients (the floor) with the "
                 "event, or without it, at all sites together. Check the formula."
             )
     pointed = (

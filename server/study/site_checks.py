@@ -15,6 +15,7 @@ from wardround.common.protocol.site_steps import Description
 from wardround.common.statistics.groups import Groups
 from wardround.common.statistics.unit_check import ODD_FACTOR, Doubt, doubt_about
 from wardround.common.study.study import Study
+from wardround.server.study.time_units import check_time_units
 
 ALIKE_FACTOR = 1.5  # Between the medians of sites that share a unit.
 # In standard errors: of the other sites' correlation, and of one site's that runs against it.
@@ -29,8 +30,10 @@ UNIT_CURE = "If so, declare `unit` or `factor` in the site's TOML."
 def check_across_sites(study: Study, described: dict[str, Description]) -> list[tuple[str, str]]:
     """Raises InputError for a sure fault, and returns notes on the doubtful ones, each with what to do."""
     odd: list[str] = []
+    spans, times = study.places.spans, check_time_units(study, described, None)
     for j, (name, column) in enumerate(study.columns.items()):
-        if not column.labels and name not in study.harmonization.trust_scale:
+        is_time = any(j in (span.time, span.entry) for span in spans)
+        if not (column.labels or is_time) and name not in study.harmonization.trust_scale:
             made_from = (
                 [other for other in study.recipe.behind([name]) if other != name] if column.formula else []
             )
@@ -60,7 +63,7 @@ def check_across_sites(study: Study, described: dict[str, Description]) -> list[
             levels,
         ),
     ]
-    return [(f"{title}: {places}.", cure) for title, places, cure in notes if places]
+    return times + [(f"{title}: {places}.", cure) for title, places, cure in notes if places]
 
 
 def check_against_model(
@@ -72,7 +75,9 @@ def check_against_model(
         for site, own in described.items() if name not in study.harmonization.trust_scale else ():
             if doubt := doubt_about(own.columns[model.inputs.index(name)], usual, "the training sites had"):
                 odd.append(_unless_sure(doubt, site, name, []))
-    return [(f"A unit may differ from the model's: {_some(odd)}.", UNIT_CURE)] if odd else []
+    hazard = model.predictor.outcome.hazard
+    notes = check_time_units(study, described, float(hazard.edges[-1])) if hazard else []
+    return notes + [(f"A unit may differ from the model's: {_some(odd)}.", UNIT_CURE)] * bool(odd)
 
 
 def _some(places: list[str]) -> str:
@@ -149,7 +154,7 @@ def _reversed_outcomes(study: Study, sites: list[str], links: Floats, rows: Floa
             # A large reversed site makes the others look reversed. Blame the one that most sites disagree with.
             suspects.append((votes.sum(), rows[i].max(), site, sure))
     if suspects and min(suspects)[-1]:
-        name = study.outcome.name
+        name = study.outcome.predicted
         raise InputError(
             f"At site {min(suspects)[2]}, the inputs relate to the outcome `{name}` in the opposite way to the other "
             f"sites, so it seems to be coded the other way round. Say what its values mean as `levels` under "

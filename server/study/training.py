@@ -1,22 +1,25 @@
 """The fits of a study: each fold of each arm, for each seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from wardround.common.models.family import Fit, Job
-from wardround.common.models.predictor import Predictor
+from wardround.common.models.predictor import Line, Predictor
 from wardround.common.models.registry import family
-from wardround.common.protocol.moves import Plan
+from wardround.common.protocol.moves import Plan, together
 from wardround.common.protocol.records import Floats, derive_seed
 from wardround.common.protocol.rows import View
 from wardround.common.protocol.site_steps import Description
 from wardround.common.statistics.layout import Layout
 from wardround.common.study.study import Arm, Study
+from wardround.common.survival import baseline
+from wardround.common.survival.times import COMPETING
 from wardround.server.study.descriptions import Descriptions
 from wardround.server.study.folds import A_FEW, Design, Fold
 
+FEW_COMPETING = 20  # With fewer such events, their hazard is taken to be the same for everyone.
 LEAST_EVIDENCE = 0.01  # For each patient, so that every site teaches a little. A regression has no other.
 
 
@@ -25,6 +28,7 @@ class Planned(NamedTuple):
     fold: Fold
     study: Study
     job: Job
+    competing: Job | None = None  # Of the events that rule out the outcome's own.
 
 
 @dataclass
@@ -73,7 +77,11 @@ def jobs(
                 repeats=repeated,
                 clustered=repeated and bool(arm.study.id),
             )
-            planned.append(Planned(run, fold, arm.study, job))
+            competing = None
+            if arm.study.outcome.competing:
+                other = view.replace(layout=surveyed.layout(fold, arm, COMPETING))
+                competing = replace(job, view=other, saved=False, on_everyone=False)
+            planned.append(Planned(run, fold, arm.study, job, competing))
     return planned
 
 
@@ -93,21 +101,34 @@ def _sizes(
     # In kfold, a site's event rate would give its test rows a say.
     if layout.outcome.outcome_type.has_events and not fold.part:
         rates = [described[site].event_rate if site in described else 0 for site in fold.train]
-        evidence = patients * np.minimum(rates, np.subtract(1, rates))
+        evidence = patients * [layout.outcome.outcome_type.evidence(np.array([1 - r, r])) for r in rates]
     elif layout.outcome.outcome_type.has_classes:
-        evidence = patients * (1 - layout.outcome.shares.max())
+        evidence = patients * layout.outcome.evidence
     return teaching * patients, teaching * rows, teaching * (evidence + LEAST_EVIDENCE * patients)
 
 
 def rounds_of(planned: Planned) -> int:
-    return family(planned.study.model.kind).rounds(planned.study.model, planned.job)
+    timed = 2 * baseline.ROUNDS * planned.study.outcome.outcome_type.has_times  # Two come before training.
+    return timed + family(planned.study.model.kind).rounds(planned.study.model, planned.job)
 
 
 def train(planned: Planned) -> Plan[Trained]:
-    run, fold, study, job = planned
+    run, fold, study, job, competing = planned
+    is_common = competing and competing.patients.sum() * competing.layout.outcome.evidence >= FEW_COMPETING
+    (fit, predictor), *others = yield from together(
+        [_fit(study, each) for each in (job, is_common and competing) if each]
+    )
+    if competing:
+        outcome = competing.layout.outcome
+        constant = predictor.replace(outcome=outcome, line=Line(intercept=outcome.start, slope=0))
+        predictor = predictor.replace(competing=others[0][1] if others else constant)
+    return Trained(run, fold, job.layout, fit, predictor)
+
+
+def _fit(study: Study, job: Job) -> Plan[tuple[Fit, Predictor]]:
     fit = yield from family(study.model.kind).plan(study.model, job)
-    outcome, threshold = job.layout.outcome, None
-    if outcome.outcome_type.has_events:
+    outcome, threshold = fit.outcome or job.layout.outcome, None
+    if outcome.outcome_type.has_events and not outcome.hazard:
         # For calibrated risks, the training event rate is where sensitivity plus specificity is highest.
         threshold = study.validation.threshold or float(outcome.shares[1])
     predictor = Predictor(
@@ -117,4 +138,6 @@ def train(planned: Planned) -> Plan[Trained]:
         unused=job.layout.unused,
         fitted=fit.fitted,
     )
-    return Trained(run, fold, job.layout, fit, predictor)
+    if outcome.hazard and not fit.outcome:
+        predictor = yield from baseline.with_baseline(predictor, job)
+    return fit, predictor

@@ -36,7 +36,7 @@ def plan(settings: GatanSettings, job: Job) -> Plan[Fit]:
     require_enough_patients(taught * patients, Encoding.of(job.layout), job.layout.outcome)
     [(counts,)] = yield [Sum(CountTeachers(settings=settings), views[-1], job.sites)]
     rows, labelled, evidence = np.maximum(counts.ravel(), 1) / taught
-    relayed = bool(job.visited) and evidence >= patients * (1 - job.layout.outcome.shares.max(initial=0)) / 2
+    relayed = bool(job.visited) and evidence >= patients * job.layout.outcome.evidence / 2
     if not relayed:  # Then the sites that could not be counted teach too.
         rows, labelled = max(rows, patients), max(labelled, patients)
 

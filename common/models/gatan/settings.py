@@ -1,5 +1,5 @@
 from importlib.util import find_spec
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -13,6 +13,7 @@ class GatanSettings(ModelSettings):
     """docs/learners.md explains each key, and how those left unset follow the study's size."""
 
     kind: Literal["gatan"] = "gatan"
+    losses: ClassVar = "logistic", "softmax", "squared", "poisson"
     hidden: list[Units] = Field([80, 40], min_length=1, max_length=4)
     omega: float = Field(1, ge=0, le=100)  # With 0, the network is the paper's MLP-4.
     link: bool = True

@@ -46,7 +46,8 @@ class CountTeachers(SumStep):
         data = TrainingData.of(self.settings, rows, masked=False)
         evidence = data.patients[0]
         if evidence and outcome.outcome_type.has_classes:
-            counts = [rows.teachers[y == k].count for k in np.argsort(outcome.shares)[:-1]]
+            rarer = [1] if outcome.hazard else np.argsort(outcome.shares)[:-1].tolist()
+            counts = [rows.teachers[np.floor(y) == k].count for k in rarer]
             evidence = sum(count for count in counts if count >= rows.floor)
         share = rows.teachers.weights(rows.layout.most_rows).mean() if rows.size else 0
         return [np.array([[[share * len(data.x), share * np.count_nonzero(data.weight[:, 0]), evidence]]])]
@@ -138,7 +139,10 @@ class NetworkGradient(SumStep):
 
     def _residuals(self, layout: Layout) -> Floats:
         tasks = targets(self.settings, layout)
-        most = [1 if target.outcome_type.has_classes else 2 * MOST_ERROR for target in tasks]
+        most = [
+            target.outcome_type.most_error if target.outcome_type.has_classes else 2 * MOST_ERROR
+            for target in tasks
+        ]
         by_output: Floats = np.repeat(most, [target.outputs for target in tasks])
         return by_output * importance(self.settings, layout)
 

@@ -70,6 +70,10 @@ _SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "squared": lambda score, y: 2 * (score - y),
     "logistic": lambda score, y: score.sigmoid() - y,
     "softmax": lambda score, y: score.softmax(1) - y,
+    # The label's fraction holds the exposure; see `Hazard.labels`.
+    "poisson": lambda score, y: (
+        (y.frac() / (1 - y.frac()) * score.clamp(max=20).exp()).clamp(max=4) - y.floor()
+    ),
 }
 
 

@@ -64,7 +64,8 @@ class TrainingData:
                 teach, count = known * rows.weight[rows.train] * rows.teachers.weights(layout.most_rows), 0.0
             else:
                 teach, count = may_relay(rows, x, y, target)
-            ys.append(target.outcome_type.target(np.nan_to_num(y[rows.train]), target.outputs))
+            own = np.nan_to_num(y[rows.train])
+            ys.append(own[:, None] if target.hazard else target.outcome_type.target(own, target.outputs))
             weights += [teach * (settings.omega if k else 1.0)] * target.outputs
             patients.append(count if teach.any() else 0)
         weight = np.column_stack(weights)

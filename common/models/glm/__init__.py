@@ -1,7 +1,8 @@
-"""Logistic, linear and multinomial regression with standard errors, by Newton steps on masked sums."""
+"""Logistic, linear, multinomial and hazard regression with standard errors, by Newton steps on masked sums."""
 
 from wardround.common.models.family import Family
 from wardround.common.models.glm.design import Regression
+from wardround.common.models.glm.hazards import BaselineTrends, GlmBaseline, TrendScores
 from wardround.common.models.glm.plan import plan, rounds
 from wardround.common.models.glm.settings import GlmSettings
 from wardround.common.models.glm.steps import (
@@ -12,11 +13,14 @@ from wardround.common.models.glm.steps import (
     RareGroups,
 )
 
-FAMILY = Family(
-    GlmSettings,
-    Regression,
-    (RareGroups, CrossProducts, ExactNewton, NoisyNewton, GlmCalibration),
-    plan,
-    rounds,
-    0.1,
+STEPS = (
+    RareGroups,
+    CrossProducts,
+    ExactNewton,
+    NoisyNewton,
+    GlmCalibration,
+    GlmBaseline,
+    BaselineTrends,
+    TrendScores,
 )
+FAMILY = Family(GlmSettings, Regression, STEPS, plan, rounds, 0.1)

@@ -91,6 +91,8 @@ def _knots(settings: GlmSettings, job: Job, variable: int) -> Floats:
     name = list(job.variables)[variable]
     if isinstance(given := settings.splines[name], list):
         return np.array(given, float)
+    if variable in job.layout.unused:
+        return np.empty(0)
     spread = job.layout.scales[variable].spread
     knots = np.unique(
         job.layout.groups(variable).quantile(np.array(KNOTS[given])).round(2 - int(np.log10(spread)))

@@ -46,6 +46,7 @@ def coefficients(found: Estimate, job: Job, with_errors: bool) -> list[Entry]:
         (name, row)
         for i, (name, row) in enumerate(zip(names, _to_study_units(found, job), strict=True))
         if i not in found.dropped
+        and (i or not job.layout.outcome.hazard)  # The baseline holds the intercept.
     ]
     return _estimates(rows, found, job, with_errors)
 

@@ -20,6 +20,7 @@ class Estimate:
     weights: Floats  # (columns, outputs)
     covariance: Floats  # Output by output.
     rows: float
+    job: Job  # With the baseline hazard that the weights go with, if there is one.
     dropped: list[int] = field(default_factory=list)  # Columns that others already stand for.
 
 

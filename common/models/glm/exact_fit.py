@@ -6,6 +6,7 @@ from wardround.common.models.family import Job
 from wardround.common.models.glm.curvature import Secant, corrected, positive, sandwich
 from wardround.common.models.glm.estimate import Estimate, ask, is_robust, ridge, start
 from wardround.common.models.glm.faults import about, redundant_columns, refuse_empty_cells, separation
+from wardround.common.models.glm.hazards import REFITS, with_baseline_unknown, with_new_baseline
 from wardround.common.models.glm.settings import GlmSettings
 from wardround.common.models.glm.steps import CrossProducts, Earlier, ExactNewton, derivatives
 from wardround.common.models.glm.support import supported_cells, supported_terms
@@ -46,37 +47,41 @@ def fit_exact(settings: GlmSettings, job: Job) -> Plan[Estimate]:
         return hessian, inverse
 
     # At the best constant every row has one curvature, so the cross-products give the first step.
-    residual, curvature = derivatives(outcome.outcome_type, weights[:1], np.zeros(1), outcome.outputs)
+    residual, curvature = derivatives(
+        outcome.outcome_type, weights[:1], np.full(1, outcome.outcome_type.usual_label), outcome.outputs
+    )
     gradient = (np.outer(gram[0], residual) - by_class).T.ravel()
     hessian, inverse = inverted(np.kron(curvature[0], gram), np.kron(np.abs(curvature[0]), gram_noise))
     move = inverse @ gradient
-    for _ in range(MOST_STEPS):
+    refits = REFITS if outcome.hazard else 0  # Until then the loss itself changes.
+    for turn in range(refits + MOST_STEPS):
         earlier = Earlier(weights=weights, inverse=inverse) if settings.penalty == "firth" else None
         move, before = move / max(has_classes * np.abs(move).max() / LONGEST_STEP, 1), gradient
         weights = weights - move.reshape(outputs, -1).T
+        job = yield from with_new_baseline(job, working, weights, turn)
         step = ExactNewton(working=working, noisy=noisy, weights=weights, firth=earlier)
         (slopes, _, squares), seen, noise = yield from ask(step, job)
         gradient = slopes.T.ravel() + penalty * weights.T.ravel()
-        if not earlier and (not has_classes or np.abs(move).max() < SHORT_STEP):
+        steady = not earlier and turn >= refits
+        if steady and (not has_classes or np.abs(move).max() < SHORT_STEP):
             secants.append(
                 Secant.of(move, before - gradient - penalty * move, (hessian + seen) / 2, noise, has_classes)
             )
         hessian, inverse = inverted(seen, noise)
         scatter = 1 if has_classes else squares.item() / max(gram[0, 0] - free.sum(), 1)
-        if (
-            -(gradient @ move) > before @ move > 0 and not earlier and has_classes
-        ):  # It went over twice too far.
+        if steady and has_classes and -(gradient @ move) > before @ move > 0:  # It went over twice too far.
             move = move * (gradient @ move) / (before @ move - gradient @ move)
             continue
         move = inverse @ gradient
-        if gradient @ move < SETTLED * scatter + 1e-14:
+        if turn >= refits - 1 and gradient @ move < SETTLED * scatter + 1e-14:
             break
     weights = weights - move.reshape(outputs, -1).T
     moving = (np.abs(move).reshape(outputs, -1).max(axis=0) > STILL_MOVING) & ~working.is_spare
     if has_classes and moving[1:].any():
-        raise separation(about(job, working, np.flatnonzero(moving)), settings)
+        raise separation(about(job, working, np.flatnonzero(moving)), settings, job)
+    inverse = yield from with_baseline_unknown(inverse, job, working, weights)
     covariance = scatter * inverse
     if is_robust(settings, job):
         _, meat, noise = yield from ask(step.replace(weights=weights, firth=None, robust=True), job)
         covariance = sandwich(inverse, meat, noise, scatter * hessian)
-    return Estimate(chosen, weights, covariance, gram[0, 0], dropped)
+    return Estimate(chosen, weights, covariance, gram[0, 0], job, dropped)

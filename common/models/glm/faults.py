@@ -35,7 +35,7 @@ def redundant_columns(
         few = min(doubt + working.is_spare[column] * job.floor, variances[-1] / 2)
         if left > SAME * gram[column, column] + few:
             kept.append(column)
-        elif working.is_spare[column]:
+        elif working.is_spare[column] and column <= len(working.design.terms):  # A site's own is refused.
             dropped.append(column)
         elif settings.penalty != "ridge":
             shares = np.abs(rest) * np.sqrt(variances)
@@ -51,6 +51,7 @@ def redundant_columns(
 def refuse_empty_cells(job: Job, working: Working, sizes: Floats, by_class: Floats) -> None:
     """A level in which a class never occurs has an infinite coefficient."""
     counts = np.column_stack([sizes - by_class.sum(axis=1), by_class])
+    counts = by_class if job.layout.outcome.hazard else counts  # There, everyone may have the event.
     empty = []
     for owners in dict.fromkeys(map(frozenset, working.owners[1:])):
         own = np.array([i for i, other in enumerate(working.owners) if other == owners])
@@ -59,15 +60,12 @@ def refuse_empty_cells(job: Job, working: Working, sizes: Floats, by_class: Floa
             reference = counts[0] - counts[own].sum(axis=0)
             empty += [own[0]] if min(counts[named].min(), reference.min()) < 0.5 else []
     if empty:
-        raise separation(about(job, working, np.array(empty)), None)
+        raise separation(about(job, working, np.array(empty)), None, job)
 
 
-def separation(names: str, settings: GlmSettings | None) -> InputError:
-    cure = (
-        'set model.penalty = "firth"'
-        if not settings or settings.penalty == "none"
-        else "use a stronger ridge penalty"
-    )
+def separation(names: str, settings: GlmSettings | None, job: Job) -> InputError:
+    cure = f'set model.penalty = "{"ridge" if job.layout.outcome.hazard else "firth"}"'
+    cure = cure if not settings or settings.penalty == "none" else "use a stronger ridge penalty"
     return InputError(
         f"There is separation by {names}: some values predict the outcome perfectly, so glm has no finite estimate. "
         f"Remove a variable that is known only after the outcome, join rare levels, or {cure}."

@@ -6,6 +6,7 @@ from wardround.common.models.family import Job
 from wardround.common.models.glm.choosing import choose, site_groups, surveyed_as_enough
 from wardround.common.models.glm.curvature import positive, sandwich, toward_independence
 from wardround.common.models.glm.estimate import Estimate, ask, is_robust, ridge, start
+from wardround.common.models.glm.hazards import with_new_baseline
 from wardround.common.models.glm.settings import GlmSettings
 from wardround.common.models.glm.steps import NoisyNewton
 from wardround.common.privacy.noise import noise_of
@@ -43,6 +44,8 @@ def fit_noisy(settings: GlmSettings, job: Job) -> Plan[Estimate]:
         pull = trust @ gradient.T.ravel() + penalty @ weights.T.ravel()
         move = stride * np.linalg.solve(trust @ hessian + penalty, pull)
         weights = weights - move.reshape(weights.T.shape).T / max(np.abs(move).max() / LONGEST_STEP, 1)
+        if turn % 2:
+            job = yield from with_new_baseline(job, working, weights, turn // 2)
 
     rows = float(job.rows.sum())
     total, count = squares.ravel()
@@ -55,4 +58,4 @@ def fit_noisy(settings: GlmSettings, job: Job) -> Plan[Estimate]:
     covariance = (
         inverse @ (trust @ (covariance + np.diag(doubt**2)) @ trust.T + scatter * penalty) @ inverse.T
     )
-    return Estimate(chosen, weights, covariance, rows)
+    return Estimate(chosen, weights, covariance, rows, job)

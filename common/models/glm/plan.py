@@ -1,6 +1,9 @@
 """The coordinator's side of `glm`, and what it says of the fit."""
 
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 from wardround.common.io.formatting import brief
 from wardround.common.models.calibration import Guesses, Scaling, recalibrate
@@ -8,6 +11,7 @@ from wardround.common.models.family import Fit, Job
 from wardround.common.models.glm.coefficients import coefficients, contrasts, fitted
 from wardround.common.models.glm.estimate import Estimate, is_robust
 from wardround.common.models.glm.exact_fit import OTHER_ROUNDS, USUAL_STEPS, fit_exact
+from wardround.common.models.glm.hazards import REFITS, proportional_hazards
 from wardround.common.models.glm.noisy_fit import fit_noisy, strides
 from wardround.common.models.glm.settings import GlmSettings
 from wardround.common.models.glm.steps import GlmCalibration
@@ -19,15 +23,18 @@ CALIBRATION_ROUNDS, FIXED_SLOPE = 2, 1e12
 
 def rounds(settings: GlmSettings, job: Job) -> int:
     steps = OTHER_ROUNDS + USUAL_STEPS if job.on_everyone else len(strides(job))
+    steps += (REFITS + 3) * bool(job.layout.outcome.hazard)
     return steps + is_robust(settings, job) + CALIBRATION_ROUNDS * (job.view.augmentation.train_on != "real")
 
 
 def plan(settings: GlmSettings, job: Job) -> Plan[Fit]:
     found = yield from (fit_exact if job.on_everyone else fit_noisy)(settings, job)
+    job = found.job
     if not (real := job.view.augmentation.train_on == "real"):
         found.weights[0] += yield from _shift_to_real_rows(found, job)
     if not job.saved:
-        return Fit(fitted(found, job), "")
+        return Fit(fitted(found, job), "", outcome=job.layout.outcome)
+    hazards = (yield from _hazards(found, job, real)) if job.layout.outcome.hazard else None
     return Fit(
         fitted(found, job),
         " ".join(_method(settings, job, found)),
@@ -35,8 +42,20 @@ def plan(settings: GlmSettings, job: Job) -> Plan[Fit]:
         contrasts=contrasts(found, job, real),
         notes=list(_notes(settings, job, found)),
         rare_levels=found.chosen.rare,
-        parameters=(len(found.weights) - 1 - len(found.dropped)),
+        parameters=len(found.weights) - 1 - len(found.dropped),
+        outcome=job.layout.outcome,
+        hazards=hazards,
     )
+
+
+def _hazards(found: Estimate, job: Job, real: bool) -> Plan[dict[str, Any]]:
+    checks = (
+        (yield from proportional_hazards(job, found.chosen.working, found.weights, found.covariance))
+        if real
+        else []
+    )
+    baseline = job.layout.outcome.baseline.cumulative(np.array(job.outcome.horizons))
+    return {"checks": checks, "log_baseline": (np.log(baseline) + fitted(found, job).intercept).tolist()}
 
 
 def _shift_to_real_rows(found: Estimate, job: Job) -> Plan[Floats]:
@@ -53,12 +72,8 @@ def _shift_to_real_rows(found: Estimate, job: Job) -> Plan[Floats]:
 
 def _method(settings: GlmSettings, job: Job, found: Estimate) -> Iterator[str]:
     outcome, names, working = job.layout.outcome, list(job.variables), found.chosen.working
-    kind = (
-        "multinomial logistic"
-        if outcome.outputs > 1
-        else "logistic"
-        if outcome.outcome_type.has_classes
-        else "linear"
+    kind = {"softmax": "multinomial logistic", "squared": "linear", "poisson": "proportional hazards"}.get(
+        outcome.outcome_type.loss_name, "logistic"
     )
     penalty = {
         "none": "",
@@ -67,7 +82,8 @@ def _method(settings: GlmSettings, job: Job, found: Estimate) -> Iterator[str]:
     }[settings.penalty]
     yield f"The model is a {kind} regression{penalty}, fitted by Newton's method on all training sites' masked sums."
     if job.on_everyone:
-        yield "The gradient was exact, so the estimates are those of a fit on the pooled rows."
+        like = "close to those of Cox's model" if outcome.hazard else "those of a fit"
+        yield f"The gradient was exact, so the estimates are {like} on the pooled rows."
     else:
         yield (
             "It was fitted on part of the patients, so its sums included noise, and a weak ridge held its coefficients."
@@ -84,12 +100,11 @@ def _method(settings: GlmSettings, job: Job, found: Estimate) -> Iterator[str]:
         yield "Each site had its own intercept. Predictions use the average one."
     if is_robust(settings, job):
         yield "Standard errors are robust (sandwich) ones, with each patient as a cluster."
-    yield "The 95% intervals of the coefficients are Wald intervals."
+    if job.view.augmentation.train_on == "real":
+        caution = " With a penalty, they and the p-values are approximate." * (settings.penalty != "none")
+        yield f"The 95% intervals of the coefficients are Wald intervals.{caution}"
     flagged = [names[j] for i, j in _flags(found) if i not in found.dropped]
-    yield (
-        "A missing number was replaced by its mean, or by the value that most patients have, "
-        "and a missing level by a common one."
-    )
+    yield "Any missing number was replaced by its mean, or by the value that most have, and a level by a common one."
     if flagged:
         yield f"For {brief(flagged, 20)}, being missing was also a term of its own (the missing-indicator method)."
 

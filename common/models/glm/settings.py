@@ -1,7 +1,7 @@
 """The study's [model] section for `glm`."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -19,13 +19,20 @@ KNOTS = {
     6: (0.05, 0.23, 0.41, 0.59, 0.77, 0.95),
     7: (0.025, 0.1833, 0.3417, 0.5, 0.6583, 0.8167, 0.975),
 }
-Pair = Annotated[
-    tuple[str, str], BeforeValidator(lambda pair: pair.split(":") if isinstance(pair, str) else pair)
-]
+
+
+def _as_pair(pair: object) -> object:
+    if isinstance(pair, str) and pair.count(":") != 1:
+        raise ValueError('write an interaction as "a:b", with a colon between two variables.')
+    return pair.split(":") if isinstance(pair, str) else pair
+
+
+Pair = Annotated[tuple[str, str], BeforeValidator(_as_pair)]
 
 
 class GlmSettings(ModelSettings):
     kind: Literal["glm"] = "glm"
+    losses: ClassVar = "logistic", "softmax", "squared", "poisson"
     splines: dict[str, int | list[float]] = {}
     interactions: list[Pair] = []
     site_intercepts: bool = False
@@ -35,9 +42,11 @@ class GlmSettings(ModelSettings):
 
     def check(self, targets: list[OutcomeType]) -> None:
         super().check(targets[:1])
-        if self.penalty == "firth" and not targets[0].has_classes:
+        if self.strength != 1 and self.penalty != "ridge":
+            raise ValueError('`model.strength` is that of a ridge. Add penalty = "ridge", or remove it.')
+        if self.penalty == "firth" and (targets[0].has_times or not targets[0].has_classes):
             raise ValueError(
-                f"Firth's penalty is for classes, and this outcome is a {targets[0].name}. Use ridge."
+                f"Firth's penalty is for classes, not for a {targets[0].name} outcome. Use ridge."
             )
 
     def check_variables(self, variables: Mapping[str, Variable]) -> None:

@@ -29,7 +29,7 @@ class RareGroups(FloorTest):
     def patients(self, rows: Rows) -> Floats:
         values = as_grouped(self.design, rows.values) if self.design else rows.values
         site = next((i for i, names in enumerate(self.sites) if rows.site in names), -1)
-        inside = members(self.groups, values, site, rows.y)
+        inside = members(self.groups, values, site, np.floor(rows.y))
         if not self.design:
             return np.array([rows.patients[own].count for own in inside], float)
         if not rows.patients.repeat:
@@ -42,7 +42,7 @@ class NoisyCells(Record):
     cells: Codes  # (columns, columns): 1 where a cell may rest on fewer patients than the floor.
 
 
-class _OnColumns(SumStep):
+class OnColumns(SumStep):
     working: Shared[Working]
 
     def columns(self, rows: Rows) -> Floats:
@@ -51,7 +51,7 @@ class _OnColumns(SumStep):
         )
 
 
-class _MostlyExact(_OnColumns):
+class _MostlyExact(OnColumns):
     exact: ClassVar = True
     noisy: Shared[NoisyCells]
 
@@ -63,14 +63,15 @@ class _MostlyExact(_OnColumns):
     def clipped(self, x: Floats) -> Floats:
         return x.clip(-self.working.bounds(REACH), self.working.bounds(REACH))
 
-    def products(self, rows: Rows, weights: Floats) -> Floats:
+    def products(self, rows: Rows, weights: Floats, most: float) -> Floats:
         """Exact, but in the noisy cells no patient may exceed the bound."""
         x, outputs = self.columns(rows), weights.shape[1]
         exact = _products(x, weights)
         if not self.noisy.cells.any():
             return _upper(exact)
         limited = _products(
-            self.clipped(x), weights * rows.patients.weights(rows.layout.most_rows)[:, None, None]
+            self.clipped(x),
+            weights.clip(max=most) * rows.patients.weights(rows.layout.most_rows)[:, None, None],
         )
         return _upper(np.where(np.tile(self.noisy.cells, (outputs, outputs)), limited, exact))
 
@@ -89,7 +90,7 @@ class CrossProducts(_MostlyExact):
         target = outcome.outcome_type.target(rows.y, outcome.outputs)[:, -free_outputs(rows.layout) :]
         return [
             (self.columns(rows).T @ target)[None],
-            self.products(rows, np.ones((rows.size, 1, 1)))[None, None],
+            self.products(rows, np.ones((rows.size, 1, 1)), 1)[None, None],
         ]
 
 
@@ -122,12 +123,12 @@ class ExactNewton(_MostlyExact):
             cells = np.tile(self.noisy.cells, (self.weights.shape[1],) * 2)
             matrix = _upper(np.where(cells, _meat(self.clipped(x), limited, rows), _meat(x, residuals, rows)))
         else:
-            matrix = self.products(rows, curvature)
+            matrix = self.products(rows, curvature, outcome_type.most_curvature)
         squares = 0 if outcome_type.has_classes else (residuals**2).sum()  # The gradient for the variance.
         return [gradient[None], matrix[None, None], np.full((1, 1, 1), squares, float)]
 
 
-class NoisyNewton(_OnColumns):
+class NoisyNewton(OnColumns):
     """The gradient and the Hessian of a regression on part of the patients, as in a fold."""
 
     weights: Floats
@@ -159,7 +160,7 @@ class NoisyNewton(_OnColumns):
         if self.robust:
             matrix = _meat(near, limited, rows)
         else:
-            curvature = curvature * counts[:, None, None]
+            curvature = curvature.clip(max=outcome_type.most_curvature) * counts[:, None, None]
             matrix = _products(near, curvature)
             np.fill_diagonal(matrix, np.einsum("ni,nkk->ki", near * far, curvature).ravel())
         squares = np.array([counts @ residuals[:, 0] ** 2, counts.sum()]) * (not outcome_type.has_classes)
@@ -182,7 +183,7 @@ def free_outputs(layout: Layout) -> int:
 def derivatives(outcome_type: OutcomeType, scores: Floats, y: Floats, outputs: int) -> tuple[Floats, Floats]:
     """Of each row's loss by the free scores: (rows, free) and (rows, free, free)."""
     free = scores.shape[1]
-    mean = outcome_type.mean(np.pad(scores, ((0, 0), (outputs - free, 0))))
+    mean = outcome_type.exposure(y) * outcome_type.mean(np.pad(scores, ((0, 0), (outputs - free, 0))))
     residuals = (mean - outcome_type.target(y, outputs))[:, -free:]
     if outputs == 1:
         return residuals, outcome_type.variance(mean)[..., None]

@@ -39,7 +39,7 @@ def supported_terms(settings: GlmSettings, job: Job) -> Plan[Chosen]:
     *enough, classes, large = np.split(
         (yield from _enough(step, job)), np.cumsum(list(map(len, traits)))[:-1]
     )
-    if not classes.all():
+    if not classes[int(layout.outcome.outcome_type.has_times) :].all():
         raise InputError(
             f"glm needs {job.floor} patients (the floor) in each class of the outcome, at all sites together. "
             "Add patients, remove or join the rare class, or choose another `model.kind`."

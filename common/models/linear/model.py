@@ -1,6 +1,6 @@
 """The settings of `linear`, its objective, and its fitted form."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -17,6 +17,7 @@ Penalty = Literal["l2", "l1"]
 
 class LinearSettings(ModelSettings):
     kind: Literal["linear"] = "linear"
+    losses: ClassVar = "logistic", "softmax", "squared", "poisson"
     loss: Loss | None = None
     penalty: Penalty = "l2"
     alpha: float | None = Field(None, ge=0, le=1e6)
@@ -28,8 +29,11 @@ class LinearSettings(ModelSettings):
         super().check(targets[:1])
         if not targets[0].has_classes and self.loss not in (None, "squared"):
             raise ValueError(f"a regression outcome cannot use the {self.loss} loss. Use squared.")
+        if targets[0].has_times and self.loss:
+            raise ValueError(f"a survival outcome cannot use the {self.loss} loss. Remove `model.loss`.")
 
     def loss_for(self, outcome_type: OutcomeType) -> Loss:
+        """ "logistic" stands for the outcome's own likelihood."""
         return self.loss or ("logistic" if outcome_type.has_classes else "squared")
 
 

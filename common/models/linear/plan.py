@@ -51,7 +51,7 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     # A flag varies little, and would learn slowly at the rate that suits a number.
     scale = np.append(1 / np.maximum(encoding.variance, RAREST), 1)[:, None]
     # The mean squared length of a row bounds the curvature, so this rate is stable for any inputs.
-    rate = settings.learning_rate or RATES[loss] / (len(scale) + 10)
+    rate = settings.learning_rate or RATES[loss] / (len(scale) + 10) / _steepness(job)
     rows = job.rows.sum() * view.augmentation.growth
     batch = max(LEAST_BATCH, ceil(rows / (10 * STEPS_A_LAP)))
     epochs = ceil(STEPS_A_LAP * batch / rows)
@@ -97,7 +97,8 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     )
     strength = " to ".join(dict.fromkeys(f"{each:.3g}" for each in (alpha.min(), alpha.max())))
     method = (
-        f"The model is linear in standardized inputs, with the {loss} loss and an {settings.penalty.upper()} "
+        f"The model is linear in standardized inputs, with the {'Poisson' if outcome.hazard else loss} "
+        f"loss and an {settings.penalty.upper()} "
         f"penalty (α = {strength}). It was fitted by stochastic gradient descent at one site after another in "
         f"{counted(settings.laps, 'lap')}, then by {counted(settings.closing_rounds, 'step')} on all "
         "sites' masked gradient. "
@@ -107,6 +108,11 @@ def plan(settings: LinearSettings, job: Job) -> Plan[Fit]:
     return Fit(
         fitted, method, "Loss at each site as the model arrived", progress, idle=idle, least_at_a_site=least
     )
+
+
+def _steepness(job: Job) -> float:
+    """How much more the loss may curve than `RATES` allow for."""
+    return max(4 * job.layout.outcome.curvature, 1) if job.layout.outcome.hazard else 1
 
 
 def _default_penalty(job: Job, encoding: Encoding, reach: Floats) -> Floats:

@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -10,13 +10,15 @@ from wardround.common.outcomes.base import OutcomeType
 LOSSES = {
     "logistic": ("hybrid", "logistic", "squared"),
     "softmax": ("softmax",),
+    "poisson": ("poisson",),
     "squared": ("squared", "hybrid"),
 }
 
 
 class MartSettings(ModelSettings):
     kind: Literal["mart"] = "mart"
-    loss: Literal["hybrid", "logistic", "squared", "softmax"] | None = None
+    losses: ClassVar = "logistic", "softmax", "squared", "poisson"
+    loss: Literal["hybrid", "logistic", "squared", "softmax", "poisson"] | None = None
     dropout: float = Field(0.3, ge=0, lt=1)
     delta: float | None = Field(None, gt=0)
     balance: Literal["none", "weights", "downsample"] = "none"
@@ -36,8 +38,8 @@ class MartSettings(ModelSettings):
             raise ValueError(
                 f"a {outcome.name} outcome cannot use the {self.loss} loss. Use {' or '.join(losses)}."
             )
-        if not outcome.has_classes and self.balance != "none":
-            raise ValueError("a regression has no classes to balance. Remove `model.balance`.")
+        if (outcome.has_times or not outcome.has_classes) and self.balance != "none":
+            raise ValueError(f"a {outcome.name} outcome has no classes to balance. Remove `model.balance`.")
 
     def loss_for(self, outcome_type: OutcomeType) -> str:
         return self.loss or LOSSES[outcome_type.loss_name][0]

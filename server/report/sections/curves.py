@@ -6,7 +6,7 @@ from wardround.server.report.blocks import Figure, Panel
 from wardround.server.report.drawing.plots import Series, plot
 from wardround.server.report.drawing.svg import COLOURS, Axis
 from wardround.server.results.file import Json
-from wardround.server.results.wording import described, unit_of_count
+from wardround.server.results.wording import described, duration, unit_of_count
 
 Arms = dict[str, Json]  # Each arm's curves. A lone model has no name.
 
@@ -26,14 +26,17 @@ def curves(results: Json) -> Figure | None:
         note = f"{unit.capitalize()}s are grouped in bands by their prediction. No single residual leaves a site."
     elif report_parts(results["task"]).figure == "classes":
         panels = _classes(results["curves"]["classes"])
-        panels += (
-            [_calibration(arms, "Probability of the predicted class", "Share correct")] if banded else []
-        )
+        panels += [calibration(arms, "Probability of the predicted class", "Share correct")] if banded else []
         note = f"Each ROC curve compares one class with the rest{', for the first arm' * bool(comparison)}."
         if len(results["curves"]["classes"]) > len(COLOURS):
             note += f" The first {len(COLOURS)} classes are drawn."
+    elif results["horizons"]:
+        if not all("roc" in own for own in arms.values()):
+            return None
+        panels = [roc(arms), calibration(arms, "Predicted risk", "Observed risk"), net_benefit(arms)]
+        note = f"At {duration(results['horizons'][0]['horizon'], results)}, allowing for censoring."
     else:
-        panels = [_calibration(arms, "Predicted risk", "Observed share with the outcome")] if banded else []
+        panels = [calibration(arms, "Predicted risk", "Observed share with the outcome")] if banded else []
         note = f"For calibration, {unit}s are grouped in up to ten bands of risk." if banded else ""
         if "roc" in results["curves"]:
             panels = [
@@ -161,7 +164,7 @@ def _heights(series: list[Series]) -> list[float]:
     return [y for each in series for y in (*each.y, *(end for span in each.spans for end in span))]
 
 
-def _calibration(arms: Arms, across: str, up: str, start: float | None = 0) -> Panel:
+def calibration(arms: Arms, across: str, up: str, start: float | None = 0) -> Panel:
     series = _bands(arms)
     values = [start, *_heights(series), *(x for each in series for x in each.x)]
     x, y = Axis.around(across, values), Axis.around(up, values)
@@ -180,7 +183,7 @@ def _residuals(arms: Arms, outcome: Json) -> list[Panel]:
     mean_axis = Axis.around("Observed minus predicted", [0, *_heights(means)])
     spread_axis = Axis.around("Standard deviation", [0, *_heights(spreads)])
     return [
-        _calibration(arms, x.title, f"Observed {name}", None),
+        calibration(arms, x.title, f"Observed {name}", None),
         Panel("residuals", "Mean residual", plot(x, mean_axis, [*means, _guide([x.low, x.high], [0, 0])])),
         Panel("residual-spread", "Spread of the residuals", plot(x, spread_axis, spreads)),
     ]

@@ -6,7 +6,7 @@ from wardround.common.io.formatting import METRICS, brief, counted, number
 from wardround.common.outcomes import report_parts
 from wardround.server.report.blocks import Block, Text
 from wardround.server.results.file import Json
-from wardround.server.results.wording import event, split_is_approximate, tested_size
+from wardround.server.results.wording import duration, event, split_is_approximate, tested_size
 
 
 def methods(results: Json) -> Iterator[Block]:
@@ -75,6 +75,7 @@ def _training(results: Json) -> Iterator[str]:
     yield model["method"]
     if (
         report_parts(results["task"]).has_classes
+        and not results["follow_up"]
         and study["model"].get("balance", "none") == "none"
         and not model["augmentation"]["rare_share"]
     ):
@@ -102,7 +103,15 @@ def _training(results: Json) -> Iterator[str]:
 
 
 def _output(results: Json) -> Iterator[str]:
-    if (threshold := results["model"]["threshold"]) is not None:
+    if results["follow_up"]:
+        outcome = results["study"]["outcome"]
+        yield f"The model gives the risk by {brief(duration(time, results) for time in outcome['horizons'])}."
+        yield "Its baseline hazard is constant within each of a few intervals, so that no event time left a site."
+        if outcome.get("competing"):
+            yield "Competing events had a model of their own, and the two were joined by Aalen and Johansen's formula."
+        if outcome.get("entry"):
+            yield f"Patients were at risk only from {outcome['entry']} on."
+    elif (threshold := results["model"]["threshold"]) is not None:
         source = (
             "set in the study"
             if results["study"]["validation"]["threshold"]

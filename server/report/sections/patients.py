@@ -6,6 +6,7 @@ from wardround.common.io.formatting import counted, percent
 from wardround.common.outcomes import report_parts
 from wardround.server.report.blocks import Block, Cell, ReportTable
 from wardround.server.report.sections.flow import flow
+from wardround.server.report.sections.survival import follow_up
 from wardround.server.report.sections.table_one import tables
 from wardround.server.results import wording
 from wardround.server.results.file import Json
@@ -17,6 +18,7 @@ def patients(results: Json) -> Iterator[Block]:
     if "classes" in results["curves"]:
         yield _classes(results)
     yield from tables(results)
+    yield from follow_up(results)
     if results["sample_size"]:
         yield _sample_size(results["sample_size"])
 

@@ -17,13 +17,16 @@ from wardround.server.report.blocks import (
 )
 from wardround.server.report.drawing.svg import Axis
 from wardround.server.report.sections.curves import curves, missing_bands
+from wardround.server.report.sections.survival import horizons
 from wardround.server.results import wording
 from wardround.server.results.file import Json
 
 FEW_SITES = 15  # With more, those without an estimate are counted and not listed.
-CHANCE = {"auc": 0.5, "r2": 0}
+CHANCE = {"auc": 0.5, "c_index": 0.5, "r2": 0}
 WIDEST_RATIO = 10
 MEANINGS = {
+    "c_index": "Ranking of patients by who has the event first: 0.5 is chance and 1 is perfect",
+    "integrated_brier": "The mean Brier score up to the last horizon; lower is better",
     "auc": "Ranking of patients: 0.5 is chance and 1 is perfect",
     "average_precision": "Area under the precision-recall curve; chance is the event rate",
     "accuracy": "Share classified correctly",
@@ -57,7 +60,10 @@ def performance(results: Json) -> Iterator[Block]:
         for name, metric in results["metrics"].items()
     ]
     note = f"On {wording.tested_size(results)}. Each was scored by a model that was not trained on it."
-    if report_parts(results["task"]).has_events:
+    if results["horizons"]:
+        first = wording.duration(results["horizons"][0]["horizon"], results)
+        note += f" The AUC, Brier score, mean risk and event rate are at {first}, allowing for censoring."
+    elif results["model"]["threshold"]:
         is_one = (
             results["table_one"] or results["study"]["validation"]["threshold"]
         )  # Earlier versions had several.
@@ -73,6 +79,7 @@ def performance(results: Json) -> Iterator[Block]:
         note += f" They are from the arm “{comparison['reference']}” with its first seed."
     header = ["Metric", "Value (95% interval)", "How to read it"]
     yield ReportTable("metrics", "Pooled metrics", header, rows, note, words=(0, 2))
+    yield from horizons(results)
     if results["baselines"]:
         yield _baselines(results)
     if line := results["recalibration"]:
@@ -92,7 +99,7 @@ def _recalibration(line: Json, results: Json) -> ReportTable:
     note = (
         "The updated score is the intercept plus the slope times the old one. "
         "This run's model.json is the updated model."
-        " It was fitted on these patients, so it has not been validated. "
+        " Both include noise. It was fitted on these patients, so it has not been validated. "
         "All other results are of the model as it was given."
     )
     return ReportTable("recalibration", "Recalibration", ["Term", "Value"], rows, note)

@@ -65,6 +65,8 @@ def answers(results: Json) -> list[Headline]:
 def _against_scores(results: Json) -> Headline:
     (name, first), *_ = results["comparators"].items()
     verdict = first["differences"].get(report_parts(results["task"]).headline, {}).get("verdict")
+    ranking = first["metrics"].get("c_index") or first["metrics"].get("auc", {})
+    verdict = None if ranking.get("high", 1) < 0.5 else verdict  # It is the wrong way round.
     headline = {"better": "Yes", "worse": "No, it is worse", None: "Not known"}.get(verdict, "Not clearly")
     return Headline(
         f"Is it better than {name}?",

@@ -52,7 +52,7 @@ ITEMS = [
     ("17", "Ethical approval", "", ""),
     ("18a–f", "Funding, interests, protocol, registration, data and code", "", ""),
     ("19", "Patient and public involvement", "", ""),
-    ("20a", "Flow of participants", "flow", "Exclusions before export; follow-up"),
+    ("20a", "Flow of participants", "flow follow-up", "Exclusions before export; follow-up"),
     (
         "20b",
         "Characteristics of participants",
@@ -73,7 +73,7 @@ def tripod(places: Mapping[str, str], results: Json) -> Iterator[Block]:
         report_parts(results["task"]).has_classes,
         results["validation"]["scheme"] == "external",
     )
-    idle = {"13"} if external or not has_classes else set()
+    idle = {"13"} if external or not has_classes or results["follow_up"] else set()
     idle |= {"12b, 12c"} if external else {"12f, 24", "20c"}
     places = {**places, "imbalance": places["methods"]}
     rows: list[list[Cell]] = []

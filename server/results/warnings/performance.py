@@ -11,7 +11,8 @@ from wardround.server.study.findings import Findings
 ENOUGH_EVENTS = 100  # The usual minimum for an external validation.
 CALIBRATION_MARGIN = 0.2  # A smaller error in the slope or the intercept gets no note.
 ACCURACY_MARGIN = 0.03  # Over the share of the commonest class.
-CHANCE = {"auc": 0.5, "r2": 0}
+FEW_SITES = 6
+CHANCE = {"auc": 0.5, "c_index": 0.5, "r2": 0}
 RECALIBRATE = "Before a hospital uses the model, recalibrate it there: `wardround validate --recalibrate`."
 
 
@@ -23,11 +24,13 @@ def notes(found: Findings, results: Json) -> Iterator[Note]:
         yield from _discrimination(found, results)
         yield from _calibration(results)
         yield from _tested(found, results)
+        yield from _comparators(results)
         skipped = [name for name in found.study.comparators if name not in results["comparators"]]
         title = "Not compared, because too few test patients have the comparator"
         yield from listing(
             "comparators", title, skipped, "Ask the sites for its columns, and check its `scale`."
         )
+    yield from _hazards(results)
     if (size := results["sample_size"]) and size["patients"] < size["needed"]:
         text = (
             f"By Riley's criteria, {size['purpose']} needs about {size['needed']:,} "
@@ -37,8 +40,37 @@ def notes(found: Findings, results: Json) -> Iterator[Note]:
         yield Note("sample size", text, f"Add patients,{fewer} or report this as a limitation.")
 
 
+def _comparators(results: Json) -> Iterator[Note]:
+    backwards = [
+        name
+        for name, own in results["comparators"].items()
+        if (own["metrics"].get("c_index") or own["metrics"].get("auc", {})).get("high", 1) < CHANCE["auc"]
+    ]
+    title = "These comparators rank patients the wrong way round, so the comparison with them means nothing"
+    yield from listing(
+        "comparators", title, backwards, "A higher value must mean more risk. Turn it round in its `formula`."
+    )
+
+
+def _hazards(results: Json) -> Iterator[Note]:
+    checks = results["hazards"]["checks"] if results["hazards"] else []
+    changing = [each["variable"] for each in checks if each["p"] < 0.05 / len(checks)]
+    action = "Report its hazard ratio as an average over the follow-up."
+    yield from listing(
+        "model", "The effect changes over time, so the hazards are not proportional, for", changing, action
+    )
+
+
 def _tested(found: Findings, results: Json) -> Iterator[Note]:
     assert found.evaluation
+    known = (found.model.development or {}).get("sites", []) if found.model else []
+    title = "This is no external validation if these are the patients that the model was fitted on, at"
+    yield from listing(
+        "validation",
+        title,
+        [site for site in found.design.sites if site in known],
+        "Use other sites, or later patients.",
+    )
     if found.design.scheme != found.study.validation.scheme:
         text = "With fewer than three sites, validation was k-fold, not leave-site-out."
         yield Note(
@@ -54,8 +86,12 @@ def _tested(found: Findings, results: Json) -> Iterator[Note]:
         )
         yield Note("events", text, "Test more patients.")
     elif tested["events"] is not None:
-        if (fewest := min(tested["events"], tested["rows"] - tested["events"])) < ENOUGH_EVENTS:
-            text = f"Only {fewest} test {unit_of_count(results)}s have the rarer outcome."
+        others = tested["events"] if results["follow_up"] else tested["rows"] - tested["events"]
+        if (fewest := min(tested["events"], others)) < ENOUGH_EVENTS:
+            text = (
+                f"Only {fewest} test {unit_of_count(results)}s have the "
+                f"{'event' if results['follow_up'] else 'rarer outcome'}."
+            )
             yield Note(
                 "events",
                 f"{text} Validation usually needs {ENOUGH_EVENTS}.",
@@ -94,6 +130,8 @@ def _discrimination(found: Findings, results: Json) -> Iterator[Note]:
             f"At another hospital the {METRICS[name]} could be anywhere from {number(new['low'])} to "
             f"{number(new['high'])}, which includes worse than chance."
         )
+        if (sites := results["heterogeneity"]["sites"]) < FEW_SITES:
+            text += f" The range is wide partly because it rests on only {sites} sites."
         yield Note("performance", text, "Test it at more sites, and validate it at each hospital before use.")
     if classes := results["tested"].get("classes"):
         commonest = max(filter(None, classes.values())) / results["tested"]["rows"]
@@ -116,7 +154,8 @@ def _calibration(results: Json) -> Iterator[Note]:
         text = f"{fault}: the calibration slope is {number(slope['value'])}, and should be 1."
         overfitted = 0 < slope["value"] < 1 and results["validation"]["scheme"] != "external"
         cure = "The model may be overfitted. Add patients, or use fewer variables or a penalty."
-        yield Note("calibration", text, cure if overfitted else RECALIBRATE)
+        cure = cure if overfitted else RECALIBRATE if slope["value"] > 0 else "Do not use this model."
+        yield Note("calibration", text, cure)
     off: dict[str, list[str]] = {}
     for site in by_site["sites"] if by_site and len(by_site["sites"]) > 1 else []:
         if site["verdict"]:
@@ -127,14 +166,26 @@ def _calibration(results: Json) -> Iterator[Note]:
         subject = "Predicted risks" if by_site["measure"] == "ratio" else "Predictions"
         places = ", and ".join(f"{verdict} at {brief(sites, 4)}" for verdict, sites in sorted(off.items()))
         yield Note("calibration", f"{subject} are {places}.", RECALIBRATE)
+    risk, rate = (metrics.get(name, {}) for name in ("mean_risk", "event_rate"))
+    if results["horizons"] and len(off) < 2 and _clearly_apart(risk, rate):
+        text = f"By the first horizon the model predicts {percent(risk['value'])}"
+        yield Note("calibration", f"{text}, and {percent(rate['value'])} had the event.", RECALIBRATE)
     # Where sites err in both directions, the mean error describes none of them.
     if len(off) < 2 and _clearly_outside(intercept := metrics.get("calibration_intercept", {}), 0):
         way = "high" if intercept["value"] < 0 else "low"
         text = f"Predicted risks are too {way}: the calibration intercept is {number(intercept['value'])}."
-        risk, rate = (metrics.get(name, {}).get("value") for name in ("mean_risk", "event_rate"))
-        if risk and rate:
-            text += f" The model predicts {percent(risk)} on average, and {percent(rate)} had the outcome."
+        if risk.get("value") and rate.get("value"):
+            text += (
+                f" The model predicts {percent(risk['value'])} on average, and "
+                f"{percent(rate['value'])} had the outcome."
+            )
         yield Note("calibration", text, "Recalibration corrects this too." if off else RECALIBRATE)
+
+
+def _clearly_apart(risk: Json, rate: Json) -> bool:
+    if not rate.get("value") or rate["low"] < risk["value"] < rate["high"]:
+        return False
+    return bool(abs(risk["value"] / rate["value"] - 1) > CALIBRATION_MARGIN / 2)
 
 
 def _clearly_outside(metric: Json, ideal: float) -> bool:

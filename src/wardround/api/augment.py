@@ -22,7 +22,7 @@ from wardround.common.io.spreadsheet import write_csv
 from wardround.common.protocol.records import Floats
 from wardround.common.statistics.fidelity import Fidelity
 from wardround.common.study.study import Study, StudySource
-from wardround.common.study.variables import Target, Variable
+from wardround.common.study.variables import SecondReading, Target, Variable
 
 NOT_ANONYMOUS = (
     "Virtual patients are not anonymous: a stronger test than ours may show who is in the real table. "
@@ -108,7 +108,7 @@ def augment(
     if not len(virtual.values):
         raise InputError(
             f"{source.source} gives no virtual patients. At least {needed} patients must have the same class of "
-            f"`{study.outcome.name}`, and the ratio must give at least one row. Use a larger table or ratio."
+            f"`{study.outcome.predicted}`, and the ratio must give at least one row. Use a larger table or ratio."
         )
     if tested.failure:
         raise InputError(_unsafe(source.source, tested.failure, study))
@@ -117,11 +117,14 @@ def augment(
         for name, column in study.columns.items()
         if column.labels
     }
+    for target in study.targets.values():
+        if target.competing:  # The commonest value without the event may be a competing one.
+            spellings[target.event][0] = target.negative[0]
     frame = _in_words(virtual.values, study, spellings)
     if out is not None:
         write_csv(frame, Path(out), mode=PRIVATE)
     notes = [
-        f"`{study.outcome.name}` = {spellings[study.outcome.name][code]} has fewer than {needed} patients, "
+        f"`{study.outcome.predicted}` = {spellings[study.outcome.predicted][code]} has fewer than {needed} patients, "
         "so no virtual patients have it."
         for code in virtual.skipped
     ]
@@ -131,7 +134,11 @@ def augment(
 
 
 def _unsafe(source: str, failure: Membership, study: Study) -> str:
-    who = "patients" if failure.code is None else f"patients with the rarest value of `{study.outcome.name}`"
+    who = (
+        "patients"
+        if failure.code is None
+        else f"patients with the rarest value of `{study.outcome.predicted}`"
+    )
     return (
         f"No virtual patients were written, because they would show who is in {source}. Their membership AUC "
         f"is {failure.nearness():.2f}, and the limit is {MAX_AUC:.2f}. The table has too few {who} for "
@@ -164,6 +171,12 @@ def _in_words(values: Floats, study: Study, spellings: Mapping[str, list[str]]) 
             columns[name] = pd.Series(spellings[name]).array.take(codes, allow_fill=True)
         else:
             columns[name] = cells
+    for name, column in study.columns.items():
+        if isinstance(column, SecondReading):  # Competing events go back into the event's own column.
+            competing, ended = columns.pop(name) == spellings[name][1], columns[column.of]
+            columns[column.of] = pd.Series(ended).mask(
+                competing & (ended == spellings[column.of][0]), spellings[name][1]
+            )
     return pd.DataFrame(columns)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from wardround.client.drafting import StudyDraft, Wishes, draft_study
+from wardround.client.drafting.follow_up import FollowUpWishes
 from wardround.client.reading import Entry, Source, find_site_tables, is_dictionary, open_table, read_entries
 from wardround.client.reading.frames import cell_text
 from wardround.client.reading.joining import first_cells
@@ -22,6 +23,11 @@ def init(
     out: str | PathLike[str] | None = None,
     *,
     positive: Values = (),
+    event: str | None = None,
+    unit: str = "",
+    horizon: float | Iterable[float] = (),
+    competing: Values = (),
+    entry: str | None = None,
     auxiliary: Values = (),
     id: str | None = None,
     include: Values = (),
@@ -44,6 +50,17 @@ def init(
         A new study file to write.
     positive : value or list
         The values of the outcome that are an event.
+    event : str, optional
+        For a time to an event: the column that says how the follow-up ended. `outcome` is then the time, and
+        `positive` are values of this column.
+    unit : str, optional
+        The unit of that time, such as "days".
+    horizon : float or list
+        The times by which the risk is wanted.
+    competing : value or list
+        The values of `event` that rule out the outcome's own event.
+    entry : str, optional
+        The column with the time from which each patient was followed, if that is later than 0.
     auxiliary : str or list
         Columns that are further targets. They are never inputs.
     id : str, optional
@@ -73,6 +90,11 @@ def init(
     """
     if out:
         refuse_existing(Path(out))
+    horizons = [horizon] if isinstance(horizon, int | float) else list(horizon)
+    if not event and (unit or horizons or _texts(competing) or entry):
+        raise InputError(
+            "--unit, --horizon, --competing and --entry are for a time to an event. Add --event."
+        )
     sites, names, one_row = [], [], False
     dictionary: dict[str, Entry] = {}
     for name, source in _named(tables):
@@ -98,6 +120,7 @@ def init(
         _texts(exclude),
         codes,
         one_row,
+        FollowUpWishes(event, unit, horizons, _texts(competing), entry) if event else None,
     )
     draft = draft_study(sites, dictionary, wishes, names[0] + (" or the other tables" if names[1:] else ""))
     if out:

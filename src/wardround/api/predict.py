@@ -51,7 +51,7 @@ def predict(
         A new CSV file to write.
     explain : bool
         Also return `score`, `baseline` and a column `contribution_<variable>` for each variable. The baseline and
-        the contributions add up to the score: the log odds, the value, or the predicted class's score.
+        the contributions add up to the score: the log odds or log hazard, the value, or the predicted class's score.
     allow_absent : bool
         Treat an absent column as missing, even if every training site had it.
     trust_scale : bool
@@ -63,7 +63,8 @@ def predict(
     -------
     DataFrame
         One row for each row of `table`, in the same order. `prediction` is the risk, the value or the most likely
-        class. A multiclass model adds `p_<class>` for each class. `attrs["notes"]` says what could not be used.
+        class. A multiclass model adds `p_<class>` for each class. A survival model adds `risk_<T>` for each horizon,
+        and its `prediction` is the first of them. `attrs["notes"]` says what could not be used.
         If the study made one row a patient, so does this, with the patient's id in the first column.
 
     Raises
@@ -95,8 +96,12 @@ def predict(
 
     values = harmonized.values.to_numpy()
     scores = model.predictor.scores(values)
-    predicted = model.outcome.outcome_type.mean(scores)
+    horizons = model.outcome.horizons
+    predicted = (
+        model.predictor.predict(values, horizons) if horizons else model.outcome.outcome_type.mean(scores)
+    )
     columns: dict[str, object] = {"prediction": predicted[:, 0]}
+    columns |= {f"risk_{horizon:.12g}": risk for horizon, risk in zip(horizons, predicted.T, strict=False)}
     if labels := model.outcome.levels:
         columns["prediction"] = _as_written(labels)[predicted.argmax(axis=1)]
         columns |= {f"p_{label}": risk for label, risk in zip(labels, predicted.T, strict=True)}

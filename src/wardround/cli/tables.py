@@ -21,6 +21,17 @@ def init(
     outcome: Annotated[str, Option(metavar="COL", help="The column to predict.")],
     out: Annotated[Path, Option(help="The study file to write.")] = Path("study.toml"),
     positive: Annotated[list[str] | None, Option(metavar="VALUE", help="A value that is an event.")] = None,
+    event: Annotated[
+        str | None, Option(metavar="COL", help="How follow-up ended; the outcome is then a time.")
+    ] = None,
+    unit: Annotated[str, Option(help="The unit of that time, such as days.")] = "",
+    horizon: Annotated[
+        list[float] | None, Option(metavar="T", help="A time by which to give the risk.")
+    ] = None,
+    competing: Annotated[
+        list[str] | None, Option(metavar="VALUE", help="An event that rules out yours.")
+    ] = None,
+    entry: Annotated[str | None, Option(metavar="COL", help="The time from which each was followed.")] = None,
     auxiliary: Annotated[list[str] | None, Option(metavar="COL", help="A further target.")] = None,
     id: PatientId = None,
     include: Annotated[list[str] | None, Option(metavar="COL", help="Keep a column in any case.")] = None,
@@ -44,6 +55,11 @@ def init(
         outcome,
         out,
         positive=positive or [],
+        event=event,
+        unit=unit,
+        horizon=horizon or [],
+        competing=competing or [],
+        entry=entry,
         auxiliary=auxiliary or [],
         id=id,
         include=include or [],

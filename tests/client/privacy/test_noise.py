@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import kstest
-from simulated import drive, on_disk, sites, study, visits, watch
+from simulated import drive, on_disk, sites, study, timed_sites, timed_study, visits, watch
 from sklearn.metrics import roc_auc_score
 
 import wardround
@@ -115,21 +115,25 @@ def without(rows, patient):
         return replace(rows, values=rows.values[keep], patients=patients, rarer=rows.rarer[keep])
     if not isinstance(rows, Rows):
         by_run = {name: getattr(rows, name)[:, keep] for name in ("predictions", "thresholds", "subgroups")}
-        return replace(rows, y=rows.y[keep], patients=patients, **by_run)
+        return replace(rows, y=rows.y[keep], times=rows.times.take(keep), patients=patients, **by_run)
     by_row = {
         n: a[keep] for n in ("values", "y", "auxiliary", "weight", "parts") if len(a := getattr(rows, n))
     }
+    by_row["times"] = rows.times.take(keep)
     codes = rows.codes[:, keep] if rows.codes.size else rows.codes
     return replace(rows, size=keep[rows.train].sum(), codes=codes, patients=patients, memo={}, **by_row)
 
 
 @pytest.mark.parametrize("long", [False, True])
-@pytest.mark.parametrize(("kind", "task"), PAIRS)
+@pytest.mark.parametrize(
+    ("kind", "task"), [*PAIRS, *((kind, "survival") for kind in MODELS if kind != "naive_bayes")]
+)
 def test_no_patient_adds_more_to_a_sum_than_its_noise_covers(kind, task, long, monkeypatch):
-    tables = sites((24, 24, 24, 200) if kind == "gatan" else (80, 150, 150), task)
+    sizes, model = (24, 24, 24, 200) if kind == "gatan" else (80, 150, 150), {"kind": kind, **MODELS[kind]}
+    tables = timed_sites(sizes, competing=True, late=not long) if task == "survival" else sites(sizes, task)
     tables = {name: visits(frame, i, 4 if long else 1) for i, (name, frame) in enumerate(tables.items())}
     odd = tables["s0"].iloc[[0] * (30 if long else 1)].assign(id=-1, age=400, marker=-50, noise=30, stage="B")
-    odd["y"] = {"binary": 0, "multiclass": "low", "regression": -900}[task]
+    odd = odd.assign(y={"multiclass": "low", "regression": -900}.get(task, 0), days=1900, status="alive")
     tables["s0"] = pd.concat([tables["s0"], odd])
     compute, excess = Site._compute, defaultdict(float)
 
@@ -149,7 +153,8 @@ def test_no_patient_adds_more_to_a_sum_than_its_noise_covers(kind, task, long, m
 
     monkeypatch.setattr(Site, "_compute", spy)
     more = {"id": "id", "subgroups": {"smoker": []}, "validation": {"scheme": "kfold", "folds": 2}}
-    wardround.run(study(task, {"kind": kind, **MODELS[kind]}, **more), tables, processes=1)
+    timed = timed_study(model, {"competing": ["other"], "entry": "" if long else "since"}, **more)
+    wardround.run(timed if task == "survival" else study(task, model, **more), tables, processes=1)
     assert len(excess) >= 9
     excess.pop("CountTeachers", None)  # It jumps where a site comes to meet its floor, which is no secret.
     assert {name: round(times, 2) for name, times in excess.items() if times > 1.001} == {}
