@@ -1,6 +1,6 @@
 """Times to an event on five public federations, against pooled models. Run `python benchmarks/survival.py [PART]`.
 
-The parts are `accuracy [SEEDS]`, `ratios` and `flamby`. It needs scikit-survival and lifelines.
+The parts are `accuracy [SEEDS]`, `ratios`, `flamby` and `wpbc`. It needs scikit-survival and lifelines.
 """
 
 import os
@@ -158,7 +158,7 @@ def accuracy(names, seeds):
 
 
 def ratios(names):
-    """`glm` against lifelines, on up to 12 of each set's numbers and flags that are common among its events. Also the time beside a binary study's."""
+    """`glm` against lifelines on up to 12 well-filled columns, and a study's time beside a binary one's."""
     for name in names:
         cohort = load(name)
         x = pd.get_dummies(cohort.inputs, drop_first=True).astype(float)
@@ -194,9 +194,42 @@ def flamby():
     print(wardround.run(study, cohort.tables(test)).metrics.loc["c_index"].round(3).to_dict())
 
 
+def wpbc(splits=30):
+    """The GATAN paper's experiment, judged by Harrell's C on the 60 patients who do not train."""
+    table = pd.read_csv(DATA / "wpbc/wpbc.csv", na_values="?").dropna()
+    paper = wardround.Study.load(Path(__file__).parents[1] / "examples/wpbc.toml").model_dump(
+        include={"variables", "outcome", "auxiliary"}
+    )
+    ended = {"type": "survival", "event": "status", "positive": ["R"], "negative": ["N"], "horizons": [36]}
+    timed = paper | {"outcome": {"name": "time", "unit": "months"} | ended, "auxiliary": {}}
+    ways = {
+        "GATAN, the paper's way": (paper, "gatan", -1),
+        "gatan": (timed, "gatan", 1),
+        "trees": (timed, "trees", 1),
+    }
+    found = []
+    for seed in range(splits):
+        rows = table.sample(frac=1, random_state=seed)
+        train, test, scores = rows[:134], rows[134:], {}
+        for name, (study, kind, sign) in ways.items():
+            study = study | {"seed": seed, "model": {"kind": kind}, "validation": {"scheme": "none"}}
+            model = wardround.run(study, {"wpbc": train}).model
+            scores[name] = sign * wardround.predict(model, test, trust_scale=True).prediction
+        x = encoded(rows[list(paper["variables"])], np.arange(len(rows)) < 134)
+        cox = CoxPHSurvivalAnalysis(alpha=10).fit(x[:134], Surv.from_arrays(train.status == "R", train.time))
+        scores["pooled Cox"] = cox.predict(x[134:])
+        found.append(
+            {
+                name: concordance_index_censored(test.status == "R", test.time, own)[0]
+                for name, own in scores.items()
+            }
+        )
+    print(pd.DataFrame(found).agg(["mean", "sem"]).round(3).to_string())
+
+
 if __name__ == "__main__":
     part, names = sys.argv[1], os.environ.get("SETS", "lung tcga_brca metabric stroke support").split()
     if part == "accuracy":
         accuracy(names, int(sys.argv[2]) if sys.argv[2:] else 10)
     else:
-        ratios(names) if part == "ratios" else flamby()
+        {"ratios": lambda: ratios(names), "flamby": flamby, "wpbc": wpbc}[part]()

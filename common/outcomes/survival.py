@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
 LONGEST = 1e12
+MOST_EXPECTED = 6  # Events of one row.
 
 
 class Survival(Binary):
@@ -101,7 +102,10 @@ class Survival(Binary):
 
     def derivatives(self, scores: Floats, y: Floats) -> tuple[Floats, Floats]:
         expected = self.exposure(y) * ratio(scores)
-        return expected - self.target(y, 1), expected.clip(MIN_CURVATURE, self.most_curvature)
+        # Without a bound, one absurd value would throw a descent far off.
+        return expected.clip(max=MOST_EXPECTED) - self.target(y, 1), expected.clip(
+            MIN_CURVATURE, self.most_curvature
+        )
 
     def scores(self, rows: Scored) -> list[tuple[Floats, Ints]]:
         return [(logit(risk), rows.classes) for risk in rows.predictions[0].T[: rows.horizons]]

@@ -111,7 +111,7 @@ class Recipe:
     @property
     def criteria(self) -> list[str]:
         """What the flow of patients calls each rule, and then the one of a temporal validation."""
-        dated = [f"{self.split[0]} is known, and in one period"] if self.split else []
+        dated = [f"{self.split[0]} is known, and no test patient also trains"] if self.split else []
         return [*self.cohort.include, *["every input is known"] * self.cohort.complete_cases, *dated]
 
     @property

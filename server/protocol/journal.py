@@ -10,7 +10,7 @@ from typing import BinaryIO
 from wardround.common.errors import InputError
 from wardround.common.io.files import refuse_existing
 
-FORMAT = 2
+FORMAT = 3
 PRIVATE = 0o600
 _REPLY = b', "reply": '
 
@@ -96,26 +96,7 @@ def set_aside_if_outdated(journal: Path, identity: str) -> Path | None:
             return None
     except (ValueError, KeyError, TypeError):  # `Journal` says what is wrong with it.
         return None
-    return _set_aside(journal, f"format{first['format']}")
-
-
-def set_aside_if_unsigned(journal: Path, identity: str) -> Path | None:
-    """The same for one that real sites masked with their permanent keys, which they no longer use for that."""
-    try:
-        with journal.open("rb") as lines:
-            first, greeting = (
-                json.loads(lines.readline()),
-                json.loads(lines.readline())["reply"]["records"][0],
-            )
-        if first["identity"] != identity or "signature" in greeting:
-            return None
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
-    return _set_aside(journal, "permanent-keys")
-
-
-def _set_aside(journal: Path, label: str) -> Path:
-    aside = journal.with_stem(f"{journal.stem}-{label}")
+    aside = journal.with_stem(f"{journal.stem}-format{first['format']}")
     refuse_existing(aside)
     journal.chmod(PRIVATE)
     return journal.rename(aside)

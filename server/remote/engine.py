@@ -16,7 +16,7 @@ from wardround.common.deployment.processes import kit_lock
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.io.formatting import brief
 from wardround.server.coordinator import JOURNAL, Assignment, Finished, Progress, coordinate, save
-from wardround.server.protocol.journal import has_trained, set_aside_if_unsigned
+from wardround.server.protocol.journal import has_trained
 from wardround.server.remote.health import certificate_warnings
 from wardround.server.remote.link import Link, coordinator_kit
 from wardround.server.remote.progress import Watch
@@ -73,11 +73,6 @@ def _ending(
     """End the run at the sites, unless it can still be resumed."""
     journal = assignment.folder and assignment.folder / JOURNAL
     begun = journal and journal.exists()
-    simulated = journal and (journal.parent / "sites").exists()
-    if journal and not simulated and (aside := set_aside_if_unsigned(journal, assignment.identity)):
-        say(
-            f"An earlier version began this run, so it starts again with fresh keys. Its journal is now {aside}."
-        )
     try:
         yield
     except BaseException as error:

@@ -55,7 +55,11 @@ class Descriptions:
         if not targets[0].total:
             raise InputError(
                 f"The sites that train in the {fold.name} fit have too few patients with an outcome. "
-                "Add patients, or choose another `validation.scheme`."
+                + (
+                    "Choose a later `validation.split`."
+                    if study.recipe.split
+                    else "Add patients, or choose another `validation.scheme`."
+                )
             )
         unused = self._unused(fold, arm, inputs)
         inputs = [Groups.pool([]) if j in unused else groups for j, groups in enumerate(inputs)]

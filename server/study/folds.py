@@ -68,6 +68,8 @@ def design(study: Study, members: Mapping[str, SiteSize]) -> Design:
         raise InputError(
             "No site has enough patients with an outcome. "
             "A site under its floor can take part only in a study of three sites or more."
+            + " If the rules of `cohort.include` may exclude nearly everyone, `wardround check` shows which does."
+            * bool(study.recipe.criteria)
         )
     floor = max(members[name].floor for name in sites)
     scheme = study.validation.scheme

@@ -190,3 +190,39 @@ def test_later_patients_shape_nothing(noiseless):
     }
     one, other = (wardround.run(temporal(), each) for each in (tables, changed))
     assert risks(one, tables["s0"]) == pytest.approx(risks(other, tables["s0"]))
+
+
+def test_a_scales_top_value_is_no_quartile_beyond_it():
+    def with_scale(tables):
+        return {
+            name: rows.assign(noise=(17 + 3 * rows.noise).round().clip(3, 15))
+            for name, rows in tables.items()
+        }
+
+    saved = wardround.run(study(model=GLM, scheme="none"), with_scale(sites())).model
+    variables = wardround.validate(saved, with_scale(new_sites())).results["variables"]
+    assert variables[2]["quartiles"][1:] == [15, 15]
+
+
+def test_the_training_sites_are_no_external_validation(developed):
+    assert "no external validation if" in notes(wardround.validate(developed.model, sites()))
+    assert "no external validation" not in notes(
+        wardround.validate(developed.model, {"new": new_sites()["s0"]})
+    )
+
+
+def test_a_comparator_that_is_the_wrong_way_round_is_named(developed):
+    overrides = {"comparators.old": {"scale": "score", "formula": "0 - age"}}
+    result = wardround.validate(developed.model, new_sites(), overrides=overrides)
+    assert "wrong way round" in notes(result)
+    assert "Not known" in result._repr_html_()
+
+
+def test_a_comparators_r2_follows_from_its_mse():
+    comparators = {"old": {"scale": "value", "formula": "20 + 1.2 * age"}}
+    found = wardround.run(study("regression", GLM, comparators=comparators), sites(task="regression")).results
+    ours, theirs = (
+        [own[n]["value"] for n in ("mse", "r2")]
+        for own in (found["metrics"], found["comparators"]["old"]["metrics"])
+    )
+    assert theirs[0] / (1 - theirs[1]) == pytest.approx(ours[0] / (1 - ours[1]))

@@ -90,7 +90,7 @@ def test_a_federation_is_upgraded_with_a_study_under_way(deployment, tmp_path):
     )
     deployment.approve()
     assert deployment.begin(out, "--resume").wait(120) == 0, deployment.log("run")
-    assert (out / "journal-permanent-keys.jsonl").read_bytes() == journal
+    assert (out / "journal-format2.jsonl").read_bytes() == journal
     deployment.assert_as_local(out)
     assert all(wardround.audit(kit).faults == [] for kit in deployment.sites.values())
 

@@ -29,6 +29,7 @@ class NaiveBayesSettings(ModelSettings):
             raise ValueError(
                 f"naive_bayes needs classes, and this outcome is a {targets[0].name}. Choose another `model.kind`."
             )
+        super().check(targets[:1])
 
 
 def rounds(settings: NaiveBayesSettings, job: Job) -> int:

@@ -84,7 +84,11 @@ def _tested(found: Findings, results: Json) -> Iterator[Note]:
             f"{'A class has' if labels else 'There are'} fewer test patients than the "
             "floor, so every metric is hidden."
         )
-        yield Note("events", text, "Test more patients.")
+        yield Note(
+            "events",
+            text,
+            "Choose an earlier `validation.split`." if found.study.recipe.split else "Test more patients.",
+        )
     elif tested["events"] is not None:
         others = tested["events"] if results["follow_up"] else tested["rows"] - tested["events"]
         if (fewest := min(tested["events"], others)) < ENOUGH_EVENTS:

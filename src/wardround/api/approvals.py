@@ -18,7 +18,9 @@ from wardround.common.deployment.federation import fingerprint
 from wardround.common.errors import InputError
 from wardround.common.io.files import write_text
 from wardround.common.io.templates import templates
+from wardround.common.models.model_file import Model
 from wardround.common.protocol.messages import allowed_steps
+from wardround.common.study.external import validation_study
 from wardround.common.study.study import Study, StudySource
 
 
@@ -96,7 +98,7 @@ def review(
     Parameters
     ----------
     study : Study, path, dict or str
-        The study, or the hash of one that `approvals` lists.
+        The study, the hash of one that `approvals` lists, or a `model.json` to be validated here.
     kit : path
         The site's kit.
     data : path, optional
@@ -129,9 +131,10 @@ def review(
     joined = [
         name for name, keys in site.partners.items() if given and given.terms.partners.get(name) != keys
     ]
-    roles = dict.fromkeys(chosen.variables, "input") | {chosen.outcome.name: "outcome"}
+    outcome = chosen.outcome.outcome_type.columns(chosen.outcome.name, chosen.outcome)
+    roles = dict.fromkeys(chosen.variables, "input") | dict.fromkeys(outcome, "outcome")
     roles = dict.fromkeys(chosen.comparators, "published score, for comparison") | roles
-    roles |= dict.fromkeys(chosen.sources, "source, which never leaves")
+    roles |= dict.fromkeys(chosen.sources.keys() - chosen.columns.keys(), "source, which never leaves")
     variables = [
         (
             name,
@@ -312,6 +315,8 @@ def _person(name: str | None) -> str:
 
 
 def _load(study: StudySource, site: SiteKit, overrides: Mapping[str, Any] | None) -> Study:
+    if isinstance(study, str | Path) and Path(study).suffix == ".json":
+        return validation_study(Model.load(study), overrides)
     chosen = (Approvals(site).find(study) if isinstance(study, str) else None) or Study.load(study)
     return chosen.changed(overrides) if overrides else chosen
 

@@ -32,7 +32,7 @@ def run_folder(folder: Path | None, resume: bool, identity: str) -> Iterator[Non
         if begun and (aside := set_aside_if_outdated(folder / JOURNAL, identity)):
             _log.warning(
                 "An earlier version began this run, so it starts again from the first round. Its journal is now %s. "
-                "That file holds sums without noise, so delete it unless you need it.",
+                "That file holds the sites' replies, so delete it unless you need it.",
                 aside,
             )
             Journal(folder / JOURNAL, identity).close()  # So that the folder can always be resumed.

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from pages import part, source, words
 from scipy.optimize import minimize
 from scipy.special import expit
 from simulated import VARIABLES, notes, risks, sites, study, visits, watch
@@ -206,6 +207,8 @@ def test_a_cell_of_few_patients_carries_noise(monkeypatch):
         ("binary", {"splines": {"agee": 3}}, "`agee`, which is not a variable.*age"),
         ("binary", {"splines": {"stage": 3}}, "`stage` is not a number"),
         ("binary", {"splines": {"age": [70, 60, 50]}}, "3 to 7 knots"),
+        ("binary", {"interactions": ["age*stage"]}, "with a colon"),
+        ("binary", {"strength": 5}, "that of a ridge"),
         ("binary", {"interactions": ["age:age"]}, "two different variables"),
         ("binary", {"splines": {"age": [60, 200, 210, 220]}}, "Too few patients for the spline.*`age`"),
     ],
@@ -213,3 +216,22 @@ def test_a_cell_of_few_patients_carries_noise(monkeypatch):
 def test_refusals(task, settings, message):
     with pytest.raises(wardround.InputError, match=message):
         fit(whole(task), task, **settings)
+
+
+def test_a_variable_that_only_tells_the_site_is_collinear_with_its_intercept():
+    tables = {name: rows.assign(noise=1.0 * (name == "s1")) for name, rows in whole().items()}
+    with pytest.raises(wardround.InputError, match=r"collinear: .*`noise`.*the sites"):
+        fit(tables, site_intercepts=True)
+
+
+def test_a_spline_of_a_variable_that_a_fold_lacks():
+    tables = {name: rows if name == "s0" else rows.drop(columns="marker") for name, rows in whole().items()}
+    result = wardround.run(study(model={"kind": "glm", "splines": {"marker": 3}}), tables)
+    assert "spline" in set(result.coefficients.term) and result.metrics.value["auc"] > 0.7
+
+
+def test_a_wide_numbers_odds_ratio_is_for_a_step_that_shows(tmp_path):
+    tables = {name: rows.assign(age=rows.age * 50) for name, rows in whole().items()}
+    result = wardround.run(study(model={"kind": "glm"}, scheme="none"), tables, tmp_path)
+    ratio = np.exp(100 * result.coefficients.estimate[1])
+    assert f"per 100 {ratio:.3f}" in words(part(source(result), "odds-ratios"))
