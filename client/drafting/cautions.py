@@ -8,7 +8,7 @@ import numpy as np
 
 from wardround.client.drafting.columns import RARE
 from wardround.client.drafting.pooling import Pooled, apart, count_patients
-from wardround.client.drafting.timing import timing
+from wardround.client.drafting.timing import follows_time, timing
 from wardround.client.drafting.units import unit_remarks
 from wardround.client.drafting.writing import Drafted
 from wardround.client.harmonize.faults import blocking_faults
@@ -44,6 +44,11 @@ def find_leaks(
         verdict = leak_verdict(values, outcome, name, study)
         events = outcome if study.outcome.outcome_type.has_events else None
         timed = "" if variable.labels else timing(name, variable.description, values, events)
+        if (
+            study.outcome.event and not variable.labels
+        ):  # Such as the time to another event, which ends with this one.
+            times = np.concatenate([np.empty(0), *(table[study.outcome.name] for table in shared)])
+            timed = "follow-up" if follows_time(values, times) else timed
         if name not in kept and (verdict == "leak" or (timed == "follow-up" and study.outcome.labels)):
             leaks[name] = FOLLOW_UP if timed == "follow-up" else LEAK
         elif timed:

@@ -10,6 +10,7 @@ from wardround.client.drafting.outcomes import draft_target
 from wardround.client.drafting.pooling import Pooled
 from wardround.client.drafting.timing import looks_like_a_time, timing
 from wardround.client.drafting.writing import Drafted
+from wardround.client.reading.units import split_unit
 from wardround.common.errors import InputError
 from wardround.common.io.formatting import brief
 
@@ -38,7 +39,8 @@ def draft_survival(
             "and any event that rules it out with --competing."
         )
     drafted = described(time, Drafted({"type": "survival"}), floor)
-    drafted.keys |= {"unit": wishes.unit} if wishes.unit else {}
+    if unit := wishes.unit or drafted.keys.get("unit") or split_unit(time.name)[1].lower():
+        drafted.keys["unit"] = unit
     drafted.keys |= {"event": event.name} | {
         key: ended.keys[key] for key in ("positive", "negative") if key in ended.keys
     }

@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from wardround.client.quality.names import spaced
 from wardround.client.quality.statistics import auc
@@ -21,11 +22,18 @@ _STAY = re.compile(
     r"length of (\w+ )?stay|^((icu|hosp|actual|total)\w*|s)? ?los( \w+)?$|\b(icu|hospital|stay) (days|duration)"
 )
 _SHORTER = 0.4  # An AUC under this says that the events' times were cut short.
+_CLOSE = 0.75  # A rank correlation.
 _FEWEST = 5
 
 
 def looks_like_a_time(name: str) -> bool:
     return bool(_ANY_TIME.fullmatch(spaced(name)))
+
+
+def follows_time(values: Floats, times: Floats) -> bool:
+    """No measurement at the start goes so closely with how long patients were followed."""
+    both = pd.DataFrame({"values": values, "times": times}).dropna()
+    return len(both) >= 10 * _FEWEST and bool(both.corr("spearman").abs().to_numpy()[0, 1] > _CLOSE)
 
 
 def timing(name: str, label: str, values: Floats, events: Floats | None) -> Literal["follow-up", "stay", ""]:

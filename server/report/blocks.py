@@ -52,7 +52,8 @@ class ReportTable:
     @property
     def narrow(self) -> bool:
         """A few short columns are easier to read across when they stay close."""
-        return len(self.columns) <= 5 and not self.axis and max(self.words) <= 1
+        intervals = sum(isinstance(cell, Mapping) for row in self.rows[:1] for cell in row)
+        return len(self.columns) <= 5 and intervals < 3 and not self.axis and max(self.words) <= 1
 
     @property
     def headings(self) -> list[str]:

@@ -336,6 +336,9 @@ def test_init_drafts_it_and_never_guesses_the_event(tmp_path):
     assert (study.outcome.positive, study.outcome.negative, study.outcome.horizons) == (["2"], ["1"], [365])
     assert list(study.variables) == list(VARIABLES)
     assert not wardround.check(path, study).faults
+    leaky = rows.assign(relapse=rows.days.clip(upper=900)).rename(columns={"days": "Survival (Months)"})
+    draft = wardround.init(leaky, "Survival (Months)", event="status", positive=2)
+    assert "follow-up time" in draft.left_out["relapse"] and draft.outcome.unit == "months"
     assert "a regression on them is wrong" in " ".join(wardround.init(path, "days").notes)
     renamed = rows.rename(columns={"days": "followup_days"})
     assert "--outcome followup_days --event status" in " ".join(
