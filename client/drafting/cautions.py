@@ -42,6 +42,11 @@ def find_leaks(
             for column in (name, study.outcome.predicted)
         )
         verdict = leak_verdict(values, outcome, name, study)
+        if study.outcome.competing and verdict != "leak":  # Such as death from any cause.
+            ended = np.concatenate(
+                [np.empty(0), *(table[f"{study.outcome.event} (competing)"] for table in shared)]
+            )
+            verdict = leak_verdict(values, np.maximum(outcome, ended), name, study) or verdict
         events = outcome if study.outcome.outcome_type.has_events else None
         timed = "" if variable.labels else timing(name, variable.description, values, events)
         if (

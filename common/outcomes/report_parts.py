@@ -36,7 +36,7 @@ BUILT_IN = {
     "survival": ReportParts(
         description="time to an event",
         headline="c_index",
-        explanation="In {c_index} of pairs, the {unit} who has the event first gets the higher risk.",
+        explanation="In {c_index} of pairs, the one with the earlier event gets the higher risk.",
         site_metric="c_index",
         subgroup_metrics=("auc", "event_rate", "mean_risk"),
         figure="horizons",

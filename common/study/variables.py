@@ -5,6 +5,7 @@ study's unit. A category is its position in `levels`, so that it means the same 
 value is 0 or 1, and a date is its seconds since 1970.
 """
 
+import re
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -191,6 +192,10 @@ class Target(Column):
             return self
         if not self.event:
             raise ValueError("a survival target needs `event`: the column that says how the follow-up ended.")
+        if (counts := re.fullmatch(r"(days|years)\([^()]*\)", self.formula.strip())) and self.unit[
+            :1
+        ].lower() not in ("", counts[1][0]):
+            raise ValueError(f"the formula gives {counts[1]}, but `unit` is {self.unit}. Change one of them.")
         if self.horizons != sorted(set(self.horizons)) or min(self.horizons, default=1) <= 0:
             raise ValueError("write `horizons` as rising times above 0, such as [365, 1825].")
         if self.competing and not (self.positive and self.negative):

@@ -21,6 +21,7 @@ from wardround.common.survival.hazard import ratio
 from wardround.common.survival.times import cells, time_spent
 
 ROUNDS = 2
+EVENTS_A_UNIT, MOST_EXPECTED = 25, 4
 REACH = 2.5  # Standard deviations up to which a score counts.
 STEEPEST, FASTEST = 1.5, 3  # The most that one round may multiply the scores, and an interval's hazard, by.
 
@@ -32,12 +33,16 @@ class BaselineSums(SumStep):
         None  # With it, the expected events are also weighed by the score and its square.
     )
 
+    most: float = 1  # Events that one row is taken to expect in one interval.
+
     def scores(self, rows: Rows) -> Floats:
         raise NotImplementedError
 
     def cells(self, view: View) -> list[SumTable]:
         """In each interval: the events less those expected, and then the expected ones."""
-        bounds = view.layout.most_rows * np.array([1, 1, REACH, REACH**2][: 4 if self.scaling else 2])
+        bounds = (
+            self.most * view.layout.most_rows * np.array([1, 1, REACH, REACH**2][: 4 if self.scaling else 2])
+        )
         return [SumTable((1, len(view.layout.outcome.baseline.increments), len(bounds)), bounds)]
 
     def answer(self, rows: Rows) -> list[Floats]:
@@ -52,8 +57,10 @@ class BaselineSums(SumStep):
             events = (times.cause == hazard.cause)[:, None] * np.eye(len(sums))[
                 cells(times.exit, hazard.edges)
             ]
-            sums[:, 0] += weights[own] @ (events - expected).clip(-1, 1)
-            sums[:, 1:] += expected.clip(max=1).T @ (weights[own, None] * standard[own] ** np.arange(3))
+            sums[:, 0] += weights[own] @ (events - expected).clip(min=-self.most)
+            sums[:, 1:] += expected.clip(max=self.most).T @ (
+                weights[own, None] * standard[own] ** np.arange(3)
+            )
         return [sums[None, :, : 4 if self.scaling else 2]]
 
 
@@ -66,16 +73,19 @@ class ExpectedEvents(BaselineSums):
         return self.predictor.scores(rows.values)
 
 
-def _ask(step: BaselineSums, job: Job) -> Plan[Floats]:
+def _ask(step: BaselineSums, job: Job) -> Plan[tuple[Floats, float]]:
+    """The sums and their noise. The more events an interval has, the more noise it bears, and the less is cut off."""
+    events = job.patients.sum() * job.layout.outcome.evidence / len(job.layout.outcome.baseline.ranks)
+    step = step.replace(most=float(np.clip(events / EVENTS_A_UNIT, 1, MOST_EXPECTED)))
     view = job.view.replace(augmentation=Augmentation(), remove_outliers=False, binned=False)
     [(sums,)] = yield [Sum(step, view, job.sites)]
-    return np.asarray(sums[0].T)
+    return np.asarray(sums[0].T), noise_of(len(job.sites)) * job.layout.most_rows * step.most
 
 
 def refitted(step: BaselineSums, job: Job) -> Plan[TargetScale]:
     """One round. The job's outcome, with the baseline hazard under which the model expects the events that occurred."""
-    excess, expected = yield from _ask(step, job)
-    outcome, noise = job.layout.outcome, noise_of(len(job.sites)) * job.layout.most_rows
+    (excess, expected), noise = yield from _ask(step, job)
+    outcome = job.layout.outcome
     factors = (1 + excess / np.maximum(expected, 3 * noise)).clip(1 / FASTEST, FASTEST)
     return outcome.replace(hazard=outcome.baseline.replace(increments=outcome.baseline.increments * factors))
 
@@ -86,8 +96,7 @@ def steepen(ask: Callable[[Scaling], BaselineSums], examples: Floats, job: Job) 
     It takes the slope to be right under the old hazard, so scores that were set on held-out rows gain no overfitting.
     """
     scaling = Scaling.of(examples[None], REACH)
-    excess, expected, first, second = yield from _ask(ask(scaling), job)
-    noise = noise_of(len(job.sites)) * job.layout.most_rows
+    (excess, expected, first, second), noise = yield from _ask(ask(scaling), job)
     expected = np.maximum(expected, 0) + 3 * noise
     means = (first + 3 * noise * first.sum() / expected.sum()) / expected
     information = max(second.sum() - expected @ means**2, 0) + noise * REACH**2 * len(means) ** 0.5

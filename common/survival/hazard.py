@@ -15,7 +15,7 @@ class Hazard(Record):
     """A patient's hazard is this one times exp(score)."""
 
     cause: int
-    edges: Floats  # From 0.
+    edges: Floats  # From 0, or from the first entries.
     increments: Floats  # Of the cumulative hazard, in each interval.
     ranks: Floats  # About what share of the events come before the middle of each.
 
@@ -25,7 +25,9 @@ class Hazard(Record):
 
     def exposure(self, times: Times, weights: Floats | float = 1) -> Floats:
         """Each row's expected events at a score of 0."""
-        exit = np.maximum(times.exit, times.entry + SLIVER * self.edges[1])
+        exit = np.maximum(
+            times.exit, np.maximum(times.entry, self.edges[0]) + SLIVER * np.diff(self.edges)[0]
+        )
         return self.cumulative(exit, weights) - self.cumulative(times.entry, weights)
 
     def labels(self, times: Times) -> Floats:
@@ -48,7 +50,7 @@ def risks(causes: Sequence[tuple[Hazard, Floats]], times: Sequence[float]) -> Fl
     (hazard, scores), *others = causes
     if not others:
         return np.asarray(-np.expm1(-ratio(scores) * hazard.cumulative(np.array(times))))
-    grid = np.unique([*hazard.edges[hazard.edges < max(times)], *times])
+    grid = np.unique([0, *hazard.edges[hazard.edges < max(times)], *times])
     steps = [ratio(own) * np.diff(each.cumulative(grid)) for each, own in causes]
     total = np.sum(steps, axis=0) + 1e-300
     leaving = np.exp(total - total.cumsum(axis=1)) * -np.expm1(-total)

@@ -69,15 +69,23 @@ class FollowUpCounts(SumStep):
 
 @dataclass(frozen=True)
 class LifeTable:
-    """Its curves are actuarial estimates, which allow for late entry."""
+    """Its curves are actuarial estimates."""
 
     edges: Floats
     counts: Floats  # As from `tabulate`.
     noise: float  # On each cell.
+    late_entry: bool
 
     @cached_property
     def exposed(self) -> Floats:
+        """How many, at risk from each interval's start, would give its events."""
         leaving = self.counts[:, [EVENT, COMPETING]].sum(axis=1)
+        if (
+            self.late_entry
+        ):  # Most may enter as an interval ends, so the rate must say what a whole one would bring.
+            time = np.maximum(self.counts[:, TIME], 1)
+            rates = np.maximum(leaving / time, 1e-6)
+            return np.asarray(time * rates / -np.expm1(-rates))
         return np.asarray(np.maximum(self.counts[:, EXPOSED], np.maximum(leaving, 1)))
 
     @cached_property
@@ -131,4 +139,8 @@ class LifeTable:
         )
         chances = np.where(at_risk > 2 * self.noise, self.counts[:, CENSORED] / at_risk, 0)
         gone = np.maximum.accumulate(np.append(0, 1 - np.cumprod(1 - chances)))
-        return float(np.interp(0.5, gone, self.edges)) if gone[-1] >= 0.5 else None
+        # The grid goes on past every patient. So the interval of the last exits ends where they do, on average.
+        k = int(np.append(self.counts[:-1, REMAINING] < 3 * self.noise, True).argmax())
+        ends, share = self.edges.copy(), self.counts[k, TIME] / max(self.counts[k, :TIME].sum(), 1)
+        ends[k + 1] = ends[k] + (ends[k + 1] - ends[k]) * np.clip(share, 0, 1)
+        return float(np.interp(0.5, gone, ends)) if gone[-1] >= 0.5 else None

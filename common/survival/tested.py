@@ -88,7 +88,8 @@ class RankMoments(_OnGrid):
                 )
                 sums.append(
                     [
-                        np.bincount(left, w, 4 * size) + np.bincount(entered, w * (entry > 0), 4 * size)
+                        np.bincount(left, w, 4 * size)
+                        + np.bincount(entered, w * (entry > self.edges[0]), 4 * size)
                         for w in waves
                     ]
                 )

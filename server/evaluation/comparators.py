@@ -137,6 +137,8 @@ def comparator_results(
 def _sentence(name: str, metric: str, theirs: Estimate | None, difference: Json | None, same: bool) -> str:
     if not theirs or not difference:
         return f"The model could not be compared with {name}."
+    if metric != METRICS["r2"] and (theirs.interval()["high"] or 1) < 0.5:
+        return f"{name} ranks patients the wrong way round: its {metric} is {number(theirs.value)}."
     verdict = {"better": "better than", "worse": "worse than"}.get(
         difference["verdict"], "not clearly different from"
     )

@@ -9,9 +9,9 @@ from wardround.common.statistics.layout import TargetScale
 from wardround.server.evaluation.classes import Evaluation
 
 KINDS: dict[str, IntervalKind] = {
-    **dict.fromkeys(["auc", "average_precision", "c_index"], "auc"),
+    **dict.fromkeys(["auc", "average_precision", "c_index", "integrated_brier"], "auc"),
     **dict.fromkeys(["accuracy", "sensitivity", "specificity", "balanced_accuracy", "event_rate"], "share"),
-    **dict.fromkeys(["brier", "integrated_brier", "log_loss", "mse", "mean_risk"], "positive"),
+    **dict.fromkeys(["brier", "log_loss", "mse", "mean_risk"], "positive"),
 }
 UNITS = {"mse": 2, "bias": 1}  # The power of the outcome's unit.
 

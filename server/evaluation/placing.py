@@ -38,11 +38,11 @@ def place(
             guesses |= {at_horizon(name, j): value for name, value in _guesses(outlines[j]).items()}
 
     # At the other times, the model is taken to gain as much over a constant as at the first horizon.
-    constant = table.risk[edge] * (1 - table.risk[edge])
+    constant = np.maximum(table.risk[edge] * (1 - table.risk[edge]), 1e-6)
     briers = constant * (guesses["brier"] / constant[0] if "brier" in guesses else 1)
     briers[list(outlines)] = [guesses[at_horizon("brier", j)] for j in outlines]
-    shares = _trapezoid(at)
-    if remaining[at.argmax()] >= floor:
+    shares = _trapezoid(at - table.edges[0])
+    if at.argmax() in outlines:
         guesses["integrated_brier"] = float(shares @ briers)
 
     lower = np.pad(at_risk[0].cumsum(axis=1), ((0, 0), (1, 0)))

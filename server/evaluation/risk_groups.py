@@ -1,5 +1,7 @@
 """Test patients in groups by their predicted risk, each with a life table: its curve, and its calibration."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from wardround.common.evaluation.outline import Outline
@@ -27,13 +29,12 @@ def curve(table: LifeTable, floor: int, rows: float | None) -> Json:
         end: np.maximum.accumulate([0.0, *(each[end] or 0 for each in estimates)])
         for end in ("value", "low", "high")
     }
+    left = np.array([table.remaining(k) for k in shown])
+    left = np.minimum.accumulate(left.clip(max=rows)) if rows else left  # Only late entries can add to it.
     return {
         "time": table.edges[: len(shown) + 1].tolist(),
         **{end: values.round(4).tolist() for end, values in ends.items()},
-        "at_risk": [
-            rows and round(rows),
-            *(round(table.remaining(k)) if k in followed else None for k in shown),
-        ],
+        "at_risk": [rows and round(rows), *(round(n) if n >= floor else None for n in left.tolist())],
     }
 
 
@@ -62,7 +63,7 @@ def risk_groups(
     counts = uplift * counts.reshape(*cuts.shape[:2], GROUPS, -1, 6)
 
     def groups(run: int, j: int) -> list[Json]:
-        tables = [LifeTable(edges, own, everyone.noise) for own in counts[run, j]]
+        tables = [replace(everyone, edges=edges, counts=own) for own in counts[run, j]]
         return _groups(rough[run][j], cuts[run, j], tables, horizons[j], setup)
 
     return [

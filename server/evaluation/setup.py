@@ -132,5 +132,5 @@ def _time_grid(profile: Descriptions, design: Design, saved: Trained) -> TimeGri
     count = np.clip(share, 3, MOST_INTERVALS)
     inner = hazard.edges[1:-1][:: -(-len(hazard.ranks) // int(count))]
     inner, end = (np.append(inner, even_edges(times, count)), times.means[-1]) if times.total else (inner, 0)
-    edges = grid(inner, study.outcome.horizons, ROOM * end)
+    edges = grid(inner, study.outcome.horizons, hazard.edges[0], ROOM * end)
     return TimeGrid(edges, bool(study.outcome.competing), bool(study.outcome.entry))

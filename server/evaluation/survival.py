@@ -43,7 +43,9 @@ def evaluate_times(setup: EvaluationSetup) -> Plan[Evaluation]:
         return result
 
     noise = result.uplift * noise_of(len(sites)) * most
-    tables = [LifeTable(edges, own, noise) for own in result.uplift * followed.reshape(len(rows), -1, 6)]
+    tables = [
+        LifeTable(edges, own, noise, late_entry) for own in result.uplift * followed.reshape(len(rows), -1, 6)
+    ]
     counts = result.uplift * counts.reshape(len(groups), examples.horizons, 2, -1).sum(axis=2, keepdims=True)
     rough = [
         [rough_outline(coarse[0, 0], each, np.full(2, noise), rows[[group]]) for each in own]

@@ -60,9 +60,10 @@ def level_sizes(
     )
     [(totals,)] = yield [Sum(step, ANALYSED, sites)]
     sizes = np.split(step.read(totals), np.cumsum(counts)[:-1])
-    if study.outcome.labels and np.count_nonzero(sizes[-1]) == 1:
+    all_events = study.outcome.event and sizes[-1][-1]  # Their times still differ.
+    if study.outcome.labels and np.count_nonzero(sizes[-1]) == 1 and not all_events:
         raise InputError(
-            f"The outcome `{study.outcome.name}` has one class only, at all sites together. "
+            f"The outcome `{study.outcome.predicted}` has one class only, at all sites together. "
             "Check its `positive` values or `levels` in the study."
         )
     if Size.ENOUGH not in sizes[-1]:

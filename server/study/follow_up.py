@@ -18,6 +18,8 @@ from wardround.server.study.survey import Surveyed
 
 PATIENTS_A_CELL, FEWEST_CELLS, MOST_CELLS = 8, 6, 96  # Of the first round.
 EVENTS_AN_INTERVAL, MOST_INTERVALS = 20, 24
+MOST_TIED = 0.12  # The share of patients whose events may share a time.
+TIED_CELLS = 2.5  # The same in a small study, as so many cells' worth of patients.
 ROOM = 1.1  # The grid ends at so many times the longest usual follow-up.
 
 
@@ -27,12 +29,13 @@ class FollowUp:
     table: LifeTable  # On the shared grid, whose intervals hold about as many events each.
 
 
-def grid(inner: Floats, horizons: Sequence[float], end: float) -> Floats:
-    """From 0 to the `end`, with each horizon an edge. Any other edge close to one gives way."""
+def grid(inner: Floats, horizons: Sequence[float], start: float, end: float) -> Floats:
+    """From `start` to `end`, with each horizon an edge. Any other edge close to one gives way."""
     end = max([end, *(ROOM * horizon for horizon in horizons)])
+    start = min(start, min(horizons, default=end) / ROOM)
     rounded = np.array([float(f"{edge:.3g}") for edge in inner])
     apart = (np.abs(rounded[:, None] / np.array(horizons) - 1) > 0.02).all(axis=1)
-    return np.unique([0, *rounded[apart & (rounded > 0) & (rounded < end)], *horizons, end])
+    return np.unique([start, *rounded[apart & (rounded > start) & (rounded < end)], *horizons, end])
 
 
 def even_edges(times: Groups, count: float) -> Floats:
@@ -50,13 +53,25 @@ def follow_up(
             "Run `wardround check` on a site's table."
         )
 
+    # Where all enter late, as by age, nothing is known of the time before. Risks count from the first entries.
+    entries = surveyed.columns[span.entry].means if span.entry else ()
+    start = max(float(f"{min(entries, default=0):.3g}"), 0)
+
     def ask(inner: Floats) -> Plan[LifeTable]:
-        edges = grid(inner, target.horizons, ROOM * times.means[-1])
+        edges = grid(inner, target.horizons, start, ROOM * times.means[-1])
         step = FollowUpCounts(span=span, edges=edges, most_rows=surveyed.most_rows)
         [(counts,)] = yield [Sum(step, view, sites)]
-        return LifeTable(edges, counts[0], noise_of(len(sites)) * surveyed.most_rows)
+        return LifeTable(edges, counts[0], noise_of(len(sites)) * surveyed.most_rows, bool(target.entry))
 
-    fine = yield from ask(even_edges(times, np.clip(times.total / PATIENTS_A_CELL, FEWEST_CELLS, MOST_CELLS)))
+    cells = float(np.clip(times.total / PATIENTS_A_CELL, FEWEST_CELLS, MOST_CELLS))
+    fine = yield from ask(even_edges(times, cells))
+    usual = max(TIED_CELLS * times.total / cells, MOST_TIED * times.total)
+    if fine.counts[:, EVENT].max() > usual + 3 * fine.noise:
+        raise InputError(
+            f"The times are too coarse for a survival outcome: over {MOST_TIED:.0%} of the "
+            f"patients have `{target.event}` at "
+            "about one and the same time. Give finer times, or use a binary outcome for the event by a fixed time."
+        )
     events = fine.events(EVENT) + fine.events(COMPETING)
     count = int(np.clip(events[-1] / EVENTS_AN_INTERVAL, 2, MOST_INTERVALS))
     return FollowUp(

@@ -46,7 +46,11 @@ def check_time_units(
                     f'[columns.{name}] in that site\'s TOML. If the difference is real, add "{name}" to '
                     "`harmonization.trust_scale` in the study."
                 )
-        if odd := [site for site, factor in zip(sites, factors, strict=True) if factor > ODD]:
+        if odd := [
+            site
+            for site, factor in zip(sites, factors, strict=True)
+            if factor > (ODD if len(sites[site].means) > 2 else 2 * ODD)
+        ]:
             notes.append(
                 (
                     f"The times in `{name}` are far from {others}, so their unit may differ at: {brief(odd)}.",

@@ -58,27 +58,10 @@ def test_a_kind_that_does_not_know_its_loss_refuses_it_by_name(robust, kind):
 
 def test_an_unknown_type_is_an_error_in_a_study_and_in_a_model_file(tmp_path):
     with pytest.raises(
-        wardround.InputError, match=r"no outcome type 'count'.*binary, multiclass, regression"
+        wardround.InputError, match=r"no outcome type 'count'.*binary, survival, multiclass, regression"
     ):
         wardround.Study.load(study("count"))
     saved = wardround.run(study("regression", scheme="none"), sites(task="regression")).model.to_json()
     (tmp_path / "model.json").write_text(saved.replace('"task":"regression"', '"task":"count"'))
     with pytest.raises(wardround.InputError, match="model"):
         wardround.Model.load(tmp_path)
-
-
-def test_an_outcome_may_span_several_columns(robust, monkeypatch):
-    def columns(self, outcome):
-        return {outcome.name: outcome, "weight": outcome}
-
-    monkeypatch.setattr(Robust, "columns", columns)
-    content = study("robust", {"rounds": 2}, "none", auxiliary={"other": {"type": "binary"}})
-    loaded = wardround.Study.load(content)
-    names = list(loaded.columns)
-    assert (names[loaded.places.outcome], names[loaded.places.auxiliary]) == (["y", "weight"], ["other"])
-    tables = {
-        name: frame.assign(weight=frame.noise, other=frame.smoker)
-        for name, frame in sites(task="regression").items()
-    }
-    new = table(500, 9, "regression")
-    assert np.corrcoef(risks(wardround.run(loaded, tables, processes=1), new), new.y)[0, 1] > 0.6

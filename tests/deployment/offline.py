@@ -23,13 +23,15 @@ class Forgetful:
         return reply
 
 
-def without_network(study, kits, progress=lambda *_: None, restarts=0, compare=False, folder=None):
+def without_network(
+    study, kits, progress=lambda *_: None, restarts=0, compare=False, folder=None, model=None
+):
     """Run a study on the sites of these kits, in this process. Nobody tells them that it has ended.
 
     With `restarts`, each request is answered that often, each time by a new site.
     """
     sites = [Forgetful(kit, restarts) if restarts else DeployedSite(SiteKit(kit)) for kit in kits]
-    assignment = Assignment(study=study, compare=compare, engine="remote", folder=folder)
+    assignment = Assignment(study=study, compare=compare, engine="remote", folder=folder, model=model)
     transport = LocalTransport({node: SiteKit(kit).name for node, kit in enumerate(kits, 2)})
     transport.sites_remember = not restarts
     return coordinate(assignment, grid_of(sites), transport, progress)

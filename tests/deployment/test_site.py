@@ -13,7 +13,7 @@ from unittest.mock import Mock
 import pandas as pd
 import pytest
 from deployment.harness import QUICK, Deployment
-from deployment.offline import command, conduct
+from deployment.offline import command, conduct, without_network
 from flwr.app import Error, Message, RecordDict
 from flwr.common.serde import message_from_proto
 from flwr.supercore.constant import TaskType
@@ -31,6 +31,7 @@ from wardround.common.deployment.keys import PrivateKeys
 from wardround.common.deployment.wire import whole
 from wardround.common.errors import InputError, StudyStopped
 from wardround.common.protocol.messages import allowed_steps
+from wardround.common.study.external import validation_study
 from wardround.server.protocol.roster import Roster
 from wardround.simulations.local.host import take_identity
 
@@ -360,3 +361,19 @@ def test_a_run_works_on_one_snapshot_of_a_sites_database(deployment):
         (data / "east.toml").read_text().replace("patients", "patients WHERE smoker")
     )
     assert wardround.approvals(data.parent).state.tolist() == ["changed"]
+
+
+def test_a_validation_needs_an_approval_of_its_own_model(deployment, tmp_path):
+    trained = wardround.Study.load(deployment.study).changed(
+        {"model.kind": "glm", "validation.scheme": "none"}
+    )
+    tables = {name: next((kit / "data").glob("*.csv")) for name, kit in deployment.sites.items()}
+    model, other = (wardround.run(trained, own).model for own in (tables, dict(list(tables.items())[1:])))
+    model.save(tmp_path / "model.json")
+    for kit in deployment.sites.values():
+        approved = wardround.approve(tmp_path / "model.json", kit)
+    assert "ExactNewton" not in set(approved.replies.reply)
+    remote = without_network(approved.study, deployment.sites.values(), model=model)
+    assert remote.results["metrics"] == wardround.validate(model, tables).results["metrics"]
+    with pytest.raises(wardround.InputError, match="approve"):
+        without_network(validation_study(other), deployment.sites.values(), model=other)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from simulated import QUICK_TREES, sites, study
+from simulated import QUICK_TREES, sites, study, timed_sites, timed_study
 
 import wardround
 from wardround.simulations.ray_engine import _end_group, offline_environment
@@ -40,6 +40,17 @@ def test_ray_gives_the_local_model_and_leaves_no_process(tmp_path, monkeypatch):
         for pid in seen
         if Path(f"/proc/{pid}/cmdline").exists() and Path(f"/proc/{pid}/cmdline").read_bytes()
     ]
+
+
+@pytest.mark.slow
+def test_ray_trains_and_validates_a_time_to_an_event():
+    content, tables = timed_study({"kind": "glm"}, {"competing": ["other"]}), timed_sites(competing=True)
+    local, ray = (wardround.run(content, tables, engine=engine) for engine in ("local", "ray"))
+    assert ray.model.to_json() == local.model.to_json()
+    local, ray = (
+        wardround.validate(ray.model, tables, engine=engine, recalibrate=True) for engine in ("local", "ray")
+    )
+    assert (ray.results["metrics"], ray.model.to_json()) == (local.results["metrics"], local.model.to_json())
 
 
 # Ray's own way to put several nodes on one machine. `ray start` would need its loopback switch undone.

@@ -12,6 +12,7 @@ from wardround.common.models.glm.settings import KNOTS, MAX_WEIGHTS, GlmSettings
 from wardround.common.models.glm.steps import free_outputs
 from wardround.common.models.glm.working import Working
 from wardround.common.protocol.records import Flags, Floats
+from wardround.common.statistics.histograms import SURE
 from wardround.common.statistics.layout import usual_values
 
 
@@ -64,8 +65,11 @@ def choose(settings: GlmSettings, job: Job, enough: list[Flags], sites: list[lis
 
 def surveyed_as_enough(job: Job) -> list[Flags]:
     """By the noisy survey, which serves where every sum carries noise anyway."""
+    least = (
+        job.floor + SURE * job.noise
+    ) / job.patients.sum()  # Or noise alone could make up missing values.
     return [
-        scale.shares > 0 if levels else np.array([scale.shares[0] > 0, True])
+        np.append(scale.shares[0] > least, scale.shares[1:] > 0 if levels else True)
         for scale, levels in zip(job.layout.scales, job.layout.grid.levels, strict=True)
     ]
 

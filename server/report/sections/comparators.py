@@ -36,6 +36,8 @@ def _metrics(key: str, name: str, own: Json, results: Json) -> ReportTable:
     who = f"all {size}" if own["complete"] else f"the {size} who have the score"
     note = f"On {who}, with 95% intervals."
     note += f" {name} is used as it was published. A difference is the model's value less that of {name}."
+    if results["horizons"]:
+        note += f" Both are judged at {wording.duration(results['horizons'][0]['horizon'], results)}."
     if own["scale"] == "score":
         note += " It gives no risks, so only its ranking of patients is compared."
     header = ["Metric", OURS.capitalize(), name, "Paired difference"]

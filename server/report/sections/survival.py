@@ -22,12 +22,19 @@ def follow_up(results: Json) -> Iterator[Block]:
         ["Median follow-up (reverse Kaplan-Meier)", median],
         ["Time at risk, in all", duration(found["person_time"], results)],
     ]
+    rows = (
+        rows[1:] if results["study"]["outcome"].get("entry") else rows
+    )  # Its times do not count from the entry.
     if rate := found["events_per_person_year"]:
         rows.append(
             ["Events per 100 person-years", f"{100 * rate:,.3g}" if rate < 9 else f"{100 * rate:,.0f}"]
         )
     yield ReportTable(
-        "follow-up", "Follow-up", ["Measure", "Value"], rows, "Of all analysed patients, with a little noise."
+        "follow-up",
+        "Follow-up",
+        ["Measure", "Value"],
+        rows,
+        "Of all analysed patients. The figures include noise, and the median is rough.",
     )
     yield from _curves("outcome-curve", "all patients", {"All patients": found["curve"]}, results)
 

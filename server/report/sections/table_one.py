@@ -92,6 +92,8 @@ def _split(which: str, table: Json, results: Json) -> ReportTable:
             ]
             rows += [[_title(name, results), "missing", *unknown, ""]] * (set(unknown) != {"0"})
     note = _SMD if len(groups) == 2 else f"The largest difference between any two columns is given. {_SMD}"
+    if which == "by_outcome" and results["follow_up"]:
+        note += " “No event” has the censored patients, and any with a competing event."
     if which == "by_site":
         note += " All figures by variable include noise. Quartiles are rough, and count each patient once."
         if len(groups) < (sites := results["flow"]["analysed"]["sites"]):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from wardround.common.io.formatting import METRICS, brief, number, percent
 from wardround.server.results.file import Json
 from wardround.server.results.note import Note, listing
-from wardround.server.results.wording import unit_of_count, within_sites
+from wardround.server.results.wording import duration, unit_of_count, within_sites
 from wardround.server.study.findings import Findings
 
 ENOUGH_EVENTS = 100  # The usual minimum for an external validation.
@@ -31,6 +31,16 @@ def notes(found: Findings, results: Json) -> Iterator[Note]:
             "comparators", title, skipped, "Ask the sites for its columns, and check its `scale`."
         )
     yield from _hazards(results)
+    yield from listing(
+        "events",
+        "Too few test patients had the event by then, or were followed so long, to judge the risks at",
+        [
+            duration(each["horizon"], results)
+            for each in results["horizons"]
+            if each["metrics"]["auc"]["value"] is None
+        ],
+        "Check the unit of time, or choose other `outcome.horizons`.",
+    )
     if (size := results["sample_size"]) and size["patients"] < size["needed"]:
         text = (
             f"By Riley's criteria, {size['purpose']} needs about {size['needed']:,} "

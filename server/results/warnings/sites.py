@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wardround.common.io.formatting import brief
 from wardround.common.privacy.noise import MASKS_NEED
 from wardround.common.study.variables import DEFAULT_FLOOR
 from wardround.server.results.file import Json
@@ -34,6 +35,9 @@ def _sizes(found: Findings, results: Json) -> Iterator[Note]:
 
     hidden = [site["name"] for site in results["sites"] if site["metrics_hidden"]]
     where = "an outcome class has" if found.study.outcome.labels else "they have"
+    where = (
+        "their events by the first horizon, or those followed past it, are" if results["follow_up"] else where
+    )
     title = f"The results of these sites are hidden, because {where} fewer patients than the floor"
     action = "Add patients there to get results."
     if found.evaluation and found.evaluation.references:
@@ -51,14 +55,19 @@ def _outcomes(found: Findings, results: Json) -> Iterator[Note]:
         if (count := site["without_outcome"] or 0) > MANY * (site["rows"] or 0)
     ]
     title = f"Many {rows} have no outcome, and are not analysed"
-    yield from listing(
-        "sites", title, incomplete, "Ask the sites why, since they may differ from the others."
-    )
+    action = "Ask the sites why, since they may differ from the others."
+    if (outcome := found.study.outcome).event:
+        action += (
+            f" An outcome needs each of: {brief(filter(None, [outcome.name, outcome.event, outcome.entry]))}."
+        )
+    yield from listing("sites", title, incomplete, action)
 
     uniform = [
         name
         for name, each in found.greetings.items()
-        if each.rare_class == 0 and (each.patients or 0) >= UNIFORM_FLOORS * each.floor
+        if each.rare_class == 0
+        and not found.study.outcome.event
+        and (each.patients or 0) >= UNIFORM_FLOORS * each.floor
     ]
     title = "Nearly every patient with an outcome has the event at"
     yield from listing(

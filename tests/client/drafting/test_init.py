@@ -183,7 +183,8 @@ def test_a_sites_levels_count_when_drafting_again(tmp_path):
     hospital(1, 300).replace({"sex": {"F": 0, "M": 1}}).to_csv(tmp_path / "b.csv", index=False)
     (tmp_path / "b.toml").write_text('[columns.sex]\nlevels = { 0 = "F", 1 = "M" }')
     draft = wardround.init(tmp_path, "died")
-    assert (draft.variables["sex"].levels, draft.notes) == (["F", "M"], [])
+    assert draft.variables["sex"].levels == ["F", "M"]
+    assert [note.partition(":")[0] for note in draft.notes] == ["died"]  # Only that it has a follow-up time.
 
 
 def test_positive_chooses_the_outcomes_coding():

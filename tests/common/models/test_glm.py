@@ -235,3 +235,11 @@ def test_a_wide_numbers_odds_ratio_is_for_a_step_that_shows(tmp_path):
     result = wardround.run(study(model={"kind": "glm"}, scheme="none"), tables, tmp_path)
     ratio = np.exp(100 * result.coefficients.estimate[1])
     assert f"per 100 {ratio:.3f}" in words(part(source(result), "odds-ratios"))
+
+
+def test_noise_makes_up_no_missing_values():
+    for seed in range(12):
+        content = study(model={"kind": "glm"}, validation={"scheme": "holdout", "site": "s0"})
+        assert "missing" not in set(
+            wardround.run(content, whole(sizes=(30, 90, 90), seed=seed)).coefficients.term
+        )

@@ -110,7 +110,7 @@ def test_pooled_metrics_are_those_of_scikit_survival():
 def test_the_interval_of_c_is_as_wide_as_the_bootstraps():
     result, test = held_out("glm")
     test, rng = test.assign(risk=risks(result, test)), np.random.default_rng(0)
-    draws = [test.iloc[rng.integers(len(test), size=len(test))] for _ in range(150)]
+    draws = [test.iloc[rng.integers(len(test), size=len(test))] for _ in range(200)]
     spread = np.std([concordance(as_times(own), own.risk.to_numpy())[0] for own in draws])
     interval = result.metrics.loc["c_index"]
     assert (interval.high - interval.low) / 3.92 == pytest.approx(spread, rel=0.15)
@@ -161,6 +161,37 @@ def test_hazard_ratios_are_coxs(late):
     assert np.interp(365, curve["time"], curve["value"]) == pytest.approx(
         observed(rows, 365, rows.since if late else None), abs=0.02
     )
+
+
+def test_age_can_be_the_time():
+    def by_age(rows):
+        start = 60 + 5 * rows.noise
+        return rows.assign(since=start, days=start + rows.days / 200)
+
+    tables = {name: by_age(rows) for name, rows in timed_sites((1500, 1000, 800)).items()}
+    outcome = {"entry": "since", "unit": "years", "horizons": [55]}
+    result = wardround.run(timed_study({"kind": "glm"}, outcome), tables)
+    start, rows = result.results["follow_up"]["curve"]["time"][0], pd.concat(tables)
+    rows = rows[rows.days > start]
+    assert 40 < start < 50
+    assert result.metrics.value.event_rate == pytest.approx(observed(rows, 55, rows.since), abs=0.08)
+
+
+def test_everyone_may_have_the_event():
+    tables = {name: rows.assign(status="dead") for name, rows in timed_sites().items()}
+    result, rows = wardround.run(timed_study({"kind": "glm"}), tables), pd.concat(tables)
+    assert risks(result, rows).mean() == pytest.approx((rows.days <= 365).mean(), abs=0.025)
+
+
+def test_coarse_times_are_refused_and_a_short_follow_up_is_named():
+    yearly = {name: rows.assign(days=np.ceil(rows.days / 365) * 365) for name, rows in timed_sites().items()}
+    with pytest.raises(wardround.InputError, match="too coarse"):
+        wardround.run(timed_study({}), yearly)
+    rows = followed(600, 3)
+    short = rows.assign(days=rows.days.clip(upper=500), status=rows.status.where(rows.days < 500, "alive"))
+    result = wardround.validate(held_out("glm")[0].model, {"new": short})
+    assert "to judge the risks at: 730 days." in notes(result)
+    assert result.results["follow_up"]["median"] == pytest.approx(500, abs=25)
 
 
 def test_an_effect_that_fades_is_named():
@@ -356,6 +387,7 @@ def test_init_drafts_it_and_never_guesses_the_event(tmp_path):
         ({"outcome.horizons": []}, "needs `horizons`"),
         ({"outcome.horizons": [365, 90000]}, "Hardly any patient is followed for 90000 days"),
         ({"outcome.event": "smoker"}, "`smoker` has two roles"),
+        ({"outcome.formula": "years(a, b)"}, "the formula gives years, but `unit` is days"),
         ({"outcome.event": "ended"}, "has no outcome column `ended`"),
     ],
 )

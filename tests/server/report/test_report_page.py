@@ -70,7 +70,7 @@ def test_kfold_promises_nothing_for_a_new_hospital(finished):
     [
         (["better", "worse", "no detectable difference"], "1 arm of 3 did better"),
         (["worse", "worse", "no detectable difference"], "No detectable gain"),
-        (["worse"] * 3, "Did virtual patients help? No Worse"),
+        (["worse"] * 3, "Did virtual patients help? No Virtual"),
     ],
 )
 def test_the_verdict_follows_the_arms(finished, verdicts, headline):
