@@ -69,7 +69,9 @@ def fit_exact(settings: GlmSettings, job: Job) -> Plan[Estimate]:
             )
         hessian, inverse = inverted(seen, noise)
         scatter = 1 if has_classes else squares.item() / max(gram[0, 0] - free.sum(), 1)
-        if steady and has_classes and -(gradient @ move) > before @ move > 0:  # It went over twice too far.
+        if (
+            not earlier and has_classes and -(gradient @ move) > before @ move > 0
+        ):  # It went over twice too far.
             move = move * (gradient @ move) / (before @ move - gradient @ move)
             continue
         move = inverse @ gradient

@@ -16,6 +16,7 @@ from wardround.common.protocol.rows import Rows, View
 from wardround.common.statistics.layout import Layout
 
 REACH = 3  # Standard deviations up to which a number counts in a noisy cell of the exact fit.
+MOST_EXPECTED = 3  # Events of one row.
 FAR = 3  # Times its reach, up to which a number counts for its own curvature in a noisy fit.
 
 
@@ -108,7 +109,11 @@ class ExactNewton(_MostlyExact):
 
     def cells(self, view: View) -> list[SumTable]:
         layout, (size, outputs) = view.layout, self.weights.shape
-        most = layout.most_residual**2 if self.robust else layout.most_curvature * min(outputs, 2)
+        most = (
+            layout.most_residual**2
+            if self.robust
+            else layout.most_rows * _most_curvature(layout) * min(outputs, 2)
+        )
         return [SumTable((1, size, outputs), 0), self.table(outputs, most), SumTable((1, 1, 1), 0)]
 
     def answer(self, rows: Rows) -> list[Floats]:
@@ -123,7 +128,7 @@ class ExactNewton(_MostlyExact):
             cells = np.tile(self.noisy.cells, (self.weights.shape[1],) * 2)
             matrix = _upper(np.where(cells, _meat(self.clipped(x), limited, rows), _meat(x, residuals, rows)))
         else:
-            matrix = self.products(rows, curvature, outcome_type.most_curvature)
+            matrix = self.products(rows, curvature, _most_curvature(layout))
         squares = 0 if outcome_type.has_classes else (residuals**2).sum()  # The gradient for the variance.
         return [gradient[None], matrix[None, None], np.full((1, 1, 1), squares, float)]
 
@@ -174,6 +179,11 @@ class GlmCalibration(CalibrationSums):
 
     def parts(self, rows: Rows) -> tuple[Floats, Flags]:
         return self.model.scores(rows.values)[None], rows.real
+
+
+def _most_curvature(layout: Layout) -> float:
+    """Of one row in a noisy cell. To cut much off there, and not in the exact cells beside it, would bend the Hessian."""
+    return MOST_EXPECTED if layout.outcome.hazard else layout.outcome.outcome_type.most_curvature
 
 
 def free_outputs(layout: Layout) -> int:

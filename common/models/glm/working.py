@@ -37,6 +37,7 @@ class Working(Record):
             moments = apart.T @ (apart * shares[:, None]) / shares.sum()
             moments += np.eye(len(own)) * (1e-6 * moments[0, 0] if len(others) > 1 else scale.spread**2)
             whiten = np.linalg.inv(np.linalg.cholesky(moments)).T
+            whiten[:, 0] *= np.sign(shares @ apart[:, 0]) or 1  # Or a mostly-1 flag would be 0 and -1.
             matrix[np.ix_(own, own)], matrix[0, own] = whiten, -at_fill @ whiten
         for term, i in place.items():
             if len(term) == 2:  # (a - m)(b - n) = ab - na - mb + mn

@@ -243,3 +243,15 @@ def test_noise_makes_up_no_missing_values():
         assert "missing" not in set(
             wardround.run(content, whole(sizes=(30, 90, 90), seed=seed)).coefficients.term
         )
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_flags_as_numbers_that_exclude_each_other(task):
+    """As in a table that was one-hot encoded beforehand, where most patients have one of the flags."""
+    tables = {
+        name: rows.assign(marker=1.0 * (rows.noise > 1), noise=1.0 * (rows.noise < 0.5))
+        for name, rows in whole(task).items()
+    }
+    rows, x = pooled(tables)
+    theirs = (sm.GLM(rows.y, x, sm.families.Binomial()) if task == "binary" else sm.OLS(rows.y, x)).fit()
+    assert_same(fit(tables, task).coefficients, theirs.params, theirs.bse, 0.02)
