@@ -182,7 +182,7 @@ class GlmCalibration(CalibrationSums):
 
 
 def _most_curvature(layout: Layout) -> float:
-    """Of one row in a noisy cell. To cut much off there, and not in the exact cells beside it, would bend the Hessian."""
+    """Of one row in a noisy cell. To cut much off there, but not in the exact cells, would bend the Hessian."""
     return MOST_EXPECTED if layout.outcome.hazard else layout.outcome.outcome_type.most_curvature
 
 
