@@ -5,7 +5,7 @@ import numpy as np
 from wardround.common.evaluation.intervals import Interval, Z, interval
 from wardround.common.evaluation.outline import Outline
 from wardround.common.evaluation.scored import DISTANCE, ERROR, OBSERVED, PREDICTED, Scored
-from wardround.common.evaluation.terms import Reference, SummedMetrics, Terms, with_ends
+from wardround.common.evaluation.terms import Reference, SummedMetric, SummedMetrics, Terms, with_ends
 from wardround.common.outcomes import register
 from wardround.common.outcomes.base import OutcomeType
 from wardround.common.outcomes.report_parts import BUILT_IN
@@ -23,7 +23,8 @@ class Regression(OutcomeType):
     loss_name = "squared"
     most_curvature = 1
     metrics = "mse", "r2", "explained_variance", "median_absolute_error", "bias"
-    summed = "mse", "bias", "mean", "scatter", "r2"  # `mean` and `scatter` are of the outcome about a centre.
+    # `mean` and `scatter` are of the outcome about a centre. `gain` is the scatter less the MSE.
+    summed = "mse", "bias", "mean", "scatter", "gain"
     open_count = 5
     calibration_score = PREDICTED
     score_edges = (
@@ -51,10 +52,7 @@ class Regression(OutcomeType):
         error = rows.predictions[0, :, 0] - rows.y
         deviation = rows.y - reference.centre
         terms = reference.of_means(mse=error**2, bias=error, mean=deviation, scatter=deviation**2)
-        scatter = max(reference.guesses["scatter"], LEAST_VARIANCE)
-        return terms | {
-            "r2": (reference.guesses["mse"] / scatter * terms["scatter"] - terms["mse"]) / scatter
-        }
+        return terms | {"gain": terms["scatter"] - terms["mse"]}
 
     def site_metrics(self, rows: Scored) -> dict[str, tuple[float, float]]:
         errors = rows.predictions[0, :, 0] - rows.y
@@ -79,7 +77,7 @@ class Regression(OutcomeType):
         centre = values.mean(values.points)
         mse, scatter = errors.mean(errors.points**2), values.mean((values.points - centre) ** 2)
         guesses = {"mse": mse, "bias": errors.mean(errors.points), "mean": 0, "scatter": scatter}
-        guesses["r2"] = 1 - mse / max(scatter, LEAST_VARIANCE)
+        guesses["gain"] = scatter - mse
         return Reference(rows=outlines[0].counts.sum(), centre=centre, guesses=guesses)
 
     def extremes(self, predictions: Floats, outlines: list[Outline]) -> tuple[Floats, Floats]:
@@ -89,10 +87,16 @@ class Regression(OutcomeType):
     def derived(self, measures: SummedMetrics, classes: Floats) -> SummedMetrics:
         mse, bias, mean, scatter = (measures[name].value for name in ("mse", "bias", "mean", "scatter"))
         variance = scatter - mean**2 if scatter - mean**2 > LEAST_VARIANCE else np.nan
-        return measures | {
-            "r2": measures["r2"]._replace(value=1 - mse / variance),
-            "explained_variance": measures["r2"]._replace(value=1 - (mse - bias**2) / variance),
-        }
+        # The delta method. The variance of the gain tells how the other two vary together.
+        left, (of_mse, of_scatter, of_gain) = (
+            mse / variance,
+            (measures[n].variance for n in ("mse", "scatter", "gain")),
+        )
+        doubt = (1 - left) * (of_mse - left * of_scatter) + left * of_gain
+        doubt = max(doubt, of_mse * abs(1 - left) / 4)  # Noise can take it too low.
+        noise = measures["mse"].noise + left**2 * measures["scatter"].noise
+        r2 = SummedMetric(1 - left, doubt / variance**2, noise / variance**2)
+        return measures | {"r2": r2, "explained_variance": r2._replace(value=1 - (mse - bias**2) / variance)}
 
     def from_outlines(
         self, outlines: list[Outline], outcome: TargetScale, rows: float

@@ -175,6 +175,16 @@ def test_regression_metrics_match_scikit_learn():
     assert found.r2 > 0.5
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_interval_of_r2_is_as_wide_as_the_bootstraps(seed):
+    tables = sites((600, 500, 400), "regression", seed)
+    result, rows = wardround.run(study("regression", {"kind": "glm"}), tables), pd.concat(tables)
+    errors, y = (risks(result, rows) - rows.y).to_numpy(), rows.y.to_numpy()
+    draws = np.random.default_rng(0).integers(len(y), size=(1000, len(y)))
+    spread, r2 = np.std((errors[draws] ** 2).mean(axis=1) / y[draws].var(axis=1)), result.metrics.loc["r2"]
+    assert (r2.high - r2.low) / 3.92 == pytest.approx(spread, rel=0.12)
+
+
 def test_multiclass_metrics_match_scikit_learn():
     result, test = held_out("multiclass")
     scored, found = result.predict(test), result.metrics.value
