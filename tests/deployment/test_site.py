@@ -59,7 +59,7 @@ def test_a_restarted_site_gives_a_repeated_request_the_same_reply(deployment):
 
 
 def test_an_approval_covers_compare(deployment):
-    arms = {"model.kind": "mart", "comparison.repeats": 2}
+    arms = {"model.kind": "mart", "model.trees": 6, "comparison.repeats": 2, "augmentation.ratio": 0.5}
     deployment.approve(arms)
     local = wardround.compare(deployment.study, deployment.tables, overrides=arms)
     assert conduct(deployment, arms, compare=True).results["comparison"] == local.results["comparison"]

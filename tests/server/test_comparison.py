@@ -84,6 +84,7 @@ def test_a_comparison_that_cannot_be_fair_is_refused(more, complaint):
         wardround.compare(study(**more), sites())
 
 
+@pytest.mark.slow
 def test_a_gain_that_plain_copies_match_is_not_credited_to_the_generator():
     starved = {
         "kind": "mart",

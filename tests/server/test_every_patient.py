@@ -43,6 +43,7 @@ def test_a_kind_that_only_relays_names_the_factor_that_it_cannot_learn(each, nam
     assert ("some value of: factor." in said and "trees, glm or linear" in said) == named
 
 
+@pytest.mark.slow
 def test_tiny_sites_lose_next_to_nothing():
     rows, new = table(900, 0), table(5000, 1)
     tiny, few = (
