@@ -18,6 +18,7 @@ class ModelSettings(Settings):
 
     kind: str
     losses: ClassVar[tuple[str, ...]] = ("logistic", "softmax", "squared")  # Empty if any outcome's will do.
+    events_an_interval: ClassVar[int] = 20  # Of a time to an event. Each interval adds noise to the risks.
 
     def check(self, targets: list[OutcomeType]) -> None:
         """Raise ValueError if this kind cannot serve the outcome, which comes first, or an auxiliary target."""

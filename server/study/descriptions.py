@@ -165,7 +165,9 @@ def follow_ups(
     """Of each survival target, by its place."""
     targets = enumerate(zip(study.targets.values(), study.places.spans, strict=True))
     timed = {
-        i: follow_up(target, span, surveyed, view, sites) for i, (target, span) in targets if target.event
+        i: follow_up(target, span, surveyed, view, sites, study.model.events_an_interval)
+        for i, (target, span) in targets
+        if target.event
     }
     return dict(zip(timed, (yield from together(list(timed.values()))), strict=True))
 

@@ -17,7 +17,7 @@ from wardround.common.survival.times import COMPETING, EVENT, Span
 from wardround.server.study.survey import Surveyed
 
 PATIENTS_A_CELL, FEWEST_CELLS, MOST_CELLS = 8, 6, 96  # Of the first round.
-EVENTS_AN_INTERVAL, MOST_INTERVALS = 20, 24
+MOST_INTERVALS = 24
 MOST_TIED = 0.12  # The share of patients whose events may share a time.
 TIED_CELLS = 2.5  # The same in a small study, as so many cells' worth of patients.
 ROOM = 1.1  # The grid ends at so many times the longest usual follow-up.
@@ -43,7 +43,12 @@ def even_edges(times: Groups, count: float) -> Floats:
 
 
 def follow_up(
-    target: Target, span: Span, surveyed: Surveyed, view: Whole, sites: tuple[str, ...]
+    target: Target,
+    span: Span,
+    surveyed: Surveyed,
+    view: Whole,
+    sites: tuple[str, ...],
+    events_an_interval: int,
 ) -> Plan[FollowUp]:
     assert span.time is not None
     times = surveyed.columns[span.time]
@@ -73,7 +78,7 @@ def follow_up(
             "about one and the same time. Give finer times, or use a binary outcome for the event by a fixed time."
         )
     events = fine.events(EVENT) + fine.events(COMPETING)
-    count = int(np.clip(events[-1] / EVENTS_AN_INTERVAL, 2, MOST_INTERVALS))
+    count = int(np.clip(events[-1] / events_an_interval, 2, MOST_INTERVALS))
     return FollowUp(
         fine, (yield from ask(np.interp(events[-1] * np.arange(1, count) / count, events, fine.edges)))
     )

@@ -33,6 +33,7 @@ Pair = Annotated[tuple[str, str], BeforeValidator(_as_pair)]
 class GlmSettings(ModelSettings):
     kind: Literal["glm"] = "glm"
     losses: ClassVar = "logistic", "softmax", "squared", "poisson"
+    events_an_interval: ClassVar = 12  # A coarser grid moves hazard ratios away from Cox's.
     splines: dict[str, int | list[float]] = {}
     interactions: list[Pair] = []
     site_intercepts: bool = False
