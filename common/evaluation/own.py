@@ -56,6 +56,8 @@ class OwnMetrics(RelayStep):
         # An AUC of 1 has no variance, and would give every outcome. So one pair of patients is always in doubt.
         sizes = np.bincount(rows.classes)
         pair = np.isin(list(own), ["auc", "c_index"]) / max((sizes * (len(rows.y) - sizes)).max(), 1)
+        # The site's events less those by the horizon may be a few, so that rate carries a whole patient of noise.
+        pair += (np.array(list(own)) == "event_rate") * rows.patients.rows_each.max() / len(rows.y)
         values = blur(values, np.maximum(max(METRIC_NOISE, least) * np.sqrt(variances), pair))
         variances = blur(variances, VARIANCE_NOISE * variances)
         sums = blur(sums, max(SHARE_NOISE, least) * np.sqrt(squares))

@@ -239,6 +239,20 @@ def test_no_event_time_is_in_any_reply_or_total(tmp_path, monkeypatch):
     assert counted
 
 
+def test_a_sites_events_after_the_horizon_cannot_be_had_by_subtraction():
+    """Nobody is censored early, so an exact rate would give the events by the horizon, and the total the others."""
+    tables = {
+        name: rows.assign(days=rows.days.where(rows.status == "dead", 2000))
+        for name, rows in timed_sites([120] * 14).items()
+    }
+    results = wardround.validate(held_out("glm")[0].model, tables).results
+    errors = [
+        120 * site["metrics"]["event_rate"]["value"] - (tables[site["name"]].days <= 365).sum()
+        for site in results["sites"]
+    ]
+    assert np.sqrt(np.mean(np.square(errors))) > 0.7
+
+
 def test_time_comes_from_dates_or_in_another_unit(tmp_path, noiseless):
     tables = {name: rows.assign(days=rows.days.round()) for name, rows in timed_sites().items()}
     content = timed_study({"kind": "glm"}, validation={"scheme": "none"})
