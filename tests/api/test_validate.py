@@ -192,15 +192,12 @@ def test_later_patients_shape_nothing(noiseless):
     assert risks(one, tables["s0"]) == pytest.approx(risks(other, tables["s0"]))
 
 
-def test_a_scales_top_value_is_no_quartile_beyond_it():
-    def with_scale(tables):
-        return {
-            name: rows.assign(noise=(17 + 3 * rows.noise).round().clip(3, 15))
-            for name, rows in tables.items()
-        }
-
-    saved = wardround.run(study(model=GLM, scheme="none"), with_scale(sites())).model
-    variables = wardround.validate(saved, with_scale(new_sites())).results["variables"]
+@pytest.mark.parametrize("seed", range(4))
+def test_a_scales_top_value_is_no_quartile_beyond_it(developed, seed):
+    """As with the Glasgow coma scale, on which most patients have 15."""
+    rows, rng = sites([380], seed=seed)["s0"], np.random.default_rng(seed)
+    scale = np.where(rng.random(380) < 0.6, 15, rng.choice([3, 6, 8, 10, 11, 12, 13, 14, 14, 14], 380))
+    variables = wardround.validate(developed.model, {"new": rows.assign(noise=scale)}).results["variables"]
     assert variables[2]["quartiles"][1:] == [15, 15]
 
 

@@ -253,6 +253,21 @@ def test_a_sites_events_after_the_horizon_cannot_be_had_by_subtraction():
     assert np.sqrt(np.mean(np.square(errors))) > 0.7
 
 
+def test_a_site_with_few_events_by_the_horizon_gives_no_figures_of_its_own():
+    tables = timed_sites()
+    late = tables["s2"].sort_values(["status", "days"], ascending=[False, True], ignore_index=True)
+    tables["s2"] = late.assign(days=late.days + 365 * (late.index >= 2))
+    sites = wardround.validate(held_out("glm")[0].model, tables).results["sites"]
+    assert [site["metrics_hidden"] for site in sites] == [False, False, True]
+
+
+def test_an_entry_after_the_exit_is_no_outcome():
+    tables = {name: rows.assign(since=0.0) for name, rows in timed_sites().items()}
+    tables["s0"].loc[:6, "since"] = 5000
+    content = timed_study({"kind": "linear"}, {"entry": "since"}, validation={"scheme": "none"})
+    assert wardround.run(content, tables).results["sites"][0]["without_outcome"] == 7
+
+
 def test_time_comes_from_dates_or_in_another_unit(tmp_path, noiseless):
     tables = {name: rows.assign(days=rows.days.round()) for name, rows in timed_sites().items()}
     content = timed_study({"kind": "glm"}, validation={"scheme": "none"})
